@@ -1,0 +1,41 @@
+"""Build, check, split, score and publish firearm-detection datasets."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `gunset --help` does not wait for pandas.
+_MODULE_OF = {
+    "Dataset": "core.dataset",
+    "Finding": "core.findings",
+    "GunsetError": "core.errors",
+    "audit": "jobs.audit",
+    "build": "workspace.build",
+    "convert": "jobs.convert",
+    "crawl": "jobs.crawl",
+    "dedup": "jobs.dedup",
+    "demo": "demonstration.run",
+    "evaluate": "jobs.evaluate",
+    "export": "workspace.export",
+    "frames": "jobs.frames",
+    "init": "workspace.init",
+    "label": "workspace.label",
+    "mark": "workspace.mark",
+    "publish": "workspace.publish",
+    "read": "formats.reading",
+    "split": "jobs.split",
+    "status": "workspace.status",
+    "train": "jobs.train",
+}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'gunset' has no attribute {name!r}")
+    return getattr(import_module(f"gunset.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

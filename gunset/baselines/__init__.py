@@ -1,0 +1,1 @@
+"""Training, detectors, distortions and scoring."""

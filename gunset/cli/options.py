@@ -1,0 +1,26 @@
+"""Arguments and options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+DatasetPath = Annotated[Path, typer.Argument(help="A dataset: its folder, a zip or an annotation file.")]
+DatasetName = Annotated[str, typer.Argument(help="A dataset named in datasets.yaml.")]
+NewFolder = Annotated[Path, typer.Argument(help="A new or empty folder to write to.")]
+Classes = Annotated[str | None, typer.Option(metavar="A,B", help="Class names in the order of their ids.")]
+ImageSize = Annotated[str | None, typer.Option(metavar="WxH", help="Picture size, for labels with no pictures.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Processes to use.", show_default="every core")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+
+
+def reading_options(classes: str | None, image_size: str | None) -> dict[str, Any]:
+    """Return `--classes` and `--image-size` as the keywords of `gunset.read`."""
+    size = re.fullmatch(r"\s*([1-9]\d*)\s*[xX×,]\s*([1-9]\d*)\s*", image_size or "")
+    if image_size and not size:
+        raise typer.BadParameter(f"write it as 1280x720, not {image_size!r}", param_hint="--image-size")
+    return {
+        "classes": [name.strip() for name in classes.split(",")] if classes else None,
+        "image_size": (int(size[1]), int(size[2])) if size else None,
+    }

@@ -1,0 +1,55 @@
+"""Geometry of boxes, each a row of `x1, y1, x2, y2`."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+SCALES = ("small", "medium", "large")
+Corners = tuple[float, float, float, float]
+
+
+def areas(boxes: ArrayLike) -> np.ndarray:
+    corners = np.asarray(boxes, dtype=float).reshape(-1, 4)
+    return (corners[:, 2:] - corners[:, :2]).prod(axis=1)
+
+
+def coco_scales(boxes: ArrayLike) -> np.ndarray:
+    """Return each box's index in `SCALES`: under 32² px, under 96² px, or larger."""
+    return np.digitize(areas(boxes), [32**2, 96**2])
+
+
+def pairwise_iou(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """Return the IoU of each box in `first` (rows) with each in `second` (columns)."""
+    a, b = (np.asarray(boxes, dtype=float).reshape(-1, 4) for boxes in (first, second))
+    sides = np.minimum(a[:, None, 2:], b[None, :, 2:]) - np.maximum(a[:, None, :2], b[None, :, :2])
+    shared = sides.clip(min=0).prod(axis=2)
+    return shared / np.maximum(areas(a)[:, None] + areas(b)[None, :] - shared, 1e-12)
+
+
+def match_boxes(first: ArrayLike, second: ArrayLike, min_iou: float) -> list[tuple[int, int, float]]:
+    """Pair boxes one to one, best overlap first, as (index in `first`, index in `second`, IoU)."""
+    overlap = pairwise_iou(first, second)
+    pairs = []
+    while overlap.size and overlap.max() >= min_iou:
+        i, j = np.unravel_index(overlap.argmax(), overlap.shape)
+        pairs.append((int(i), int(j), float(overlap[i, j])))
+        overlap[i, :] = overlap[:, j] = -1
+    return pairs
+
+
+def enclose(xs: Sequence[float], ys: Sequence[float]) -> Corners:
+    """Return the smallest box that holds the points."""
+    # min and max can step over a NaN, which would hide a bad point.
+    if len(xs) != len(ys) or not math.isfinite(sum(xs) + sum(ys)):
+        raise ValueError("the points are not pairs of numbers")
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def enclose_rotated(box: Corners, degrees: float, pivot: tuple[float, float]) -> Corners:
+    """Return the smallest box that holds `box` once it is turned clockwise about `pivot`."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    offsets = [(x - pivot[0], y - pivot[1]) for x in box[::2] for y in box[1::2]]
+    xs = [pivot[0] + x * cos - y * sin for x, y in offsets]
+    return enclose(xs, [pivot[1] + x * sin + y * cos for x, y in offsets])

@@ -1,0 +1,63 @@
+"""Writing files and folders so that a crash never leaves half of one."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gunset.core.errors import GunsetError
+
+PathLike = str | os.PathLike[str]
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = _partial_beside(path)
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def require_new_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise GunsetError(f"{folder} already exists and is not an empty folder; name a new one.")
+
+
+def require_outside(output: PathLike, dataset: PathLike) -> None:
+    """Refuse to write into the dataset that is being read."""
+    if Path(output).resolve().is_relative_to(Path(dataset).resolve()):
+        raise GunsetError(f"{output} is inside {dataset}, which gunset never writes to; name a place outside it.")
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder to fill, which becomes `folder` only if the block ends well."""
+    require_new_folder(folder)
+    folder = folder.resolve()
+    partial = _partial_beside(folder)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if folder.exists():  # Replacing the empty folder would strand a shell that stands in it.
+            require_new_folder(folder)
+            for child in partial.iterdir():
+                shutil.move(child, folder)
+        else:
+            partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def link_or_copy(source: PathLike, target: PathLike) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # Another drive, or a file system with no hard links.
+        shutil.copyfile(source, target)
+
+
+def _partial_beside(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex[:12]}.partial")

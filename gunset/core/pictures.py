@@ -1,0 +1,126 @@
+"""Opening a picture: upright, 8 bits a channel, with transparency laid over white."""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from gunset.core import jpeg
+from gunset.core.errors import GunsetError
+
+MAX_PIXELS = 250_000_000  # Above the 200 megapixels of the largest phone cameras.
+SUFFIX_OF_FORMAT = {
+    "JPEG": ".jpg",
+    "PNG": ".png",
+    "WEBP": ".webp",
+    "BMP": ".bmp",
+    "TIFF": ".tif",
+    "GIF": ".gif",
+    "AVIF": ".avif",
+    "HEIF": ".heic",
+}
+PICTURE_SUFFIXES = frozenset({*SUFFIX_OF_FORMAT.values(), ".jpeg", ".jpe", ".jfif", ".tiff", ".heif"})
+_TRAILERS = {"JPEG": jpeg.END, "PNG": b"IEND\xaeB`\x82"}
+
+Source = str | os.PathLike[str] | BinaryIO
+
+pillow_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+
+
+class UnreadablePicture(GunsetError):
+    """The message says why, and leaves naming the file to the caller."""
+
+
+class Header(NamedTuple):
+    """`width` and `height` are upright. A `plain` picture looks the same in every program that opens it."""
+
+    width: int
+    height: int
+    format: str
+    orientation: int
+    plain: bool
+
+
+def read_header(source: Source) -> Header:
+    """Return what a picture is, having made sure that it is not cut short."""
+    with _stream(source) as stream:
+        stream.seek(max(0, stream.seek(0, os.SEEK_END) - 8))
+        tail = stream.read()
+        stream.seek(0)
+        if tail.endswith(jpeg.END) and stream.read(2) == jpeg.START and (size := jpeg.plain_size(stream)):
+            _check_size(size)
+            return Header(*size, "JPEG", 1, True)
+        picture = _open(stream)
+        width, height = picture.size
+        kind = "JPEG" if picture.format == "MPO" else str(picture.format)
+        whole = kind in _TRAILERS and tail.endswith(_TRAILERS[kind])
+        # A PNG's own getexif decodes the whole picture in search of a late chunk, which browsers ignore.
+        orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+        orientation = orientation if orientation in range(1, 9) else 1
+        if orientation > 4 and kind != "TIFF":  # Pillow has already turned a TIFF's size.
+            width, height = height, width
+        plain = kind in _TRAILERS and orientation == 1 and _is_opaque_8_bit(picture)
+        if not whole:
+            picture.draft(None, (1, 1))
+            picture.load()
+        return Header(width, height, kind, orientation, plain)
+
+
+def load_picture(source: Source, *, grey: bool = False, min_side_px: int | None = None) -> np.ndarray:
+    """Return the upright pixels, RGB or grey.
+
+    With `min_side_px`, a large JPEG is decoded at a half, quarter or eighth of its size, which is
+    much faster, as long as both sides stay that long.
+    """
+    mode = "L" if grey else "RGB"
+    with _stream(source) as stream:
+        picture = _open(stream)
+        picture.draft(mode, (min_side_px, min_side_px) if min_side_px else None)
+        if Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1) != 1:
+            ImageOps.exif_transpose(picture, in_place=True)
+        if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
+            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        if picture.has_transparency_data:
+            picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+        return np.asarray(picture if picture.mode == mode else picture.convert(mode))
+
+
+@contextmanager
+def _stream(source: Source) -> Iterator[BinaryIO]:
+    try:
+        if isinstance(source, str | os.PathLike):
+            with open(source, "rb") as stream:
+                yield stream
+        else:
+            yield source
+    except UnidentifiedImageError as error:
+        raise UnreadablePicture("is not a picture") from error
+    except Image.DecompressionBombError as error:
+        raise UnreadablePicture(f"has more than the limit of {MAX_PIXELS:,} pixels") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+        raise UnreadablePicture(f"cannot be decoded: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _open(stream: BinaryIO) -> Image.Image:
+    if stream.seek(0, os.SEEK_END) == 0:
+        raise UnreadablePicture("is an empty file")
+    stream.seek(0)
+    # Naming the formats keeps Pillow from handing a PostScript file to Ghostscript.
+    picture = Image.open(stream, formats=list(SUFFIX_OF_FORMAT))
+    _check_size(picture.size)
+    return picture
+
+
+def _check_size(size: tuple[int, int]) -> None:
+    if size[0] * size[1] > MAX_PIXELS:
+        raise Image.DecompressionBombError
+
+
+def _is_opaque_8_bit(picture: Image.Image) -> bool:
+    return picture.mode in ("RGB", "L") and not picture.has_transparency_data

@@ -1,0 +1,74 @@
+"""Child processes for libraries that cannot share ours: Scrapy's reactor and Ultralytics' patches."""
+
+import importlib
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gunset.core.errors import GunsetError
+
+
+def run_in_child(function: str, argument: Any, log: Path, env: Mapping[str, str] | None = None) -> Iterator[Any]:
+    """Call `module:function(argument, send)` in a new process, and yield each value that it passes to `send`.
+
+    What the child prints is added to `log`. Its `GunsetError` is raised here. It ends when this process does,
+    even by SIGKILL, so that it cannot go on writing beside the next run.
+    """
+    log.parent.mkdir(parents=True, exist_ok=True)
+    # -P keeps a stray torch.py or scrapy.py in the user's folder from being imported.
+    command = [sys.executable, "-P", "-m", __name__, function]
+    pipe = subprocess.PIPE
+    with log.open("ab") as output, subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=output, env=env) as child:
+        assert child.stdin is not None
+        assert child.stdout is not None
+        try:
+            pickle.dump(argument, child.stdin)
+            child.stdin.flush()
+            with suppress(EOFError, pickle.UnpicklingError):
+                while (message := pickle.load(child.stdout))[0] == "value":
+                    yield message[1]
+                if message[0] == "error":
+                    raise GunsetError(message[1])
+                return
+            raise GunsetError(f"A child process stopped with status {child.wait()}; see {log} and try again.")
+        finally:
+            child.kill()
+
+
+def _serve(function: str) -> None:
+    argument = pickle.load(sys.stdin.buffer)
+    replies, lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
+    os.dup2(2, 1)
+
+    def reply(kind: str, value: Any = None) -> None:
+        with lock:
+            pickle.dump((kind, value), replies)
+            replies.flush()
+
+    def exit_with_parent() -> None:
+        os.read(0, 1)  # Returns only when the parent's end of the pipe closes.
+        os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+    module, name = function.split(":")
+    try:
+        getattr(importlib.import_module(module), name)(argument, lambda value: reply("value", value))
+        outcome: tuple[str, str | None] = ("done", None)
+    except GunsetError as error:
+        outcome = ("error", str(error))
+    except Exception as error:
+        traceback.print_exc()
+        outcome = ("error", f"{function} failed with {type(error).__name__}: {error}")
+    sys.stdout.flush()
+    reply(*outcome)
+
+
+if __name__ == "__main__":
+    _serve(sys.argv[1])

@@ -1,0 +1,1 @@
+"""Gathering pictures from sites and videos."""

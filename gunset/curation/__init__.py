@@ -1,0 +1,1 @@
+"""Quality checks, near-duplicates and leaks."""

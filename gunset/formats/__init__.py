@@ -1,0 +1,1 @@
+"""Dataset formats: one file for each, with its reader and writer."""

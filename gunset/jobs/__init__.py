@@ -1,0 +1,1 @@
+"""Stages put together into commands that need no workspace."""

@@ -1,0 +1,1 @@
+"""Groups, JS divergence and the ways to split."""

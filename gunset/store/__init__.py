@@ -1,0 +1,1 @@
+"""The workspace's catalogue and its content-addressed files."""

@@ -1,0 +1,15 @@
+import pytest
+from hypothesis import settings
+
+from tests.support import SHARED
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real datasets and reader cases, which is not part of the project."""
+    if not SHARED.is_dir():
+        pytest.skip("needs ../shared")
+    return SHARED
