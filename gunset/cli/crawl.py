@@ -1,0 +1,70 @@
+"""`gunset crawl`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import gunset
+
+if TYPE_CHECKING:
+    from gunset.core.dataset import Dataset
+
+ResumableFolder = Annotated[Path, typer.Argument(help="A new or empty folder, or that of a run to go on with.")]
+Contact = Annotated[str | None, typer.Option(help="Your email address or URL, which is sent to the sites.")]
+_FINDINGS_SHOWN = 10
+
+
+def crawl(
+    url: Annotated[str, typer.Argument(help="A page, a sitemap, a wiki's api.php, or a file of URLs.")],
+    out: ResumableFolder,
+    contact: Contact = None,
+    depth: Annotated[
+        int | None, typer.Option(min=0, help="Links, or subcategories, to go deep.", show_default="1; on a wiki 0")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Stop at this many pictures.")] = None,
+    delay_seconds: Annotated[float, typer.Option(min=0, help="Least time between requests to one host.")] = 1,
+    timeout_seconds: Annotated[float, typer.Option(help="Give up on a request after this long.")] = 30,
+    only_licences: Annotated[str, typer.Option(metavar="A,B", help="Fetch only these licences: 'CC0,CC BY'.")] = "",
+    private_hosts: Annotated[str, typer.Option(metavar="A,B", help="Further hosts that may be private.")] = "",
+    follow: Annotated[str | None, typer.Option(metavar="REGEX", help="Follow only links that match.")] = None,
+    max_pages: Annotated[int | None, typer.Option(min=1, help="Stop after this many.", show_default="1000")] = None,
+    category: Annotated[list[str] | None, typer.Option(help="A category of the wiki. Can be repeated.")] = None,
+    page: Annotated[list[str] | None, typer.Option(help="An article of the wiki. Can be repeated.")] = None,
+    search: Annotated[list[str] | None, typer.Option(help="A search of the wiki's files. Can be repeated.")] = None,
+    model: Annotated[list[str] | None, typer.Option(help="A gun's article, as on IMFDB. Can be repeated.")] = None,
+    width: Annotated[str | None, typer.Option(help="Width of the wiki's pictures in pixels, or 'original'.")] = None,
+) -> None:
+    """Gather pictures from a gallery, a sitemap, a wiki or a list of URLs."""
+    dataset = gunset.crawl(
+        url,
+        out,
+        contact=contact,
+        depth=depth,
+        limit=limit,
+        delay_seconds=delay_seconds,
+        timeout_seconds=timeout_seconds,
+        only_licences=_split(only_licences),
+        private_hosts=_split(private_hosts),
+        follow=follow,
+        max_pages=max_pages,
+        category=category,
+        page=page,
+        search=search,
+        model=model,
+        width=width,
+    )
+    print_gathered(dataset, "picture", out / "sources.csv")
+
+
+def print_gathered(dataset: "Dataset", noun: str, table: Path) -> None:
+    for finding in dataset.findings[:_FINDINGS_SHOWN]:
+        line = f"{finding.file}: {finding.message}"
+        typer.echo("".join(filter(str.isprintable, line)), err=True)  # Sites choose this text.
+    if (hidden := len(dataset.findings) - _FINDINGS_SHOWN) > 0:
+        typer.echo(f"{hidden:,} more findings are in {table.with_name('findings.csv')}.", err=True)
+    typer.echo(f"{len(dataset):,} {noun}{'' if len(dataset) == 1 else 's'} in {table.parent}, listed in {table.name}.")
+
+
+def _split(words: str) -> list[str]:
+    return [word.strip() for word in words.split(",") if word.strip()]

@@ -1,0 +1,84 @@
+"""The record of what has been fetched into a folder, from which a killed run resumes."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from gunset.core.errors import GunsetError
+from gunset.core.files import require_new_folder
+from gunset.crawlers.outcome import Failure, Row
+
+_OWN_FOLDER = ".journal"
+
+
+class Journal:
+    """Records by key, appended one a line; the last for a key counts. Write a file before its record."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.scratch = folder / _OWN_FOLDER
+        self.log = self.scratch / "log.txt"
+        self._path = self.scratch / "records.jsonl"
+        self._records: dict[str, Row] = {}
+        with suppress(FileNotFoundError), self._path.open("rb") as lines:
+            for line in lines:
+                with suppress(ValueError):  # The line that a kill cut short.
+                    key, record = json.loads(line)
+                    self._records[key] = record
+
+    def get(self, key: str) -> Row | None:
+        """Return the record, or raise again the final Failure that was recorded in its place."""
+        record = self._records.get(key)
+        if record and "failure" in record:
+            kind, message = record["failure"]
+            raise Failure(kind, message, final=True)
+        return record
+
+    def put(self, key: str, record: Row) -> Row:
+        self._records[key] = record
+        with self._path.open("ab") as stream:
+            # The newline goes first, so that a line cut short cannot swallow the next.
+            stream.write(b"\n" + json.dumps([key, record]).encode())
+        return record
+
+    @contextmanager
+    def recording_failure(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except Failure as failure:
+            if failure.final:
+                self.put(key, {"failure": [failure.kind, failure.message]})
+            raise
+
+    def begin(self, settings: dict[str, Any]) -> None:
+        """Go on from the records if they were made with these settings; start afresh if they led to no picture."""
+        if not any("sha256" in record or record.get("frames") for record in self._records.values()):
+            self._path.unlink(missing_ok=True)
+            self._records.clear()
+            self.put("settings", settings)
+        earlier = self._records.get("settings", {})
+        if changed := [name for name in settings | earlier if settings.get(name) != earlier.get(name)]:
+            raise GunsetError(f"{self.folder} was gathered with another '{changed[0]}'; name a new folder.")
+
+
+@contextmanager
+def open_journal(folder: Path, settings: dict[str, Any]) -> Iterator[Journal]:
+    """Take `folder`, which is new, empty or an earlier run's, for this run alone."""
+    scratch = folder / _OWN_FOLDER
+    if not scratch.is_dir():
+        require_new_folder(folder)
+        scratch.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(scratch / "lock").acquire(blocking=False)
+    except Timeout:
+        raise GunsetError(f"Another gunset is gathering into {folder}; wait until it has finished.") from None
+    with lock:
+        for partial in folder.glob(".*.partial"):
+            partial.unlink()
+        journal = Journal(folder)
+        journal.begin(settings)
+        yield journal

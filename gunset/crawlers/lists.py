@@ -1,0 +1,78 @@
+"""Reading lists of picture addresses and of videos: an entry a line, or a table with a header."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from gunset.core.errors import GunsetError
+from gunset.core.findings import Finding
+from gunset.crawlers.addresses import web_address
+from gunset.crawlers.licences import licence_name
+from gunset.crawlers.video.youtube import youtube_id
+from gunset.crawlers.web.sighting import Sighting
+from gunset.formats.text import read_table, read_text
+
+_PICTURE_COLUMNS = {
+    "url": ("url", "urls", "link", "image_url", "image url", "picture url"),
+    "page": ("page", "page_url", "page url"),
+    "licence": ("licence", "license"),
+    "author": ("author", "creator", "artist"),
+    "group": ("group",),
+    "tags": ("tags", "tag"),
+}
+_VIDEO_COLUMNS = {"url": ("url", "urls", "link", "id", "ids", "video", "video_id", "video id", "youtube_id")}
+
+Entry = TypeVar("Entry")
+
+
+def read_picture_list(path: Path) -> tuple[list[Sighting], list[Finding]]:
+    def sighting(row: Mapping[str, str]) -> Sighting:
+        page, licence, author, group = (row.get(name) or None for name in ("page", "licence", "author", "group"))
+        tags = [tag.strip() for tag in row.get("tags", "").split("|") if tag.strip()]
+        return Sighting(_address(row["url"]), page, licence_name(licence), author, group, tags)
+
+    return _read_list(path, _PICTURE_COLUMNS, sighting, "a picture's web address")
+
+
+def read_video_list(path: Path) -> tuple[list[str], list[Finding]]:
+    """Return YouTube ids and other sites' addresses."""
+
+    def video(row: Mapping[str, str]) -> str:
+        return youtube_id(row["url"]) or _address(row["url"])
+
+    return _read_list(path, _VIDEO_COLUMNS, video, "a video's web address or its YouTube id")
+
+
+def _address(text: str) -> str:
+    # Completing `IMG_1.jpg` or `a.jpg` would send a request to a host of that name.
+    if "/" not in text:
+        raise ValueError(text)
+    return web_address(text)
+
+
+def _read_list(
+    path: Path, columns: Mapping[str, Collection[str]], parse: Callable[[Mapping[str, str]], Entry], expected: str
+) -> tuple[list[Entry], list[Finding]]:
+    entries, findings = [], []
+    for number, row in _rows(path, columns):
+        try:
+            entries.append(parse(row))
+        except ValueError:
+            # The line is not quoted, since it may hold a password.
+            findings.append(Finding("bad_row", path.name, f"line {number} is not {expected}, without a login"))
+    if not entries:
+        raise GunsetError(f"{path} lists nothing to fetch; write {expected} on each line, or in a 'url' column.")
+    return entries, findings
+
+
+def _rows(path: Path, columns: Mapping[str, Collection[str]]) -> list[tuple[int, dict[str, str]]]:
+    numbered = ((number, line.strip()) for number, line in enumerate(read_text(path).splitlines(), start=1))
+    lines = [(number, line) for number, line in numbered if line and not re.match(r"#(?!NAME\?)", line)]
+    is_spreadsheet = path.suffix.lower() in (".csv", ".tsv")
+    cells = {cell.strip("\"' ").lower() for _, line in lines[:20] for cell in re.split(r"[,;\t|]", line)}
+    has_columns = is_spreadsheet and any(re.fullmatch(r'("[^"]*"|[^"]*?)[,;\t]+[^,;\t].*', line) for _, line in lines)
+    if has_columns or cells & set(columns["url"]):
+        return read_table(path, columns, required=["url"])
+    # A remark may follow an entry. A spreadsheet quotes a lone column, and may pad it with empty ones.
+    return [(number, {"url": re.split(r"\s+#|\t", line)[0].rstrip(",;").strip("\"' ")}) for number, line in lines]

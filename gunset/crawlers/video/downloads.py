@@ -1,0 +1,82 @@
+"""Downloading videos one at a time, each in a child process, and deleting them once they have been used."""
+
+import shutil
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from gunset.core.processes import run_in_child
+from gunset.crawlers.addresses import host_of, named_hosts, require_contact
+from gunset.crawlers.journal import Journal
+from gunset.crawlers.naming import stem_for_url
+from gunset.crawlers.outcome import Failure, Row
+from gunset.crawlers.settings import DownloadSettings, without_extras
+from gunset.crawlers.video.youtube import youtube_id
+
+
+@dataclass
+class Download:
+    """What the child is told. With `rate`, a version at that frame rate is preferred."""
+
+    url: str
+    folder: Path
+    settings: DownloadSettings
+    base: Path
+    contact: str | None
+    named_hosts: set[str]
+    rate: int | None
+
+
+class Downloader:
+    def __init__(
+        self, settings: DownloadSettings, urls: Collection[str], journal: Journal, base: Path, contact: str | None
+    ) -> None:
+        require_contact(contact, [host_of(url) or "the video site" for url in urls])
+        self._settings, self._journal, self._base, self._contact = without_extras(settings), journal, base, contact
+        self._named_hosts = named_hosts(urls, settings.private_hosts)
+        self._ready_at = 0.0
+
+    def fetch(self, url: str, use: Callable[[Path], Row], rate: int | None = None) -> Row:
+        """Return the record of an address: a playlist's `entries`, or a video's `facts` and what `use` made of it.
+
+        A video that the filters leave out has `facts` alone.
+        """
+        stem = video_stem(url)
+        folder = self._journal.scratch / "downloads" / stem_for_url(url)
+        # A run that was killed while it extracted frames has left the video behind.
+        reply = self._journal.get(f"download {url}")
+        if not reply or not (folder / reply["name"]).exists():
+            reply = self._download(url, folder, rate)
+        if "name" not in reply:
+            return reply
+        self._journal.put(f"download {url}", reply)
+        video = folder / reply["name"]
+        try:
+            record = {"facts": reply["facts"]} | use(video)
+        except Failure:
+            self._put_away(video, stem)
+            raise
+        self._put_away(video, stem)
+        return record
+
+    def _download(self, url: str, folder: Path, rate: int | None) -> Row:
+        time.sleep(max(0, self._ready_at - time.monotonic()))
+        download = Download(url, folder, self._settings, self._base, self._contact, self._named_hosts, rate)
+        (reply,) = run_in_child("gunset.crawlers.video.ytdlp:fetch", download, self._journal.log)
+        self._ready_at = time.monotonic() + self._settings.delay_seconds
+        if isinstance(reply, Failure):
+            shutil.rmtree(folder, ignore_errors=True)
+            raise reply
+        return reply
+
+    def _put_away(self, video: Path, stem: str) -> None:
+        if self._settings.keep_videos:
+            kept = self._journal.folder / "videos"
+            kept.mkdir(exist_ok=True)
+            video.replace(kept / f"{stem}{video.suffix}")
+        shutil.rmtree(video.parent)
+
+
+def video_stem(url: str) -> str:
+    return youtube_id(url) or stem_for_url(url)

@@ -1,0 +1,1 @@
+"""Scrapy spiders, which run in a child process."""

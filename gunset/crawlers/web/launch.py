@@ -1,0 +1,46 @@
+"""Starting a spider in a child process, since Scrapy's reactor cannot run twice in one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gunset.core.findings import Finding
+from gunset.core.processes import run_in_child
+from gunset.core.progress import progress
+from gunset.crawlers.addresses import host_of, named_hosts, require_contact
+from gunset.crawlers.journal import Journal
+from gunset.crawlers.outcome import Outcome
+from gunset.crawlers.settings import UrlListSettings, WebSettings, without_extras
+from gunset.crawlers.web.sighting import Sighting
+
+
+@dataclass
+class Crawl:
+    """What the child is told. `named_hosts` may be private; `listed` is the content of a list of URLs."""
+
+    settings: WebSettings
+    folder: Path
+    contact: str | None
+    named_hosts: set[str]
+    listed: list[Sighting]
+
+
+def gather_pictures(settings: WebSettings, journal: Journal, base: Path, contact: str | None) -> Outcome:
+    listed: list[Sighting] = []
+    findings: list[Finding] = []
+    if isinstance(settings, UrlListSettings):
+        from gunset.crawlers.lists import read_picture_list
+
+        listed, findings = read_picture_list(base / settings.urls)
+        urls = [sighting.url for sighting in listed]
+    else:
+        urls = [settings.location]
+    require_contact(contact, map(host_of, urls))
+    crawl = Crawl(without_extras(settings), journal.folder, contact, named_hosts(urls, settings.private_hosts), listed)
+    with progress(f"Crawling {settings.location}", settings.limit) as advance:
+        for message in run_in_child("gunset.crawlers.web.engine:run_spider", crawl, journal.log):
+            if isinstance(message, Outcome):
+                outcome = message
+            else:
+                advance(message)
+    outcome.findings += findings
+    return outcome

@@ -1,0 +1,191 @@
+"""The spider for MediaWiki sites, such as Wikimedia Commons and IMFDB."""
+
+import json
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+from urllib.parse import urlencode
+
+from scrapy.http import Response
+
+from gunset.core.pictures import PICTURE_SUFFIXES
+from gunset.crawlers.addresses import host_of
+from gunset.crawlers.naming import suffix_of_url
+from gunset.crawlers.outcome import Failure, Row
+from gunset.crawlers.settings import MediaWikiSettings
+from gunset.crawlers.web.pace import is_wikimedia
+from gunset.crawlers.web.sighting import Sighting
+from gunset.crawlers.web.spider import PictureSpider
+from gunset.crawlers.web.wiki_replies import METADATA, Section, describe_file, merge_pages, read_sections
+
+_BATCH = 50  # The most titles, and the most renderings, that one request may ask for.
+_ARTICLES, _FILES, _CATEGORIES = 0, 6, 14
+
+
+class MediaWikiSpider(PictureSpider):
+    name = "mediawiki"
+
+    @property
+    def wiki(self) -> MediaWikiSettings:
+        assert isinstance(self.crawl.settings, MediaWikiSettings)
+        return self.crawl.settings
+
+    async def sight(self) -> AsyncIterator[Sighting]:
+        self._unanswered = 0
+        finders = {"category": self._category, "page": self._article, "search": self._search, "model": self._models}
+        queries = [(kind, text.strip()) for kind in finders for text in getattr(self.wiki, kind)]
+        turns = [self._or_report(kind, text, finders[kind](text)) for kind, text in queries]
+        async for sighting in _in_turn(turns):
+            yield sighting
+
+    async def _or_report(self, kind: str, text: str, found: AsyncIterator[Sighting]) -> AsyncIterator[Sighting]:
+        unanswered, is_empty = self._unanswered, True
+        async for sighting in found:
+            is_empty = False
+            yield sighting
+        if is_empty and self._unanswered == unanswered:  # To the wiki, a misspelt name is no error.
+            remedy = "check its spelling and capitals" + (", or raise depth" if kind == "category" else "")
+            self.report(text, Failure("nothing_matched", f"nothing matched this {kind}; {remedy}"))
+
+    async def _category(self, name: str) -> AsyncIterator[Sighting]:
+        async for category in self._category_tree(name):
+            tags = [category.partition(":")[2]]
+            async for file in self._files(generator="categorymembers", gcmtitle=category, gcmtype="file", gcmlimit=50):
+                if sighting := self._sighting(file):
+                    yield sighting._replace(tags=tags)
+            async for title in self._members(category, _ARTICLES):
+                async for sighting in self._article(title):
+                    yield sighting._replace(tags=[*tags, *sighting.tags])
+
+    async def _search(self, words: str) -> AsyncIterator[Sighting]:
+        async for file in self._files(generator="search", gsrsearch=words, gsrnamespace=_FILES, gsrlimit=_BATCH):
+            if sighting := self._sighting(file):
+                yield sighting._replace(tags=[words])
+
+    async def _article(self, title: str) -> AsyncIterator[Sighting]:
+        title, sections = await self._sections(title)
+        async for section, sighting in self._pictures_of(sections):
+            yield sighting._replace(group=title, tags=[section.heading or title])
+
+    async def _models(self, name: str) -> AsyncIterator[Sighting]:
+        models = [name]
+        if name.lower().startswith("category:"):
+            categories = self._category_tree(name)
+            models = [title async for category in categories async for title in self._members(category, _ARTICLES)]
+        async for sighting in _in_turn([self._model(model) for model in models]):
+            yield sighting
+
+    async def _model(self, name: str) -> AsyncIterator[Sighting]:
+        """Yield the pictures on a gun's own article, then the stills in its section of each film that links to it."""
+        title, sections = await self._sections(name)
+        name = name.replace("_", " ")
+        names, films = {name, title}, []
+        async for link in self._list("backlinks", bltitle=title, blnamespace=_ARTICLES, blredirect=1, bllimit="max"):
+            if "redirect" in link:
+                names.add(link["title"])
+            films += [film["title"] for film in link.get("redirlinks", [] if "redirect" in link else [link])]
+        async for _, sighting in self._pictures_of(sections):
+            yield sighting._replace(tags=[title])
+        for film in dict.fromkeys(films):
+            _, sections = await self._sections(film)
+            async for _, sighting in self._pictures_of([section for section in sections if section.is_about(names)]):
+                yield sighting._replace(group=film, tags=[title])
+
+    async def _category_tree(self, name: str) -> AsyncIterator[str]:
+        name = name[len("category:") :] if name.lower().startswith("category:") else name
+        waiting = deque([(f"Category:{name.replace('_', ' ')}", 0)])
+        seen = {waiting[0][0]}
+        while waiting:
+            category, level = waiting.popleft()
+            yield category
+            if level < self.wiki.depth or not self.online:  # The journal may hold a deeper run's pictures.
+                async for title in self._members(category, _CATEGORIES):
+                    if title not in seen:
+                        seen.add(title)
+                        waiting.append((title, level + 1))
+
+    async def _members(self, category: str, namespace: int) -> AsyncIterator[str]:
+        async for member in self._list("categorymembers", cmtitle=category, cmnamespace=namespace, cmlimit="max"):
+            yield member["title"]
+
+    async def _sections(self, title: str) -> tuple[str, list[Section]]:
+        """Return an article's title, after redirects, and its sections."""
+        reply = await self._ask(action="parse", page=title, prop="text", redirects=1, disableeditsection=1)
+        return reply.get("title", title), [Section(*section) for section in reply.get("sections", [])]
+
+    async def _pictures_of(self, sections: Sequence[Section]) -> AsyncIterator[tuple[Section, Sighting]]:
+        names = list(dict.fromkeys(name for section in sections for name in section.files))
+        for start in range(0, len(names), _BATCH):
+            titles = "|".join(f"File:{name}" for name in names[start : start + _BATCH])
+            async for file in self._files(titles=titles):
+                if sighting := self._sighting(file):
+                    for section in sections:
+                        if file["title"].partition(":")[2] in section.files:
+                            yield section, sighting
+
+    async def _files(self, **selection: Any) -> AsyncIterator[Row]:
+        width = self.wiki.width or (1280 if is_wikimedia(host_of(self.wiki.mediawiki)) else "original")
+        details = {"prop": "imageinfo", "iiprop": "url|extmetadata", "iiextmetadatafilter": "|".join(METADATA)}
+        batch: dict[str, Row] = {}
+        async for reply in self._query(
+            **selection, **details, **({} if width == "original" else {"iiurlwidth": width})
+        ):
+            merge_pages(batch, reply)
+            if "batchcomplete" in reply or "continue" not in reply:
+                for file in sorted(batch.values(), key=lambda file: (file.get("index", 0), file["title"])):
+                    yield file
+                batch = {}
+
+    def _sighting(self, file: Row) -> Sighting | None:
+        # A file in a shared repository is `missing` too, so only the lack of an address tells.
+        if not (url := (file.get("imageinfo") or [{}])[0].get("url")):
+            self.report(file["title"], Failure("missing_file", "the wiki has no such file"))
+        elif suffix_of_url(url) not in PICTURE_SUFFIXES:
+            self.report(file["title"], Failure("not_a_picture", "it is a drawing, a document, a sound or a video"))
+        else:
+            return describe_file(file["imageinfo"][0], self.wiki.mediawiki)
+        return None
+
+    async def _list(self, name: str, **parameters: Any) -> AsyncIterator[Row]:
+        async for reply in self._query(list=name, **parameters):
+            for entry in reply.get("query", {}).get(name, []):
+                yield entry
+
+    async def _query(self, **parameters: Any) -> AsyncIterator[Row]:
+        followed: list[Row] = []
+        onward: Row | None = {}
+        while onward is not None and onward not in followed:
+            followed.append(onward)
+            if reply := await self._ask(action="query", **parameters, **onward):
+                yield reply
+            onward = reply.get("continue")
+
+    async def _ask(self, **parameters: Any) -> Row:
+        query = urlencode(parameters | {"format": "json", "formatversion": 2, "maxlag": 5})
+        reply = await self.read(f"{self.wiki.mediawiki.partition('?')[0]}?{query}", _parse_reply, api=True)
+        self._unanswered += reply is None
+        return reply or {}
+
+
+def _parse_reply(response: Response) -> Row:
+    try:
+        reply = dict(json.loads(response.body))
+    except (ValueError, TypeError) as error:
+        remedy = "give the address of the wiki's api.php, which its Special:Version page lists"
+        raise Failure("api_error", f"the reply is not a MediaWiki API's; {remedy}") from error
+    refusal = reply.get("error")
+    if refusal and refusal.get("code") != "missingtitle":
+        raise Failure("api_error", f"the wiki answered {refusal.get('code')}: {refusal.get('info')}")
+    if parsed := reply.get("parse"):  # An article's HTML would swell the journal.
+        return {"title": parsed["title"], "sections": read_sections(parsed["text"])}
+    return reply
+
+
+async def _in_turn(sources: list[AsyncIterator[Sighting]]) -> AsyncIterator[Sighting]:
+    """Take one from each in turn, so that a limit is shared among them."""
+    waiting = deque(sources)
+    while waiting:
+        source = waiting.popleft()
+        if sighting := await anext(source, None):
+            waiting.append(source)
+            yield sighting

@@ -1,0 +1,156 @@
+"""Finding the pictures and links in a page or a sitemap."""
+
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from urllib.parse import urldefrag, urljoin, urlsplit
+
+from parsel import Selector
+from scrapy.http import HtmlResponse, Response
+from scrapy.linkextractors import IGNORED_EXTENSIONS
+from w3lib.url import safe_url_string
+
+from gunset.core.pictures import PICTURE_SUFFIXES
+from gunset.crawlers.licences import licence_name
+from gunset.crawlers.naming import suffix_of_url
+from gunset.crawlers.outcome import Failure
+from gunset.crawlers.web.fetcher import MAX_BYTES
+from gunset.crawlers.web.robots import NO_LINKS, OPT_OUTS, ROBOT_NAME, directives, header_directives
+from gunset.crawlers.web.sighting import Sighting
+
+_FULL_SIZE = ("data-full", "data-full-url", "data-orig-file", "data-large", "data-zoom-image")
+_SRCSETS = ("data-srcset", "data-lazy-srcset", "srcset")
+_LAZY = ("data-original", "data-src", "data-lazy-src", "data-lazy")
+_SRCSET_ENTRY = re.compile(r"[\s,]*(\S*[^\s,])(?:\s+(\d+(?:\.\d+)?)[wx])?")  # An address can hold commas.
+_NEXT = re.compile(r"(next|older)( (page|posts|photos))?\W*|[›»→]", re.IGNORECASE)  # noqa: RUF001
+_SITEMAP = re.compile(rb"<(\w+:)?(urlset|sitemapindex)\b")
+_NO_PAGE = {f".{extension}" for extension in IGNORED_EXTENSIONS} | PICTURE_SUFFIXES
+
+
+@dataclass
+class Page:
+    """`listed` are the entries of a sitemap. `opted_out` holds the directives that keep us from its pictures."""
+
+    url: str
+    pictures: list[Sighting] = field(default_factory=list)
+    links: list[str] = field(default_factory=list)
+    next_pages: list[str] = field(default_factory=list)
+    listed: list[str] = field(default_factory=list)
+    opted_out: str = ""
+
+
+def parse_page(response: Response) -> Page:
+    body = response.body
+    if body.startswith(b"\x1f\x8b"):  # sitemap.xml.gz
+        try:
+            body = zlib.decompressobj(wbits=31).decompress(body, MAX_BYTES)
+        except zlib.error as error:
+            raise Failure("bad_sitemap", f"it cannot be unpacked: {error}", final=True) from error
+    if _SITEMAP.search(body[:2000]):
+        return _parse_sitemap(response.url, body)
+    return _parse_html(HtmlResponse(response.url, headers=response.headers, body=body))
+
+
+def _parse_sitemap(url: str, body: bytes) -> Page:
+    # Sitemaps are often sent with `noindex`, which speaks of the list itself and not of what it lists.
+    root = Selector(body=body, type="xml")
+    root.remove_namespaces()
+    page = Page(url)
+    for entry in root.xpath("//url | //sitemap"):
+        locations = _absolute(url, entry.xpath("loc/text()").getall())
+        for image in entry.xpath("image"):
+            licence = licence_name(image.xpath("normalize-space(license)").get())
+            for picture in _absolute(url, image.xpath("loc/text()").getall()):
+                page.pictures.append(Sighting(picture, next(iter(locations), url), licence))
+        if not entry.xpath("image"):
+            page.pictures += [Sighting(link, url) for link in locations if _is_picture(link)]
+            page.listed += [link for link in locations if not _is_picture(link)]
+    return page
+
+
+def _parse_html(response: HtmlResponse) -> Page:
+    root, base = Selector(text=response.text, type="html"), response.base_url
+    metas = [meta.attrib for meta in root.xpath("//meta[@name][@content]")]
+    stated = {meta["name"].lower(): meta["content"].strip() for meta in metas}
+    asked = header_directives(response) | directives(
+        meta["content"] for meta in metas if meta["name"].lower() in ("robots", ROBOT_NAME)
+    )
+    page = Page(response.url, opted_out=", ".join(sorted(asked & OPT_OUTS)))
+    if not page.opted_out:
+        # A wiki's licence link covers its text, and not the film stills beside it.
+        is_wiki = stated.get("generator", "").startswith("MediaWiki")
+        licence = None if is_wiki else _only_licence(root.xpath("//*[@rel][not(ancestor::figure)]"))
+        page.pictures = list(_pictures(root, base, Sighting("", response.url, licence, stated.get("author") or None)))
+    if not asked & NO_LINKS:
+        for link in root.xpath("//a[@href] | //link[@href][@rel]"):
+            relations = link.attrib.get("rel", "").lower().split()
+            is_next = "next" in relations or _NEXT.fullmatch(link.xpath("normalize-space()").get(""))
+            if "nofollow" not in relations and (is_next or link.root.tag == "a"):
+                urls = _absolute(base, [link.attrib["href"]])
+                (page.next_pages if is_next else page.links).extend(
+                    url for url in urls if suffix_of_url(url) not in _NO_PAGE
+                )
+    return page
+
+
+def _pictures(root: Selector, base: str, of_page: Sighting) -> Iterator[Sighting]:
+    seen: set[str] = set()
+    for element in root.xpath("//img | //a[@href][not(.//img)]"):
+        linked = _absolute(base, element.xpath("ancestor-or-self::a/@href").getall())
+        urls = [url for url in linked if _is_picture(url)]
+        if element.root.tag == "img":
+            urls += [url for url in _absolute(base, _sources(element)) if suffix_of_url(url) not in (".svg", ".ico")]
+        # A lazy picture is often repeated, smaller, inside <noscript>.
+        if urls and urls[0] not in seen:
+            best, *smaller = dict.fromkeys(urls)
+            seen.update(urls)
+            credits = element.xpath("ancestor::figure[1]//*[@rel]")
+            authors = [link.xpath("normalize-space()").get() for link in _related(credits, "author")]
+            licence = _only_licence(credits) if _related(credits, "license") else of_page.licence
+            author = next(iter(authors), of_page.author)
+            yield of_page._replace(url=best, smaller=smaller, licence=licence, author=author)
+
+
+def _sources(image: Selector) -> list[str]:
+    """Return the addresses that an <img> offers, largest first."""
+    attributes = image.attrib
+    offers = [*image.xpath("parent::picture/source | parent::source/ancestor::picture/source"), image]
+    srcsets = [offer.attrib[name] for offer in offers for name in _SRCSETS if name in offer.attrib]
+    entries = [entry for srcset in srcsets for entry in _SRCSET_ENTRY.findall(srcset)]
+    by_size = [url for url, size in sorted(entries, key=lambda entry: -float(entry[1] or 1))]
+    lazy = [attributes[name] for name in _LAZY if attributes.get(name)]
+    # Beside a lazy address, `src` is a placeholder; at one pixel, it is a counter.
+    is_pixel = attributes.get("width") in ("0", "1") and attributes.get("height") in ("0", "1")
+    is_lazy = lazy or any(name in attributes for name in _SRCSETS[:2])
+    plain = [] if is_lazy or is_pixel else [attributes.get("src", "")]
+    full = [attributes[name] for name in _FULL_SIZE if name in attributes]
+    return [url for url in (*full, *by_size, *lazy, *plain) if url.strip()]
+
+
+def _related(links: Iterable[Selector], relation: str) -> list[Selector]:
+    return [link for link in links if relation in link.attrib["rel"].lower().split()]
+
+
+def _only_licence(links: Iterable[Selector]) -> str | None:
+    """Return None if several are named, since nothing says which picture has which."""
+    licences = {licence_name(link.attrib.get("href")) for link in _related(links, "license")}
+    return licences.pop() if len(licences) == 1 else None
+
+
+def _is_picture(url: str) -> bool:
+    return suffix_of_url(url) in PICTURE_SUFFIXES
+
+
+def _absolute(base: str, links: Iterable[str]) -> list[str]:
+    """Return the links as full addresses, without those that are none or that hold their content themselves."""
+    urls = []
+    for link in links:
+        try:
+            url = safe_url_string(urldefrag(urljoin(base, link.strip())).url)
+            parts = urlsplit(url)
+        except ValueError:
+            continue
+        if parts.scheme not in ("data", "blob", "javascript", "mailto", "tel", "about") and "@" not in parts.netloc:
+            urls.append(url)
+    return urls

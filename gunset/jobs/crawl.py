@@ -1,0 +1,52 @@
+"""Gathering pictures from a site, a wiki or a list into a folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gunset.core.dataset import Dataset
+from gunset.core.errors import GunsetError
+from gunset.core.files import PathLike
+from gunset.crawlers.folder import gather_to_folder
+from gunset.crawlers.settings import LIST_SUFFIXES
+
+_COLUMNS = ["file", "url", "page", "licence", "author", "gathered_at", "group", "tags", "width", "height", "sha256"]
+
+
+def crawl(
+    url: PathLike,
+    out: PathLike,
+    *,
+    contact: str | None = None,
+    depth: int | None = None,
+    limit: int | None = None,
+    delay_seconds: float | None = None,
+    timeout_seconds: float | None = None,
+    only_licences: str | Sequence[str] = (),
+    private_hosts: str | Sequence[str] = (),
+    follow: str | None = None,
+    max_pages: int | None = None,
+    category: str | Sequence[str] = (),
+    page: str | Sequence[str] = (),
+    search: str | Sequence[str] = (),
+    model: str | Sequence[str] = (),
+    width: int | str | None = None,
+) -> Dataset:
+    """Save the pictures of a gallery, a sitemap, a wiki's api.php or a file of URLs, with sources.csv.
+
+    A second call with the same `out` goes on where the first stopped. None stands for the source's default.
+    """
+    url = str(url)
+    if "://" not in url and (Path(url).suffix.lower() in LIST_SUFFIXES or Path(url).is_file()):
+        kind = "urls"
+    elif category or page or search or model or url.partition("?")[0].endswith("/api.php"):
+        kind = "mediawiki"
+    elif Path(url).is_dir():
+        raise GunsetError(f"{url} is a folder; name a web address, or a file with a URL on each line.")
+    else:
+        kind = "gallery"
+    options = {"depth": depth, "limit": limit, "delay_seconds": delay_seconds, "timeout_seconds": timeout_seconds}
+    filters = {"only_licences": only_licences, "private_hosts": private_hosts, "follow": follow, "max_pages": max_pages}
+    wiki = {"category": category, "page": page, "search": search, "model": model, "width": width}
+    return gather_to_folder(
+        kind, {kind: url, **options, **filters, **wiki}, Path(out), contact, "sources.csv", _COLUMNS
+    )

@@ -1,0 +1,47 @@
+"""Extracting frames of videos into a folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gunset.core.dataset import Dataset
+from gunset.core.executor import using_workers
+from gunset.core.files import PathLike
+from gunset.crawlers.folder import gather_to_folder
+
+_COLUMNS = ["file", "time", "video", "width", "height", "url", "licence", "author", "gathered_at", "sha256"]
+
+
+def frames(
+    video: PathLike,
+    out: PathLike,
+    *,
+    every_seconds: float = 2,
+    keyframes: bool = False,
+    keep_static: bool = False,
+    paper_rule: bool = False,
+    max_frames_per_video: int | None = None,
+    limit: int | None = None,
+    contact: str | None = None,
+    keep_videos: bool = False,
+    keep_games: bool = False,
+    yt_dlp: str | Sequence[str] = (),
+    workers: int | None = None,
+) -> Dataset:
+    """Save frames of a video, a folder of them, an address, a search or a list of ids, with frames.csv.
+
+    A second call with the same `out` goes on where the first stopped.
+    """
+    options = {
+        "videos": str(video),
+        "every_seconds": every_seconds,
+        "keyframes": keyframes,
+        "keep_static": keep_static,
+        "paper_rule": paper_rule,
+        "max_frames_per_video": max_frames_per_video,
+        "limit": limit,
+        "keep_videos": keep_videos,
+        "keep_games": keep_games,
+        "yt_dlp": yt_dlp,
+    }
+    with using_workers(workers):
+        return gather_to_folder("videos", options, Path(out), contact, "frames.csv", _COLUMNS)
