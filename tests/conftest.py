@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+import gunset
 from tests.support import SHARED
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -13,3 +14,9 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def youtube_gdd(shared):
+    labels = shared / "data/youtube-gdd/YouTube-GDD_test_labels.zip"
+    return gunset.read(labels, classes=["person", "gun"], image_size=(1280, 720))

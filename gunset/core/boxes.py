@@ -53,3 +53,9 @@ def enclose_rotated(box: Corners, degrees: float, pivot: tuple[float, float]) ->
     offsets = [(x - pivot[0], y - pivot[1]) for x in box[::2] for y in box[1::2]]
     xs = [pivot[0] + x * cos - y * sin for x, y in offsets]
     return enclose(xs, [pivot[1] + x * sin + y * cos for x, y in offsets])
+
+
+def whole_pixels(box: Corners) -> tuple[int, int, int, int]:
+    """Return the nearest box of whole pixels that is not empty."""
+    x2, y2 = max(1, round(box[2])), max(1, round(box[3]))
+    return min(round(box[0]), x2 - 1), min(round(box[1]), y2 - 1), x2, y2

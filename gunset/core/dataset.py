@@ -10,6 +10,7 @@ import pandas as pd
 from gunset.core.findings import Finding
 
 CORNERS = ["x1", "y1", "x2", "y2"]
+_SPLIT_ORDER = {"train": 0, "val": 1, "test": 2}
 
 # Each column's type and default. Text is kept as Python objects so that a missing value is None, not NaN.
 IMAGE_COLUMNS: dict[str, tuple[type, Any]] = {
@@ -98,6 +99,17 @@ class Dataset:
 
     def usable(self) -> Self:
         return self.select(self.is_usable)
+
+    def boxed(self) -> Self:
+        """Return the usable pictures less those of class folders, whose objects have no boxes yet."""
+        return self.select(self.is_usable & self.images["label"].isna())
+
+    def by_split(self) -> dict[str | None, Self]:
+        """Return each split's pictures: train, val and test first, and last those in none."""
+        splits = self.images["split"]
+        names = sorted(splits.dropna().unique(), key=lambda name: (_SPLIT_ORDER.get(name, 3), len(name), name))
+        parts: dict[str | None, Self] = {name: self.select(splits == name) for name in names}
+        return parts | ({None: self.select(splits.isna())} if splits.isna().any() else {})
 
     def boxes_by_file(self) -> dict[str, list[Any]]:
         """Return each picture's boxes as named tuples; a picture with none has an empty list."""

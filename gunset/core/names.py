@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 # YouTube ids have 11 characters, which can include `_` and `-`. Some published names carry the rest of a URL.
 _VIDEO_FRAME = re.compile(
-    r"(?P<video>[\w-]{11})(?P<junk>[&?#].*)?_(?P<fps>\d{1,3})_(?P<step>\d{1,3})_(?P<number>\d{6})"
+    r"(?P<video>[\w-]{11})(?P<junk>[&?#+].*)?_(?P<fps>\d{1,3})_(?P<step>\d{1,3})_(?P<number>\d{6})"
 )
 _ROBOFLOW = re.compile(r"(?P<original>.+)\.rf\.[0-9A-Za-z]{16,32}")
 
@@ -33,3 +33,10 @@ def roboflow_original(file: str) -> str | None:
     """Return the `<original>` of a name `<original>.rf.<hash>`, which augmented siblings share."""
     match = _ROBOFLOW.fullmatch(stem_of(file))
     return match["original"] if match else None
+
+
+def safe_name(text: str) -> str:
+    """Return text as one file or folder name that every system accepts."""
+    name = re.sub(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]', "_", text).strip(". ")
+    name = name.encode()[:180].decode(errors="ignore") or "_"
+    return f"_{name}" if re.fullmatch(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name, re.I) else name

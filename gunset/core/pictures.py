@@ -72,6 +72,13 @@ def read_header(source: Source) -> Header:
         return Header(width, height, kind, orientation, plain)
 
 
+def header_or_reason(source: Source) -> Header | str:
+    try:
+        return read_header(source)
+    except UnreadablePicture as error:
+        return str(error)
+
+
 def load_picture(source: Source, *, grey: bool = False, min_side_px: int | None = None) -> np.ndarray:
     """Return the upright pixels, RGB or grey.
 

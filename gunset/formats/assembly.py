@@ -1,0 +1,169 @@
+"""Turning records into a Dataset: the conventions that hold for every format."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from gunset.core.boxes import Corners, pairwise_iou
+from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.executor import map_items
+from gunset.core.findings import Finding
+from gunset.core.names import stem_of
+from gunset.core.pictures import Header, header_or_reason
+from gunset.formats.records import Record
+from gunset.formats.split_names import split_of_folder
+from gunset.formats.tree import Tree
+
+_ROUNDING_PX = 0.51  # An overhang this small comes from rounded fractions, and is not worth a finding.
+_SAME_OBJECT_IOU = 0.5
+
+
+def assemble(
+    tree: Tree, records: Iterable[tuple[str, Record]], image_size: tuple[int, int] | None, only_listed: bool
+) -> Dataset:
+    """Return the dataset that (format, record) pairs describe. A picture's first record is the one that counts."""
+    findings: list[Finding] = []
+    labelled, pictureless = _by_picture(tree, records, image_size, findings)
+    files = sorted(labelled.keys() - pictureless.keys()) if only_listed else tree.pictures
+    read = map_items(header_or_reason, [tree.path(file) for file in files], "Opening pictures")
+    headers: dict[str, Header | str] = {**dict(zip(files, read, strict=True)), **pictureless}
+
+    images, boxes = [], []
+    formats: Counter[str] = Counter()
+    repeats: Counter[tuple[str, str]] = Counter()
+    for file, header in sorted(headers.items()):
+        if isinstance(header, str):
+            findings.append(Finding("unreadable", file, header))
+            continue
+        image: dict[str, Any] = {
+            "file": file,
+            "path": None if file in pictureless else tree.path(file),
+            "width": header.width,
+            "height": header.height,
+            "split": split_of_folder(file.rpartition("/")[0]),
+            "source_id": stem_of(file),
+        }
+        if file in labelled:
+            (name, record), *others = labelled[file]
+            rows, complete = _place_boxes(file, record, header, findings)
+            for other_name, other in others:
+                repeats[name, other_name] += 1
+                complete &= _covers(file, record, rows, other, header, findings)
+            status = "labelled" if rows else "negative" if complete and record.looked_at else "unlabelled"
+            split = _split(file, [record for _, record in labelled[file]], findings) or image["split"]
+            image.update(record.columns, status=status, complete=complete, split=split)
+            boxes += rows
+            formats[name] += 1
+        images.append(image)
+    for (used, unused), count in repeats.items():
+        message = f"{count:,} pictures have labels both as {used} and as {unused}; the first, {used}, were read"
+        findings.append(Finding("labels_twice", "", message))
+    dataset = Dataset.from_rows(images, boxes, findings=findings)
+    dataset.boxes[CORNERS] = dataset.boxes[CORNERS].round(6)  # Or 178 px could come out as 177.99999999999997.
+    dataset.format = formats.most_common(1)[0][0] if formats else None
+    return dataset
+
+
+def _by_picture(
+    tree: Tree, records: Iterable[tuple[str, Record]], image_size: tuple[int, int] | None, findings: list[Finding]
+) -> tuple[dict[str, list[tuple[str, Record]]], dict[str, Header]]:
+    labelled: dict[str, list[tuple[str, Record]]] = {}
+    pictureless = {}
+    for name, record in records:
+        size = record.size or image_size
+        if len(record.candidates) == 1:
+            file = record.candidates[0]
+        elif record.candidates:
+            message = f"{record.name} could be {' or '.join(record.candidates[:3])}, so its labels were left out"
+            findings.append(Finding("ambiguous_picture", record.label_file, message))
+            continue
+        elif size and (image_size or not tree.pictures):
+            file = _stand_in_name(record)
+            pictureless[file] = Header(*size, "JPEG", 1, True)
+        else:
+            findings.append(Finding("missing_picture", record.label_file, f"its picture {record.name} is not there"))
+            continue
+        labelled.setdefault(file, []).append((name, record))
+    return labelled, pictureless
+
+
+def _stand_in_name(record: Record) -> str:
+    parts = [*record.label_file.split("/")[:-1], *record.name.replace("\\", "/").split("/")]
+    file = "/".join("images" if part == "labels" else part for part in parts if part.strip("."))
+    return f"{file}.jpg" if record.name == stem_of(record.label_file) else file
+
+
+def _place_boxes(file: str, record: Record, header: Header, findings: list[Finding]) -> tuple[list[dict], bool]:
+    """Return the boxes in upright pixels, and whether nothing was lost on the way."""
+    width, height = header.width, header.height
+    complete = not record.bad_rows
+    findings.extend(Finding("bad_row", file, message) for message in record.bad_rows)
+    exchanged = record.size == (height, width) and width != height
+    as_stored = exchanged and header.orientation > 4
+    if record.size and record.size != (width, height) and not as_stored:
+        message = f"{record.label_file} declares {record.size[0]}×{record.size[1]}, but the picture is {width}×{height}"
+        findings.append(Finding("size_mismatch", file, message))
+        # Pixel boxes drawn before a picture was resized now lie on something else.
+        resized = not exchanged and max(abs(record.size[0] - width), abs(record.size[1] - height)) > 2
+        complete &= not (resized and record.boxes and not record.relative)
+
+    rows = []
+    for box in record.boxes:
+        x1, y1, x2, y2 = box.corners
+        if record.relative:
+            across, down = (height, width) if as_stored else (width, height)
+            x1, y1, x2, y2 = x1 * across, y1 * down, x2 * across, y2 * down
+        if as_stored:
+            x1, y1, x2, y2 = _turn_upright((x1, y1, x2, y2), header)
+        x1, x2 = (x1, x2) if x1 <= x2 else (x2, x1)
+        y1, y2 = (y1, y2) if y1 <= y2 else (y2, y1)
+        if x1 == x2 or y1 == y2:
+            findings.append(
+                Finding("empty_box", file, f"{record.place(box.where)}: the box is {x2 - x1:g}×{y2 - y1:g} px")
+            )
+            complete = False
+            continue
+        if (overhang := max(-x1, -y1, x2 - width, y2 - height)) > 0:
+            x1, y1, x2, y2 = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
+            if x1 >= x2 or y1 >= y2:
+                message = f"{record.place(box.where)}: the box lies outside the {width}×{height} picture"
+                findings.append(Finding("box_outside", file, message))
+                complete = False
+                continue
+            if overhang > _ROUNDING_PX:
+                message = f"{record.place(box.where)}: the box overhangs by {overhang:.1f} px and was clipped"
+                findings.append(Finding("box_clipped", file, message))
+        flags = {"crowd": box.crowd, "difficult": box.difficult, "score": box.score}
+        rows.append({"file": file, "label": box.label, "x1": x1, "y1": y1, "x2": x2, "y2": y2, **flags})
+    return rows, complete
+
+
+def _turn_upright(stored: Corners, header: Header) -> Corners:
+    y1, x1, y2, x2 = stored
+    if header.orientation in (6, 7):
+        x1, x2 = header.width - x1, header.width - x2
+    if header.orientation in (7, 8):
+        y1, y2 = header.height - y1, header.height - y2
+    return x1, y1, x2, y2
+
+
+def _covers(
+    file: str, record: Record, rows: list[dict], other: Record, header: Header, findings: list[Finding]
+) -> bool:
+    """Say whether the labels that were read hold every object of a second record of the picture."""
+    ours, theirs = (
+        [[row["x1"], row["y1"], row["x2"], row["y2"]] for row in boxes]
+        for boxes in (rows, _place_boxes(file, other, header, [])[0])
+    )
+    lacking = int((pairwise_iou(theirs, ours).max(axis=1, initial=0) < _SAME_OBJECT_IOU).sum())
+    if lacking:
+        message = f"{other.label_file} has {lacking} boxes that {record.label_file}, which was read, lacks"
+        findings.append(Finding("labels_differ", file, message))
+    return not lacking
+
+
+def _split(file: str, records: list[Record], findings: list[Finding]) -> str | None:
+    splits = {record.split: record.label_file for record in records if record.split}
+    if len(splits) > 1:
+        findings.append(Finding("in_two_splits", file, f"is listed by {' and by '.join(splits.values())}"))
+    return "train" if "train" in splits else next(iter(splits), None)

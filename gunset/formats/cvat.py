@@ -1,0 +1,59 @@
+"""CVAT's XML, for images and for video."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from gunset.core.boxes import Corners, enclose, enclose_rotated
+from gunset.formats.records import Box, Record, class_name, corners_of, corners_of_xywh, declared_size
+from gunset.formats.split_names import split_of_label_file, split_of_name
+from gunset.formats.text import is_true, parse_number
+from gunset.formats.tree import Tree
+
+
+def recognises(document: Element) -> bool:
+    return document.tag == "annotations" and any(document.find(tag) is not None for tag in ("image", "track"))
+
+
+def read(tree: Tree, file: str, document: Element, classes: list[str]) -> Iterator[Record]:
+    names = (label.findtext("name") or "" for label in document.iterfind("meta//labels/label"))
+    classes.extend(class_name(name) for name in names if name.strip())
+    for image in document.iterfind("image"):
+        name = image.attrib["name"]
+        split = split_of_name(image.get("subset", "")) or split_of_label_file(file)
+        size = declared_size(image.get("width"), image.get("height"))
+        record = Record(file, name, tree.index.named(name, file, split), size, split)
+        yield _with_shapes(record, [(shape.get("label"), shape) for shape in image if shape.tag != "tag"])
+
+    shapes_by_frame = defaultdict(list)
+    for track in document.iterfind("track"):
+        for shape in track:
+            if not is_true(shape.get("outside")):
+                shapes_by_frame[int(shape.attrib["frame"])].append((track.get("label"), shape))
+    size = declared_size(*(document.findtext(f"meta//original_size/{side}") for side in ("width", "height")))
+    for frame, shapes in shapes_by_frame.items():
+        name = f"frame_{frame:06d}.png"
+        yield _with_shapes(Record(file, name, tree.index.named(name, file), size), shapes)
+
+
+def _with_shapes(record: Record, shapes: list[tuple[str | None, Element]]) -> Record:
+    for number, (label, shape) in enumerate(shapes, start=1):
+        with record.row(where := f"shape {number} of {record.name}"):
+            record.boxes.append(Box(class_name(label), _corners(shape), where))
+    return record
+
+
+def _corners(shape: Element) -> Corners:
+    if shape.tag in ("polygon", "polyline"):
+        points = [point.split(",") for point in shape.attrib["points"].split(";")]
+        return enclose([parse_number(x) for x, _ in points], [parse_number(y) for _, y in points])
+    if shape.tag == "mask":
+        return corners_of_xywh(*(shape.attrib[name] for name in ("left", "top", "width", "height")))
+    if shape.tag == "ellipse":
+        x, y, across, down = corners_of(*(shape.attrib[name] for name in ("cx", "cy", "rx", "ry")))
+        box = x - across, y - down, x + across, y + down
+    elif shape.tag == "box":
+        box = corners_of(*(shape.attrib[name] for name in ("xtl", "ytl", "xbr", "ybr")))
+    else:
+        raise ValueError(f"a {shape.tag} gives no box")
+    return enclose_rotated(box, parse_number(shape.get("rotation", 0)), ((box[0] + box[2]) / 2, (box[1] + box[3]) / 2))

@@ -1,0 +1,72 @@
+"""Reading a dataset's .txt label files, which are either YOLO's or BBox-Label-Tool's."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from gunset.core.errors import GunsetError
+from gunset.core.findings import Finding
+from gunset.core.names import stem_of
+from gunset.formats import bbox_label_tool, yolo
+from gunset.formats.records import Record
+from gunset.formats.split_lists import is_split_list
+from gunset.formats.split_names import split_of_folder
+from gunset.formats.tree import Tree
+from gunset.formats.yolo_config import Config, config_for, is_name_list
+
+_STARTS_AS_LABELS = re.compile(r"\s*\d[\d\s.,;eE+-]*(\n|\r|$)")
+
+
+def read_label_texts(
+    tree: Tree, configs: list[Config], given: list[str] | None, classes: list[str]
+) -> Iterator[tuple[str, Record]]:
+    """Yield (format, record) pairs, and add the declared classes to `classes`. `given` names beat any file's."""
+    found = list(_find(tree))
+    votes = [bbox_label_tool.recognises(text) for _, text in found[:: len(found) // 200 + 1] if text.strip()]
+    name = "bbox-label-tool" if sum(votes) > len(votes) / 2 else "yolo"
+
+    @cache
+    def config_of(folder: str) -> Config:
+        keypoints = any(config.has_keypoints for config in configs)
+        config = Config("", dict(enumerate(given)), has_keypoints=keypoints) if given else config_for(folder, configs)
+        classes.extend(config.names.values())
+        return config
+
+    for record, text in found:
+        if name == "yolo":
+            config = config_of(record.label_file.rpartition("/")[0])
+            yolo.read(record, text, config.names, config.has_keypoints)
+        else:
+            bbox_label_tool.read(record, text)
+    records = [record for record, _ in found]
+    _refuse_if_mostly_bad(records)
+    if not classes and not given and any(box.label.isdecimal() for record in records for box in record.boxes):
+        message = "no class names were found, so the ids are the names; give them with --classes"
+        tree.findings.append(Finding("no_class_names", "", message))
+    yield from ((name, record) for record in records)
+
+
+def _find(tree: Tree) -> Iterator[tuple[Record, str]]:
+    for file in tree.files(".txt"):
+        candidates = tree.index.beside(file)
+        if not candidates and (is_name_list(file) or is_split_list(file) or "imagesets/" in file.lower()):
+            continue
+        text = tree.text(file)
+        if candidates or _STARTS_AS_LABELS.match(text) or (not text.strip() and not file.lower().startswith("readme")):
+            split = None if candidates and split_of_folder(candidates[0]) else split_of_folder(file.rpartition("/")[0])
+            yield Record(file, stem_of(file), candidates, split=split), text
+        elif "annotation" in file.lower().rpartition("/")[2]:
+            tree.findings.append(Finding("unread_file", file, f"{file} is in no format that gunset reads"))
+
+
+def _refuse_if_mostly_bad(records: list[Record]) -> None:
+    good = sum(len(record.boxes) for record in records)
+    bad = [row for record in records for row in record.bad_rows]
+    in_pixels = [row for row in bad if row.endswith(yolo.IN_PIXELS)]
+    if len(in_pixels) > good:
+        raise GunsetError(
+            f"{in_pixels[0]}. Pixels could be corners, a corner and a size, or a centre and a size; "
+            "write rows as 'class cx cy w h', divided by the picture's width and height."
+        )
+    if not good and len(bad) > 1:
+        raise GunsetError(f"No row of the label files is a box. {bad[0]}.")

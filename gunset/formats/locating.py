@@ -1,0 +1,76 @@
+"""Finding the picture that a label means, when paths are stale and names repeat."""
+
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from functools import lru_cache
+
+from gunset.core.pictures import PICTURE_SUFFIXES
+from gunset.formats.split_names import split_of_name
+
+# Such folders say what kind of file lies in them, not which pictures.
+_GENERIC = re.compile(r"|\.+|(jpe?g)?images?|imgs?|pictures|photos|labels?|annot(ation)?s?|anns?|xmls?|txts?|jsons?")
+
+
+class PictureIndex:
+    def __init__(self, pictures: list[str]) -> None:
+        self._pictures = set(pictures)
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        self._by_place: dict[tuple[str, frozenset[str]], list[str]] = defaultdict(list)
+        for picture in pictures:
+            folder, _, name = picture.rpartition("/")
+            stem = _fold(name[: name.rfind(".")])
+            self._by_stem[stem].append(picture)
+            self._by_place[stem, _marks(folder)].append(picture)
+        self._known_marks = frozenset().union(*{marks for _, marks in self._by_place})
+
+    def beside(self, label_file: str) -> list[str]:
+        """Return the best candidates for the picture that has a label file's own name."""
+        return self.named(label_file[label_file.rfind("/") + 1 : label_file.rfind(".")], label_file)
+
+    def beside_or_named(self, label_file: str, reference: str) -> list[str]:
+        """Prefer the label file's own name: files are renamed in pairs, and what is inside them goes stale."""
+        beside = self.beside(label_file)
+        if len(beside) == 1:
+            return beside
+        named = self.named(reference, label_file)
+        return [picture for picture in beside if picture in named] or beside or named
+
+    def named(self, reference: str, label_file: str, split: str | None = None) -> list[str]:
+        """Return the best candidates for a path as `label_file` wrote it: one, unless it is missing or ambiguous."""
+        reference = reference.strip().replace("\\", "/")
+        home = label_file.rpartition("/")[0]
+        folder, _, name = reference.rpartition("/")
+        stem = name[: name.rfind(".")] if name[name.rfind(".") :].lower() in PICTURE_SUFFIXES else name
+        if folder or stem != name:
+            for exact in (posixpath.normpath(posixpath.join(home, reference)), folder and reference):
+                if exact in self._pictures:
+                    return [exact]
+        # A label under valid/ must never take the picture of the same name under train/.
+        wanted = (_marks(folder) & self._known_marks) or _marks(f"{home}/{split or ''}") & self._known_marks
+        key = _fold(stem)
+        found = self._by_place.get((key, wanted)) or [
+            picture for picture in self._by_stem.get(key, ()) if wanted <= _marks(picture.rpartition("/")[0])
+        ]
+        if len(found) < 2:
+            return found
+        likeness = {picture: _likeness(picture, name, stem, f"{home}/{folder}") for picture in found}
+        best = max(likeness.values())
+        return [picture for picture in found if likeness[picture] == best]
+
+
+def _likeness(picture: str, name: str, stem: str, place: str) -> tuple[bool, ...]:
+    folder, _, own = picture.rpartition("/")
+    nearby = _marks(folder) <= _marks(place)
+    return nearby, _fold(own) == _fold(name), own.startswith(stem), folder == place.strip("/")
+
+
+@lru_cache(maxsize=4096)
+def _marks(folder: str) -> frozenset[str]:
+    """Return the parts of a folder's path that tell one set of pictures from another."""
+    return frozenset(split_of_name(part) or part for part in _fold(folder).split("/") if not _GENERIC.fullmatch(part))
+
+
+def _fold(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()

@@ -1,0 +1,36 @@
+"""The tables that gunset writes beside pictures, to hold what label formats cannot."""
+
+from gunset.core.dataset import Dataset
+from gunset.formats.text import parse_number, parse_table
+from gunset.formats.tree import Tree
+
+TABLES = ("sources.csv", "frames.csv", "manifest.csv")
+COLUMNS = ("group", "source", "url", "page", "licence", "author", "video", "time", "tags")
+
+
+def with_provenance(dataset: Dataset, tree: Tree) -> Dataset:
+    """Return the dataset with the groups, sources and licences that those tables give."""
+    spellings = {name: (name,) for name in ("file", *COLUMNS)} | {"licence": ("licence", "license")}
+    known: dict[str, dict[str, str]] = {}
+    for table in tree.files(".csv"):
+        if table.rpartition("/")[2] in TABLES:
+            folder = table[: table.rfind("/") + 1]
+            for _, row in parse_table(tree.text(table), spellings, required=["file"]) or []:
+                if "video" in row and "group" not in row:
+                    row["group"] = row["video"]
+                known.setdefault(folder + row.get("file", ""), {}).update(row)
+    if not known:
+        return dataset
+    files = dataset.images["file"]
+    columns = {
+        name: [known.get(file, {}).get(name) or old for file, old in zip(files, dataset.images[name], strict=True)]
+        for name in COLUMNS
+    }
+    return dataset.assign(**columns | {"time": [_seconds(time) for time in columns["time"]]})
+
+
+def _seconds(time: object) -> float | None:
+    try:
+        return parse_number(time)
+    except ValueError:
+        return None

@@ -1,0 +1,161 @@
+"""`gunset.read`: open a dataset in whatever form it was saved."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gunset.core.dataset import Dataset
+from gunset.core.errors import GunsetError
+from gunset.core.files import PathLike
+from gunset.core.findings import Finding
+from gunset.core.names import parse_video_frame
+from gunset.formats import box_csv, provenance
+from gunset.formats.archive import unpack
+from gunset.formats.assembly import assemble
+from gunset.formats.class_folders import labels_from_folders
+from gunset.formats.documents import read_documents
+from gunset.formats.label_texts import read_label_texts
+from gunset.formats.records import Record, class_name
+from gunset.formats.split_lists import declared_splits, is_split_list
+from gunset.formats.split_names import split_of_name
+from gunset.formats.tree import Tree
+from gunset.formats.yolo_config import is_name_list, read_configs
+
+_ANNOTATION_SUFFIXES = (".xml", ".json", ".csv", ".tsv")
+_LABEL_FOLDER = re.compile(r"annot|label|json|xml|csv|meta|config|^data$", re.I)
+_NAMED_AS_LABELS = re.compile(r"annot|label|instances|boxes|coco|export|train|val|test", re.I)
+_NEVER_LABELS = ("croissant.json", "notes.json", "scores.json", *provenance.TABLES)
+
+
+def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tuple[int, int] | None = None) -> Dataset:
+    """Return the dataset in a folder, a zip or an annotation file.
+
+    `classes` names the class ids, in order. `image_size` is (width, height), for labels that have no pictures.
+    A bad row or picture becomes a finding; what is ambiguous raises `GunsetError`.
+    """
+    path = Path(path).expanduser()
+    try:
+        tree, chosen = open_tree(path)
+        dataset = _read_tree(tree, chosen, _given_names(classes), image_size)
+    except OSError as error:
+        raise GunsetError(f"{error.filename or path} cannot be read ({error.strerror}); check it.") from error
+    _refuse_if_nothing_was_read(path, tree, dataset)
+    frames = map(parse_video_frame, dataset.images["file"])
+    videos = [frame.video if frame else None for frame in frames]
+    return provenance.with_provenance(dataset.assign(video=videos, group=videos) if any(videos) else dataset, tree)
+
+
+def open_tree(path: Path) -> tuple[Tree, str | None]:
+    """Return the files that belong to `path` and, if it is one annotation file, that file."""
+    if not path.exists():
+        raise GunsetError(f"{path} does not exist; name a dataset's folder, its zip or its annotation file.")
+    path = path.resolve()
+    if path.is_dir():
+        for images in (path, path.parent):  # YOLO's pictures are often named without their labels.
+            labels = images.with_name("labels") / path.relative_to(images) if images.name == "images" else None
+            if labels and labels.is_dir():
+                return Tree(
+                    images.parent, [f"{p.relative_to(images.parent).as_posix()}/" for p in (path, labels)]
+                ), None
+        return Tree(path), None
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        folder = unpack(path)
+        # A lone wrapper folder is no part of the pictures' names.
+        while (
+            len(children := list(folder.iterdir())) == 1
+            and children[0].is_dir()
+            and not split_of_name(children[0].name)
+        ):
+            folder = children[0]
+        return Tree(folder), None
+    is_config = suffix in (".yaml", ".yml", ".data") or is_name_list(path.name) or is_split_list(path.name)
+    if suffix not in _ANNOTATION_SUFFIXES and not is_config:
+        raise GunsetError(f"{path} is not a zip or an annotation file; name the dataset's folder, unpacked.")
+    tree = Tree(path.parent)
+    if not tree.pictures and _LABEL_FOLDER.search(path.parent.name):
+        tree = Tree(path.parent.parent)
+    return tree, path.relative_to(tree.root).as_posix() if suffix in _ANNOTATION_SUFFIXES else None
+
+
+def _given_names(classes: Sequence[str] | None) -> list[str] | None:
+    try:
+        return [
+            class_name(name) for name in (classes.split(",") if isinstance(classes, str) else classes or ())
+        ] or None
+    except ValueError as error:
+        raise GunsetError(f"One of the classes {classes!r} is empty; name each id, in order.") from error
+
+
+def _read_tree(tree: Tree, chosen: str | None, given: list[str] | None, image_size: tuple[int, int] | None) -> Dataset:
+    def files(*suffixes: str) -> list[str]:
+        found = tree.files(*suffixes)
+        return [f for f in found if f == chosen] if chosen else [f for f in found if not f.endswith(_NEVER_LABELS)]
+
+    try:
+        configs = [] if chosen else read_configs(tree)
+    except GunsetError:
+        if not given:
+            raise
+        configs = []
+    # The order settles which labels count where a picture has two sets: the one that can say more comes first.
+    declared: list[str] = []
+    records = list(read_documents(tree, files(".xml") + files(".json"), declared))
+    if not chosen:
+        records += read_label_texts(tree, configs, given, declared)
+    records += (("csv", record) for file in files(".csv", ".tsv") for record in box_csv.read(tree, file))
+    if records and not tree.pictures and not image_size and not any(record.size for _, record in records):
+        raise GunsetError(
+            f"{tree.root if chosen is None else chosen} has labels but no pictures; "
+            "put the pictures beside them, or give their size, as in --image-size 1280x720."
+        )
+    _take_fractions_as_relative(records, tree)
+
+    dataset = assemble(tree, records, image_size, only_listed=chosen is not None)
+    splits = declared_splits(tree, configs) if not chosen else {}
+    if splits:
+        dataset = dataset.assign(split=dataset.images["file"].map(splits).fillna(dataset.images["split"]))
+    if not records and (labels := labels_from_folders(dataset.images["file"].tolist())):
+        dataset = dataset.assign(label=labels, status=["labelled" if label else "unlabelled" for label in labels])
+        dataset.format = "folders"
+    if given and dataset.format != "yolo":
+        name_of = {str(index): name for index, name in enumerate(given)}
+        dataset.boxes["label"] = dataset.boxes["label"].map(lambda label: name_of.get(label, label)).astype(object)
+        declared = [name_of.get(name, name) for name in declared]
+    used = {*dataset.boxes["label"], *dataset.images["label"].dropna()}
+    in_order = sorted(used, key=lambda name: (len(name) if name.isdecimal() else 0, name))
+    findings = list(dict.fromkeys(tree.findings + dataset.findings))
+    return replace(dataset, classes=list(dict.fromkeys(declared + in_order)), findings=findings)
+
+
+def _take_fractions_as_relative(records: list[tuple[str, Record]], tree: Tree) -> None:
+    """Open Images and many scripts put fractions into formats that are meant for pixels."""
+    for name in sorted({name for name, record in records if not record.relative}):
+        own = [record for other, record in records if other == name]
+        largest = [max(box.corners) for record in own for box in record.boxes]
+        if largest and 0 < min(largest) < 1 and max(largest) <= 1.01:
+            tree.findings.append(
+                Finding("fractions", "", f"every {name} box is within 0 to 1, and was read as fractions")
+            )
+            for record in own:
+                record.relative = True
+
+
+def _refuse_if_nothing_was_read(path: Path, tree: Tree, dataset: Dataset) -> None:
+    first = {finding.kind: finding for finding in reversed(dataset.findings)}
+    if dataset.format in (None, "folders"):
+        # Passing these pictures off as unlabelled would send finished work back to annotators.
+        for finding in dataset.findings:
+            if finding.kind == "unread_file" and (path.is_file() or _NAMED_AS_LABELS.search(finding.file)):
+                raise GunsetError(f"{finding.message}; export the labels as YOLO, COCO or VOC, or move the file away.")
+    cause = next((first[k] for k in ("ambiguous_picture", "missing_picture", "link_outside") if k in first), None)
+    if cause and (not len(dataset) or (dataset.format is None and cause.kind != "link_outside")):
+        raise GunsetError(f"No label in {path} could be paired with a picture: {cause.file}: {cause.message}.")
+    if not len(dataset):
+        detail = (
+            f" that can be read ({first['unreadable'].file} {first['unreadable'].message})"
+            if tree.pictures and "unreadable" in first
+            else ""
+        )
+        raise GunsetError(f"{path} holds no pictures{detail}; name the folder that has them.")

@@ -1,0 +1,80 @@
+"""What a reader hands over: one picture's labels, as they were written."""
+
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gunset.core.boxes import Corners
+from gunset.formats.text import parse_number
+
+# What a row of the wrong shape raises, whichever of its parts is missing or of another type.
+MALFORMED = (ValueError, KeyError, TypeError, IndexError, AttributeError, OverflowError)
+
+
+class Box(NamedTuple):
+    """`where` is its line or its place in the label file."""
+
+    label: str
+    corners: Corners
+    where: str | int
+    crowd: bool = False
+    difficult: bool = False
+    score: float | None = None
+
+
+@dataclass(slots=True)
+class Record:
+    """`candidates` are the pictures that it may mean. A `relative` record's corners are fractions of the picture."""
+
+    label_file: str
+    name: str
+    candidates: list[str]
+    size: tuple[int, int] | None = None
+    split: str | None = None
+    relative: bool = False
+    looked_at: bool = True
+    boxes: list[Box] = field(default_factory=list)
+    bad_rows: list[str] = field(default_factory=list)
+    columns: dict[str, Any] = field(default_factory=dict)
+
+    def place(self, where: str | int) -> str:
+        return f"{self.label_file}:{where}" if isinstance(where, int) else f"{self.label_file}, {where}"
+
+    @contextmanager
+    def row(self, where: str | int) -> Iterator[None]:
+        """Read one row inside the block; if it is malformed, only that row is lost."""
+        try:
+            yield
+        except MALFORMED as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+            self.bad_rows.append(f"{self.place(where)}: {cause[:200]}")
+
+
+def class_name(value: object) -> str:
+    if not isinstance(value, str | int) or not (name := str(value).strip()):
+        raise ValueError("it has no class name")
+    return unicodedata.normalize("NFC", name)
+
+
+def corners_of(*values: object) -> Corners:
+    x1, y1, x2, y2 = map(parse_number, values)
+    return x1, y1, x2, y2
+
+
+def corners_of_xywh(*values: object) -> Corners:
+    x, y, width, height = corners_of(*values)
+    return x, y, x + width, y + height
+
+
+def declared_size(width: object, height: object) -> tuple[int, int] | None:
+    try:
+        size = round(parse_number(width)), round(parse_number(height))
+    except MALFORMED:
+        return None
+    return size if min(size) > 0 and max(size) < 2**31 else None
+
+
+def lower_keys(mapping: dict[str, Any]) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in mapping.items()}

@@ -1,0 +1,89 @@
+"""Splits that are declared by data.yaml, obj.data or a list such as train.txt."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gunset.core.findings import Finding
+from gunset.core.names import stem_of
+from gunset.formats.split_names import split_of_folder, split_of_name
+from gunset.formats.tree import Tree
+from gunset.formats.yolo_config import Config
+
+_OTHER_VOC_TASKS = ("imagesets/segmentation/", "imagesets/layout/", "imagesets/action/")
+
+
+def is_split_list(file: str) -> bool:
+    return stem_of(file).lower() == "trainval" or _split_of_list(file) is not None
+
+
+def declared_splits(tree: Tree, configs: list[Config]) -> dict[str, str]:
+    """Return the split of each picture that a list or a config places. One listed twice goes to train."""
+    claims: dict[str, dict[str, str]] = defaultdict(dict)
+    lists = {file: split for file in tree.files(".txt") if (split := _split_of_list(file))}
+    folders: dict[str, list[str]] = defaultdict(list)
+    for picture in tree.pictures:
+        folders[picture.rpartition("/")[0]].append(picture)
+
+    for config in configs:
+        if stem_of(config.file).startswith("fold"):  # Each fold's config has another val.
+            continue
+        placed: dict[str, str] = {}
+        for split, path in ((split, path) for split, paths in config.splits.items() for path in paths):
+            is_list = path.lower().endswith(".txt")
+            places = _best_endings(path, tree.files(".txt") if is_list else _with_parents(folders))
+            if not places:
+                tree.findings.append(Finding("missing_split", config.file, f"its {split} path {path} is not there"))
+            for place in places:
+                if placed.setdefault(place, split) != split:
+                    message = f"uses {place or 'one folder'} for both {placed[place]} and {split}"
+                    tree.findings.append(Finding("in_two_splits", config.file, message))
+                elif is_list:
+                    lists[place] = split
+                elif not split_of_folder(place):
+                    under = (folder for folder in folders if f"{folder}/".startswith(f"{place}/"))
+                    for picture in (p for folder in under if not split_of_folder(folder) for p in folders[folder]):
+                        claims[picture][split] = config.file
+
+    for file, split in lists.items():
+        for picture in _listed(tree, file, split):
+            claims[picture][split] = file
+    for file in tree.files(".txt"):
+        if file.lower().endswith("/main/trainval.txt"):
+            for picture in _listed(tree, file, None):
+                claims.setdefault(picture, {"train": file})
+    for picture, by_split in claims.items():
+        if len(by_split) > 1:
+            tree.findings.append(
+                Finding("in_two_splits", picture, f"is listed by {' and by '.join(by_split.values())}")
+            )
+    return {picture: "train" if "train" in found else next(iter(found)) for picture, found in claims.items()}
+
+
+def _split_of_list(file: str) -> str | None:
+    stem = stem_of(file)
+    return split_of_name(stem) if not stem[-3:].isdecimal() or stem[-4:-2] == "20" else None
+
+
+def _listed(tree: Tree, file: str, split: str | None) -> Iterator[str]:
+    if tree.index.beside(file) or any(task in file.lower() for task in _OTHER_VOC_TASKS):
+        return
+    for line in tree.text(file).splitlines():
+        if line.strip() and len(found := tree.index.named(line.strip().strip('"'), file, split)) == 1:
+            yield found[0]
+
+
+def _with_parents(folders: dict[str, list[str]]) -> list[str]:
+    return sorted({"/".join(f.split("/")[:depth]) for f in folders for depth in range(1, f.count("/") + 2)} - {""})
+
+
+def _best_endings(path: str, places: list[str]) -> list[str]:
+    """Return the places whose end matches most of a path that may come from another machine."""
+    parts = [part for part in path.casefold().split("/") if part.strip(".")]
+    split = split_of_folder("/".join(parts[-2:]))
+    for start in range(len(parts)):
+        ending = "/" + "/".join(parts[start:])
+        # `valid/images` is missing, not found, when only `train/images` is there.
+        found = [p for p in places if f"/{p.casefold()}".endswith(ending) and split_of_folder(p) == split]
+        if found:
+            return found
+    return []

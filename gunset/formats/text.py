@@ -1,0 +1,107 @@
+"""Text, numbers and tables as people save them."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Collection, Mapping
+from itertools import islice
+from pathlib import Path
+
+from bs4.dammit import EncodingDetector, UnicodeDammit
+
+from gunset.core.errors import GunsetError
+from gunset.core.tables import unescape_cell
+
+MAX_TEXT_BYTES = 2 * 1024**3  # COCO's largest annotation file is under a quarter of this.
+ASSUMED_ENCODING = "windows-1252"
+_HEADER_WITHIN_ROWS = 50
+
+Rows = list[tuple[int, dict[str, str]]]
+
+
+def decode(content: bytes) -> tuple[str, str | None]:
+    """Return the text and the encoding that it was read in."""
+    encodings = ["utf-8", EncodingDetector.find_declared_encoding(content) or ASSUMED_ENCODING]
+    decoded = UnicodeDammit(content or "", user_encodings=encodings)
+    return decoded.unicode_markup or "", decoded.original_encoding
+
+
+def read_bytes(path: str | Path) -> bytes:
+    with open(path, "rb", buffering=0) as stream:
+        if stream.seek(0, io.SEEK_END) > MAX_TEXT_BYTES:
+            raise GunsetError(f"{path} is larger than the limit of {MAX_TEXT_BYTES >> 30} GiB; split it into parts.")
+        stream.seek(0)
+        return stream.readall()
+
+
+def read_text(path: str | Path) -> str:
+    return decode(read_bytes(path))[0]
+
+
+def parse_number(value: object) -> float:
+    """Return a finite number, written with a decimal point or comma, or raise ValueError."""
+    if isinstance(value, str):
+        value = "".join(value.split()).replace("'", "").replace("−", "-")
+        if "," in value and "." in value:  # The first of the two groups thousands.
+            value = value.replace(min(",.", key=value.index), "")
+        value = value.replace(",", ".")
+    if not isinstance(value, str | int | float) or not math.isfinite(number := float(value)):
+        raise ValueError(f"{value!r} is not a number")
+    return number
+
+
+def is_true(value: object) -> bool:
+    return str(value).strip().lower() in ("1", "1.0", "true", "yes")
+
+
+def parse_table(text: str, columns: Mapping[str, Collection[str]], required: Collection[str]) -> Rows | None:
+    """Return (line number, row) for each row under the header, or None if no row has the required columns.
+
+    `columns` maps our name for a column to its spellings, best first; case, spaces and punctuation do not count.
+    """
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+        try:
+            for header in islice(reader, _HEADER_WITHIN_ROWS):
+                places = _places(header, columns)
+                if all(name in places for name in required):
+                    break
+            else:
+                continue
+        except csv.Error:
+            continue
+        rows = []
+        try:
+            for cells in reader:
+                if any(map(str.strip, cells)) and cells != header:
+                    row = {name: unescape_cell(cells[at].strip()) for name, at in places.items() if at < len(cells)}
+                    # An unquoted separator shifts every later cell, so only the first can be believed.
+                    if any(map(str.strip, cells[len(header) :])):
+                        row = {name: row[name] for name, at in places.items() if at == 0}
+                    rows.append((reader.line_num, row))
+        except csv.Error as error:
+            raise GunsetError(f"line {reader.line_num} is not CSV ({error}); look for an unclosed quote") from error
+        return rows
+    return None
+
+
+def read_table(path: Path, columns: Mapping[str, Collection[str]], required: Collection[str]) -> Rows:
+    """Return the rows of a CSV file as `parse_table` does. A short row lacks its last keys."""
+    try:
+        rows = parse_table(read_text(path), columns, required)
+    except GunsetError as error:
+        raise GunsetError(f"{path}: {error}.") from error
+    if rows is None:
+        raise GunsetError(f"{path} has no header row; add one with the columns {', '.join(required)}.")
+    return rows
+
+
+def _places(header: list[str], columns: Mapping[str, Collection[str]]) -> dict[str, int]:
+    keys = [_key(cell) for cell in header]
+    found = {name: [keys.index(key) for key in map(_key, names) if key in keys] for name, names in columns.items()}
+    return {name: places[0] for name, places in found.items() if places}
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()

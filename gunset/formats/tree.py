@@ -1,0 +1,94 @@
+"""The files of a dataset, listed once."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from gunset.core.errors import GunsetError
+from gunset.core.findings import Finding
+from gunset.core.pictures import PICTURE_SUFFIXES
+from gunset.formats.locating import PictureIndex
+from gunset.formats.text import ASSUMED_ENCODING, decode, read_bytes
+
+MAX_FILES = 20_000_000
+MAX_DEPTH = 64
+# VOC's masks share their names with the photographs.
+_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "segmentationclass", "segmentationobject"}
+_LITTER_PREFIXES = (
+    "._",
+    ".ds_store",
+    ".git",
+    ".ipynb_checkpoints",
+    ".venv",
+    ".gunset",
+    ".cache",
+    ".trash",
+    ".thumb",
+    "~$",
+)
+
+
+def is_litter(name: str) -> bool:
+    name = name.lower()
+    return name in _LITTER or name.startswith(_LITTER_PREFIXES) or name.endswith(".partial")
+
+
+class Tree:
+    """Every file is named by its path under `root`, with `/`. Only these are ever opened."""
+
+    def __init__(self, root: Path, folders: Iterable[str] = ("",)) -> None:
+        self.root = root.resolve()
+        self.findings: list[Finding] = []
+        self._prefix = os.path.join(self.root, "")
+        self._by_suffix: dict[str, list[str]] = defaultdict(list)
+        self._count = 0
+        for folder in folders:
+            self._scan(folder, 0)
+        self.pictures = self.files(*PICTURE_SUFFIXES)
+
+    @cached_property
+    def index(self) -> PictureIndex:
+        return PictureIndex(self.pictures)
+
+    def files(self, *suffixes: str) -> list[str]:
+        return sorted(file for suffix in suffixes for file in self._by_suffix.get(suffix, ()))
+
+    def path(self, file: str) -> str:
+        return self._prefix + file
+
+    def text(self, file: str) -> str:
+        text, encoding = decode(read_bytes(self._prefix + file))
+        if encoding == ASSUMED_ENCODING:
+            message = "is not Unicode and was read as Western European; if its names look wrong, save it as UTF-8"
+            self.findings.append(Finding("encoding_assumed", file, message))
+        return text
+
+    def _scan(self, folder: str, depth: int) -> None:
+        if depth > MAX_DEPTH or self._count > MAX_FILES:
+            limits = f"{MAX_FILES:,} files or {MAX_DEPTH} levels of folders"
+            raise GunsetError(f"{self.root} is past the limit of {limits}; name the dataset's own folder.")
+        try:
+            with os.scandir(self._prefix + folder) as listing:
+                entries = [entry for entry in listing if not is_litter(entry.name)]
+        except OSError as error:
+            raise GunsetError(f"{self._prefix}{folder} cannot be listed ({error.strerror}); check it.") from error
+        self._count += len(entries)
+        for entry in entries:
+            file = folder + entry.name
+            if entry.is_symlink() and not self._may_follow(entry, file):
+                continue
+            if entry.is_file():
+                self._by_suffix[file[file.rfind(".") :].lower()].append(file)
+            # Ultralytics leaves predictions in runs/detect, named and written just like labels.
+            elif entry.is_dir() and not f"/{file}".endswith("/runs/detect"):
+                self._scan(file + "/", depth + 1)
+
+    def _may_follow(self, entry: os.DirEntry[str], file: str) -> bool:
+        target = Path(os.path.realpath(entry.path))
+        if not target.is_relative_to(self.root) or not target.exists():
+            message = "is a link that leads outside the dataset or nowhere, and was not followed; copy its target in"
+            self.findings.append(Finding("link_outside", file, message))
+            return False
+        return entry.is_file()  # A linked folder is reached by its real name too.

@@ -1,0 +1,75 @@
+"""Pascal VOC: one XML file for each picture."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from gunset.core.boxes import Corners, enclose, enclose_rotated
+from gunset.core.dataset import Dataset
+from gunset.core.names import stem_of
+from gunset.formats.records import Box, Record, class_name, corners_of, declared_size
+from gunset.formats.text import is_true, parse_number
+from gunset.formats.tree import Tree
+
+_SIDES = ("xmin", "ymin", "xmax", "ymax")
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]")
+
+
+def recognises(document: Element) -> bool:
+    return document.tag == "annotation"
+
+
+def read(tree: Tree, file: str, document: Element, classes: list[str]) -> Iterator[Record]:
+    name = (document.findtext("filename") or "").strip() if tree.pictures else ""
+    size = declared_size(document.findtext("size/width"), document.findtext("size/height"))
+    record = Record(file, name or stem_of(file), tree.index.beside_or_named(file, name), size)
+    for number, item in enumerate([*document.findall("object"), *document.findall("objects/object")], start=1):
+        with record.row(where := f"object {number}"):
+            difficult = is_true(item.findtext("difficult"))
+            record.boxes.append(Box(class_name(item.findtext("name")), _corners(item), where, difficult=difficult))
+    yield record
+
+
+def _corners(item: Element) -> Corners:
+    if (box := item.find("bndbox")) is not None:
+        return corners_of(*(box.findtext(side, f"no {side}") for side in _SIDES))
+    if (box := item.find("robndbox")) is not None:
+        x, y, width, height, angle = (parse_number(box.findtext(tag)) for tag in ("cx", "cy", "w", "h", "angle"))
+        upright = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        return enclose_rotated(upright, math.degrees(angle), (x, y))
+    points = [point for polygon in item.findall("polygon") for point in polygon.iter()]
+    if not points:
+        raise ValueError("it has no bndbox")
+    xs, ys = ([parse_number(p.text) for p in points if re.fullmatch(rf"{axis}\d*", p.tag)] for axis in "xy")
+    return enclose(xs, ys)
+
+
+def picture_folder(split: str | None) -> str:
+    return "JPEGImages"
+
+
+def write(dataset: Dataset, out: Path) -> None:
+    (out / "Annotations").mkdir()
+    boxes, listed = dataset.boxes_by_file(), defaultdict(list)
+    for image in dataset.images.itertuples():
+        root = _add(Element("annotation"), folder="JPEGImages", filename=image.file.rpartition("/")[2])
+        _add(SubElement(root, "size"), width=image.width, height=image.height, depth=3)
+        for box in boxes[image.file]:
+            item = _add(SubElement(root, "object"), name=box.label, difficult=int(box.difficult))
+            corners = (f"{round(value, 2):.10g}" for value in (box.x1, box.y1, box.x2, box.y2))
+            _add(SubElement(item, "bndbox"), **dict(zip(_SIDES, corners, strict=True)))
+        indent(root)
+        (out / "Annotations" / f"{stem_of(image.file)}.xml").write_bytes(tostring(root, encoding="utf-8"))
+        listed[image.split].append(stem_of(image.file))
+    for split in filter(None, listed):
+        (out / "ImageSets/Main").mkdir(parents=True, exist_ok=True)
+        (out / f"ImageSets/Main/{split}.txt").write_text("\n".join([*listed[split], ""]), encoding="utf-8")
+
+
+def _add(parent: Element, **children: object) -> Element:
+    for tag, value in children.items():
+        SubElement(parent, tag).text = _NOT_IN_XML.sub(" ", str(value))
+    return parent

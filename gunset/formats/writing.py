@@ -1,0 +1,133 @@
+"""Writing a dataset in any format, and saying what the format could not hold."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.errors import GunsetError, suggest
+from gunset.core.executor import map_items
+from gunset.core.files import new_folder
+from gunset.core.findings import Finding
+from gunset.core.names import safe_name, stem_of
+from gunset.core.tables import write_csv
+from gunset.formats import bbox_label_tool, box_csv, class_folders, coco, provenance, voc, yolo
+from gunset.formats.picture_files import Placement, place_picture
+
+
+def images_folder(split: str | None) -> str:
+    return f"images/{split}" if split else "images"
+
+
+class Format(NamedTuple):
+    """`write` gets a dataset whose `file` column says where each picture now lies."""
+
+    write: Callable[[Dataset, Path], None]
+    picture_folder: Callable[[str | None], str] = images_folder
+    flags: tuple[str, ...] = ()
+
+
+FORMATS = {
+    "yolo": Format(yolo.write),
+    "coco": Format(coco.write, flags=("crowd", "difficult")),
+    "voc": Format(voc.write, voc.picture_folder, flags=("difficult",)),
+    "csv": Format(box_csv.write),
+    "bbox-label-tool": Format(bbox_label_tool.write, bbox_label_tool.picture_folder),
+    "folders": Format(class_folders.write_crops),
+}
+
+
+def format_name(name: str) -> str:
+    if name.lower() not in FORMATS:
+        raise GunsetError(f"gunset cannot write {name!r}; {suggest(name, FORMATS)}")
+    return name.lower()
+
+
+def write(dataset: Dataset, out: Path, to: str | None = None) -> list[Finding]:
+    """Write the dataset into the new folder `out`, by default in the format that it was read in.
+
+    Rejected pictures are left out. Those whose labels are absent or incomplete go to `unlabelled/`,
+    where no trainer takes them for background.
+    """
+    to = format_name(to or (dataset.format if dataset.format in FORMATS else "coco"))
+    dataset = dataset.select(dataset.images["status"] != "rejected")
+    images = dataset.images
+    ready = dataset.is_usable & (images["label"].isna() | (to == "folders"))
+    folders = [
+        _folder(image.split, image.label, is_ready, to)
+        for image, is_ready in zip(images.itertuples(), ready, strict=True)
+    ]
+    with new_folder(out) as folder:
+        placed = place_pictures(dataset, folder, folders)
+        FORMATS[to].write(placed.select(ready), folder)
+        listed = placed.images.assign(original=images["file"])[[place is not None for place in folders]]
+        if len(listed):
+            write_csv(listed[["file", "original", "split", *provenance.COLUMNS]], folder / "manifest.csv")
+    return _losses(dataset.select(ready), int((~ready).sum()), to)
+
+
+def place_pictures(dataset: Dataset, out: Path, folders: Sequence[str | None], how: str = "copy") -> Dataset:
+    """Put each picture into its folder under `out`, and return the dataset with `file` saying where.
+
+    A picture whose folder is None only gets its new name. Names are unique across all folders.
+    """
+    stems = _unique_stems(dataset.images["file"].tolist())
+    files = [f"{folder}/{stem}" if folder else stem for folder, stem in zip(folders, stems, strict=True)]
+    placements = {
+        file: Placement(path, f"{out}/{file}", how)
+        for file, folder, path in zip(files, folders, dataset.images["path"], strict=True)
+        if path and folder is not None
+    }
+    for folder in {file.rpartition("/")[0] for file in placements}:
+        (out / folder).mkdir(parents=True, exist_ok=True)
+    suffixes = dict(
+        zip(placements, map_items(place_picture, list(placements.values()), "Writing pictures"), strict=True)
+    )
+    renamed = {old: new + suffixes.get(new, ".jpg") for old, new in zip(dataset.images["file"], files, strict=True)}
+    images = dataset.images.assign(
+        file=list(renamed.values()), group=dataset.images["group"].map(lambda g: renamed.get(g, g))
+    )
+    return replace(dataset, images=images, boxes=dataset.boxes.assign(file=dataset.boxes["file"].map(renamed)))
+
+
+def _folder(split: str | None, label: str | None, is_ready: bool, to: str) -> str | None:
+    if not is_ready:
+        return f"unlabelled/{split}" if split else "unlabelled"
+    if to == "folders":
+        return f"{split or ''}/{safe_name(label)}".lstrip("/") if label else None
+    return FORMATS[to].picture_folder(split)
+
+
+def _unique_stems(files: list[str]) -> list[str]:
+    stems = [safe_name(stem_of(file)) for file in files]
+    # A label file called classes.txt would be taken for the list of names.
+    taken = {stem.casefold() for stem in stems} | {"classes"}
+    seen = Counter({"classes": 1})
+    for index, stem in enumerate(stems):
+        seen[key := stem.casefold()] += 1
+        if seen[key] > 1:
+            while f"{key}-{seen[key]}" in taken:
+                seen[key] += 1
+            stems[index] = f"{stem}-{seen[key]}"
+            taken.add(stems[index].casefold())
+    return stems
+
+
+def _losses(written: Dataset, waiting: int, to: str) -> list[Finding]:
+    boxes, negatives = written.boxes, int((written.images["status"] == "negative").sum())
+    counts = {
+        f"boxes lose their {flag} mark": int(boxes[flag].sum())
+        for flag in ("crowd", "difficult", "uncertain")
+        if flag not in FORMATS[to].flags
+    }
+    counts["boxes lose their scores"] = int(boxes["score"].notna().sum())
+    if to == "bbox-label-tool":
+        counts["negatives get a count of 0, which reads back as unlabelled"] = negatives
+        counts["boxes are rounded to whole pixels"] = int((boxes[CORNERS] % 1 != 0).any(axis=1).sum())
+    if to == "folders":
+        counts["negatives have nothing to crop and are left out"] = negatives
+        counts["boxes become crops, without their place in the picture"] = len(boxes)
+    counts["pictures lack complete boxes and lie in unlabelled/, with no labels"] = waiting
+    return [Finding("not_written", "", f"As {to}, {count:,} {what}") for what, count in counts.items() if count]

@@ -1,0 +1,97 @@
+"""YOLO label files: `class cx cy w h` in fractions of the picture, or a polygon."""
+
+import math
+import re
+from pathlib import Path
+
+import yaml
+
+from gunset.core.boxes import enclose
+from gunset.core.dataset import Dataset
+from gunset.core.names import stem_of
+from gunset.formats.records import Box, Record
+
+IN_PIXELS = "it holds pixels, not fractions of the picture"
+_LARGEST_FRACTION = 1.5  # Leaves room for a box that overhangs.
+
+
+def read(record: Record, text: str, names: dict[int, str], has_keypoints: bool) -> None:
+    record.relative = True
+    for number, line in enumerate(text.splitlines(), start=1):
+        if cells := _cells(line):
+            try:
+                record.boxes.append(_box(cells[:5] if has_keypoints else cells, names, number))
+            except ValueError as error:
+                record.bad_rows.append(f"{record.place(number)}: cannot read {line.strip()[:60]!r}: {error}")
+
+
+def _cells(line: str) -> list[str]:
+    line = line.partition("#")[0].strip(" \t\ufeff\x1a")
+    if "," in line or ";" in line:
+        cells = line.replace(";", " ").split()
+        decimal_commas = "." not in line and len(cells) >= 5 and not any(cell.endswith(",") for cell in cells)
+        return [cell.replace(",", ".") for cell in cells] if decimal_commas else re.findall(r"[^\s,;]+", line)
+    return line.split()
+
+
+def _box(cells: list[str], names: dict[int, str], line: int) -> Box:
+    try:
+        numbers = [float(cell) for cell in cells[1:]]
+    except ValueError:
+        numbers = []
+    if len(numbers) < 4 or not math.isfinite(sum(numbers)):
+        raise ValueError("write it as 'class cx cy w h'")
+    # An odd number at the end is a confidence or a track id.
+    extra = numbers.pop() if len(numbers) % 2 else None
+    if max(numbers) > _LARGEST_FRACTION:
+        raise ValueError(IN_PIXELS)
+    if len(numbers) == 4:
+        x, y, width, height = numbers
+        corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    else:
+        corners = enclose(numbers[::2], numbers[1::2])
+    return Box(_label(cells[0], names), corners, line, score=extra if extra is not None and 0 <= extra <= 1 else None)
+
+
+def _label(cell: str, names: dict[int, str]) -> str:
+    try:
+        index = float(cell)
+    except ValueError:
+        if cell in names.values():
+            return cell
+        index = -1.0
+    if index < 0 or not index.is_integer():
+        raise ValueError(f"{cell} is not a class id")
+    if names and int(index) not in names:
+        raise ValueError(f"class {index:g} has no name; the names end at {max(names)}")
+    return names[int(index)] if names else str(int(index))
+
+
+def write(dataset: Dataset, out: Path) -> None:
+    ids = {name: index for index, name in enumerate(dataset.classes)}
+    boxes = dataset.boxes_by_file()
+    folders = {
+        split: file.rpartition("/")[0] for file, split in dataset.images[["file", "split"]].itertuples(index=False)
+    }
+    for folder in folders.values():
+        (out / folder.replace("images", "labels", 1)).mkdir(parents=True, exist_ok=True)
+    for image in dataset.images.itertuples():
+        rows = [
+            f"{ids[box.label]} {(box.x1 + box.x2) / 2 / image.width:.8f} {(box.y1 + box.y2) / 2 / image.height:.8f} "
+            f"{(box.x2 - box.x1) / image.width:.8f} {(box.y2 - box.y1) / image.height:.8f}\n"
+            for box in boxes[image.file]
+        ]
+        with open(
+            f"{out}/{folders[image.split].replace('images', 'labels', 1)}/{stem_of(image.file)}.txt", "wb"
+        ) as file:
+            file.write("".join(rows).encode())
+
+    names = {"nc": len(ids), "names": dict(enumerate(dataset.classes))}
+    # With no `path` key, Ultralytics looks beside the file, so the folder can move.
+    configs: dict[str, dict[str, object]] = {"data": {s: folders[s] for s in ("train", "val", "test") if s in folders}}
+    folds = [split for split in dataset.by_split() if split and split.startswith("fold")]
+    for fold in folds:
+        configs[fold] = {"train": [folders[other] for other in folds if other != fold], "val": folders[fold]}
+    for name, config in configs.items():
+        text = yaml.safe_dump(config | names, sort_keys=False, allow_unicode=True)
+        (out / f"{name}.yaml").write_text(text, encoding="utf-8")
