@@ -1,0 +1,63 @@
+"""Gathering copies around the best of them.
+
+Likeness is not transitive: each frame of a slow movement passes for a copy of the next. So a picture joins a cluster
+only once it has been compared with the cluster's best picture itself.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from gunset.curation.duplicates.comparisons import Comparisons
+from gunset.curation.duplicates.nominations import Pair
+from gunset.curation.duplicates.verdicts import Relation
+
+# The first round also tries pictures that were merely alike, as two edited copies often are to each other.
+_WEAKEST_LINK_BY_ROUND = (Relation.ALIKE, Relation.COPY, Relation.COPY)
+
+
+def find_leaders(comparisons: Comparisons, priorities: Sequence[tuple[int, ...]]) -> list[int]:
+    """Return the best copy of each picture: that of lowest priority, then the most original. It may be itself."""
+    leaders: dict[int, int] = {}
+
+    def unsettled(weakest: Relation) -> dict[int, list[int]]:
+        return list_neighbours(pair for pair in comparisons.links(weakest) if leaders.keys().isdisjoint(pair))
+
+    for weakest in _WEAKEST_LINK_BY_ROUND:
+        families = _rank_families(unsettled(weakest), comparisons, priorities)
+        comparisons.judge((best, other) for best, *others in families for other in others)
+        for family in families:
+            leaders |= {p: family[0] for p in family if comparisons.between(p, family[0]).relation == Relation.COPY}
+    # Long chains settle with the verdicts at hand, since a round for each of their leaders would be quadratic.
+    neighbours = unsettled(Relation.COPY)
+    for family in _rank_families(neighbours, comparisons, priorities):
+        for picture in family:
+            if picture not in leaders:
+                leaders |= {p: picture for p in [picture, *neighbours[picture]] if p not in leaders}
+    return [leaders.get(picture, picture) for picture in range(len(priorities))]
+
+
+def list_neighbours(pairs: Iterable[Pair]) -> dict[int, list[int]]:
+    neighbours = defaultdict(list)
+    for first, second in sorted(pairs):
+        neighbours[first].append(second)
+        neighbours[second].append(first)
+    return neighbours
+
+
+def _rank_families(
+    neighbours: dict[int, list[int]], comparisons: Comparisons, priorities: Sequence[tuple[int, ...]]
+) -> list[list[int]]:
+    """Return each connected set, best first. Originality is summed from the verdicts along its links."""
+    originality: dict[int, float] = {}
+    families = []
+    for start in neighbours:
+        if start in originality:
+            continue
+        originality[start], family = 0, [start]
+        for picture in family:
+            for other in neighbours[picture]:
+                if other not in originality:
+                    originality[other] = originality[picture] + comparisons.between(other, picture).advantage
+                    family.append(other)
+        families.append(sorted(family, key=lambda p: (priorities[p], -originality[p], p)))
+    return families

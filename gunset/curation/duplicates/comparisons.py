@@ -1,0 +1,71 @@
+"""Comparing as few of the nominated pairs as will settle who belongs with whom."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from gunset.core.cache import Cache, compute_cached
+from gunset.curation.duplicates.nominations import Pair
+from gunset.curation.duplicates.verdicts import VERDICTS_METHOD, Relation, Verdict, judge_pair, unpack_verdict
+
+_ROUNDS = 4
+
+
+class Comparisons:
+    """The verdicts reached so far on pictures that are numbered in the order of their checksums."""
+
+    def __init__(self, checksums: Sequence[str], paths: Sequence[str], features: Sequence[bytes], cache: Cache | None):
+        self._checksums, self._cache = checksums, cache
+        self._pictures = list(zip(paths, features, strict=True))
+        self.verdicts: dict[Pair, Verdict] = {}
+
+    def judge(self, pairs: Iterable[Pair]) -> None:
+        new = sorted({(min(pair), max(pair)) for pair in pairs} - self.verdicts.keys())
+        keys = [f"{self._checksums[first]}:{self._checksums[second]}" for first, second in new]
+        work = {
+            key: self._pictures[first] + self._pictures[second] for key, (first, second) in zip(keys, new, strict=True)
+        }
+        packed = compute_cached(judge_pair, work, VERDICTS_METHOD, self._cache, "Comparing pictures")
+        self.verdicts.update((pair, unpack_verdict(packed[key])) for pair, key in zip(new, keys, strict=True))
+
+    def between(self, first: int, second: int) -> Verdict:
+        """Return the verdict on a pair that has been judged, from the side of `first`."""
+        if first == second:
+            return Verdict(Relation.COPY)
+        return self.verdicts[first, second] if first < second else self.verdicts[second, first].reversed()
+
+    def links(self, weakest: Relation) -> list[Pair]:
+        return [pair for pair, verdict in self.verdicts.items() if verdict.relation >= weakest]
+
+    def judge_nominees(self, votes: Mapping[Pair, int]) -> None:
+        """Judge the best-supported pairs that would join two sets, then others where those failed.
+
+        Each round is a forest, so even a thousand frames of one scene cost about a thousand comparisons.
+        """
+        waiting = sorted(votes, key=lambda pair: (-votes[pair], pair))
+        for _ in range(_ROUNDS):
+            joined = join_pairs(len(self._pictures), self.links(Relation.SCENE))
+            failures = Counter(p for pair, verdict in self.verdicts.items() if not verdict.relation for p in pair)
+            waiting = [pair for pair in waiting if pair not in self.verdicts and not joined.connected(*pair)]
+            chosen, hopeful = [], Counter[int]()
+            for pair in waiting:
+                patience = _patience(votes[pair])
+                if any(failures[p] + (hopeful[p] if votes[pair] < 6 else 0) < patience for p in pair) and joined.merge(
+                    *pair
+                ):
+                    chosen.append(pair)
+                    hopeful.update(pair)
+            self.judge(chosen)
+
+
+def join_pairs(count: int, pairs: Iterable[Pair]) -> DisjointSet:
+    sets = DisjointSet(range(count))
+    for pair in pairs:
+        sets.merge(*pair)
+    return sets
+
+
+def _patience(votes: int) -> int:
+    """After how many failures a picture gives up on a nominee: every revolver on white nominates dozens of others."""
+    return 2 if votes < 12 else 4

@@ -1,0 +1,101 @@
+"""All that is remembered of one picture, in about 9 kB."""
+
+import os
+from functools import cache
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from gunset.core.fingerprint import fingerprint_pixels
+from gunset.core.pictures import UnreadablePicture, load_picture, read_header
+from gunset.curation.duplicates.content import find_content
+from gunset.curation.duplicates.geometry import move, shift, stretch, warp
+from gunset.curation.duplicates.keypoints import KEYPOINT, find_keypoints
+
+FEATURES_METHOD = "duplicate-features-1"
+VIEW_SIDE = 160
+
+_VIEW_QUALITY = 90
+_HEADER = np.dtype(
+    [
+        ("fingerprint", "u8"),
+        ("size", "i4", 2),
+        ("file_bytes", "i8"),
+        ("to_view", "f8", (3, 3)),
+        ("fill", "i4"),
+        ("counts", "i4", 3),
+    ]
+)
+
+
+class Features(NamedTuple):
+    """The *view* is the picture's content, stretched to a small grey square. Places are in its pixels.
+
+    `to_view` starts from the upright picture of `size`. `hull`, `surround` and `fill` are as in `Content`.
+    """
+
+    fingerprint: int
+    size: tuple[int, int]
+    file_bytes: int
+    to_view: np.ndarray
+    fill: int
+    hull: np.ndarray
+    surround: np.ndarray
+    keypoints: np.ndarray
+    view_jpeg: np.ndarray
+
+    def view(self) -> np.ndarray:
+        return cv2.imdecode(self.view_jpeg, cv2.IMREAD_GRAYSCALE)
+
+
+def describe_picture(path: str) -> bytes:
+    """Return what `unpack_features` reads, or nothing if the picture cannot be decoded."""
+    keep_freed_memory()
+    try:
+        size = read_header(path)[:2]
+        grey = load_picture(path, grey=True, min_side_px=VIEW_SIDE)
+    except UnreadablePicture:
+        return b""
+    content = find_content(grey)
+    to_view = shift(-0.5, -0.5) @ np.diag([VIEW_SIDE, VIEW_SIDE, 1]) @ content.to_unit
+    view = warp(grey, to_view, (VIEW_SIDE, VIEW_SIDE))
+    parts = [move(content.hull, to_view), move(content.surround, to_view), find_keypoints(view)]
+    header = (
+        int(fingerprint_pixels(cv2.resize(view, (32, 32), interpolation=cv2.INTER_AREA)), 16),
+        size,
+        os.path.getsize(path),
+        to_view @ stretch(size, grey.shape[::-1]),
+        content.fill,
+        [part.nbytes for part in parts],
+    )
+    jpeg = cv2.imencode(".jpg", view, [cv2.IMWRITE_JPEG_QUALITY, _VIEW_QUALITY])[1]
+    return b"".join(part.tobytes() for part in (np.array(header, _HEADER), *parts, jpeg))
+
+
+def unpack_features(packed: bytes) -> Features:
+    header: Any = np.frombuffer(packed, _HEADER, 1).item()
+    fingerprint, size, file_bytes, to_view, fill, counts = header
+    hull, surround, keypoints, jpeg = np.split(np.frombuffer(packed, np.uint8)[_HEADER.itemsize :], counts.cumsum())
+    polygons = [polygon.view(np.float32).reshape(-1, 2) for polygon in (hull, surround)]
+    width, height = size.tolist()
+    return Features(
+        fingerprint,
+        (width, height),
+        file_bytes,
+        to_view,
+        fill,
+        polygons[0],
+        polygons[1],
+        keypoints.view(KEYPOINT),
+        jpeg,
+    )
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each picture's scratch arrays back to the system, which costs a third of the time.
+
+    It holds on to as much as twice the largest block that it has freed.
+    """
+    np.empty(16 << 20, np.uint8)

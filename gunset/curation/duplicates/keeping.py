@@ -1,0 +1,65 @@
+"""Which pictures of a cluster may be dropped."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gunset.core.dataset import Dataset
+from gunset.core.findings import Finding
+from gunset.curation.duplicates.labels import Labels, describe_disagreement, gather_labels
+
+_MAX_RIVALS = 8  # Bounds the work when one file was labelled in a thousand ways.
+
+
+class Candidate(NamedTuple):
+    """One row of a dataset. Candidates sort with the best to keep first."""
+
+    is_new: bool
+    standing: int
+    has_no_boxes: bool
+    file: str
+    sha256: str | None
+    labels: Labels
+
+    @property
+    def priority(self) -> tuple[int, ...]:
+        return self[:3]
+
+
+def list_candidates(dataset: Dataset, frozen: Collection[str]) -> list[Candidate]:
+    boxes, frozen = dataset.boxes_by_file(), set(frozen)
+    candidates = []
+    for row, usable in zip(dataset.images.itertuples(index=False), dataset.is_usable, strict=True):
+        own = boxes[row.file]
+        standing = 0 if usable else 3 if row.status == "rejected" else 1 if own or row.label else 2
+        labels = gather_labels(row, own, whole=usable)
+        candidates.append(Candidate(row.file not in frozen, standing, not own, row.file, row.sha256, labels))
+    return candidates
+
+
+def choose_twins(
+    best: Candidate, others: Iterable[tuple[Candidate, np.ndarray]]
+) -> tuple[dict[str, str], list[Finding]]:
+    """Return the kept twin of each copy that can go, and findings. Each of `others` comes with its map to `best`."""
+    twins, findings = {}, []
+    kept: dict[str | None, list[Candidate]] = defaultdict(list)
+    for copy, to_best in others:
+        rivals = [(best, to_best), *((rival, np.eye(3)) for rival in kept[copy.sha256][:_MAX_RIVALS])]
+        # A frozen picture leads its cluster whatever its state, but cannot replace one that is fitter for use.
+        reasons = {
+            rival.file: describe_disagreement(copy.labels, rival.labels, affine)
+            for rival, affine in rivals
+            if rival.standing <= copy.standing
+        }
+        if twin := next((file for file, reason in reasons.items() if reason is None), None):
+            twins[copy.file] = twin
+            findings.append(Finding("copy", copy.file, f"is a copy of {twin}"))
+            continue
+        kept[copy.sha256].append(copy)
+        if best.file in reasons:
+            findings.append(
+                Finding("labels_disagree", copy.file, f"is a copy of {best.file}, but {reasons[best.file]}")
+            )
+    return twins, findings

@@ -1,0 +1,42 @@
+"""Finding a dataset's duplicates, and writing it without them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gunset.core.executor import using_workers
+from gunset.core.files import PathLike, require_new_folder, require_outside
+from gunset.core.tables import write_csv
+from gunset.curation.duplicates import Duplicates, find_duplicates
+from gunset.formats.reading import read
+from gunset.formats.writing import write
+
+_COLUMNS = ["file", "cluster", "group", "keep", "siblings", "twin"]
+
+
+def dedup(
+    path: PathLike,
+    *,
+    csv: PathLike | None = None,
+    out: PathLike | None = None,
+    classes: Sequence[str] | None = None,
+    image_size: tuple[int, int] | None = None,
+    workers: int | None = None,
+) -> Duplicates:
+    """Return the table of copies and groups, with the findings of reading, searching and writing.
+
+    `csv` gets the table, and the new folder `out` the kept pictures with their groups.
+    """
+    for output in (csv, out):
+        if output is not None:
+            require_outside(output, path)
+    if out is not None:
+        require_new_folder(Path(out))
+    with using_workers(workers):
+        dataset = read(path, classes=classes, image_size=image_size)
+        table, findings = find_duplicates(dataset)
+        findings = [*dataset.findings, *findings]
+        if out is not None:
+            findings += write(dataset.assign(group=table["group"]).select(table["keep"]), Path(out))
+    if csv is not None:  # Last, since it may lie in `out`, which has to start empty.
+        write_csv(table[_COLUMNS], Path(csv))
+    return Duplicates(table, findings)
