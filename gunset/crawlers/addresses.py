@@ -25,7 +25,7 @@ def web_address(typed: str) -> str:
         raise ValueError("write a web address, starting with https:// or http://")
     if "@" in parts.netloc:
         raise ValueError("leave the user name and password out of the address, which is kept with each picture")
-    return url
+    return parts._replace(path=parts.path or "/", fragment="").geturl()
 
 
 def host_of(url: str) -> str:

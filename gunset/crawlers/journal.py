@@ -21,7 +21,7 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.scratch = folder / _OWN_FOLDER
-        self.log = self.scratch / "log.txt"
+        self.log = self.scratch / "gather.log"
         self._path = self.scratch / "records.jsonl"
         self._records: dict[str, Row] = {}
         with suppress(FileNotFoundError), self._path.open("rb") as lines:

@@ -39,7 +39,7 @@ def read_video_list(path: Path) -> tuple[list[str], list[Finding]]:
     """Return YouTube ids and other sites' addresses."""
 
     def video(row: Mapping[str, str]) -> str:
-        return youtube_id(row["url"]) or _address(row["url"])
+        return youtube_id(row["url"]) or youtube_id(url := _address(row["url"])) or url
 
     return _read_list(path, _VIDEO_COLUMNS, video, "a video's web address or its YouTube id")
 

@@ -1,10 +1,11 @@
 """Decoding chosen frames of a video, and as few others as the codec allows."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
@@ -122,33 +123,44 @@ class Video:
         return list(runs.values())
 
     def _decode_needed(self, rule: Rule, render: Render[Result]) -> Iterator[tuple[Stamp, Result]]:
-        """Decode each run on one thread, several runs at once: FFmpeg's own threads cost more and hide errors."""
         runs = self._plan(rule)
+        for done, found in enumerate(self._decode_runs(runs, render)):
+            if len(found) < len(runs[done].wanted) and "video_damaged" not in self.faults:
+                # Cameras that refresh the picture strip by strip mark keyframes that cannot be decoded alone.
+                wanted = {pts: stamp for run in runs[done:] for pts, stamp in run.wanted.items()}
+                with self._open() as container:
+                    yield from self._decode(self._decoder_of(container), self._demux(container), wanted, render)
+                if wanted:
+                    self._note_damage()
+                return
+            yield from found
+
+    def _decode_runs(self, runs: list[_Run], render: Render[Result]) -> Iterator[list[tuple[Stamp, Result]]]:
+        """Decode each run on one thread, several runs at once: FFmpeg's own threads cost more and hide errors."""
         threads = max(1, min(worker_count(), _MAX_THREADS, len(runs)))
         decoders: SimpleQueue[Any] = SimpleQueue()
 
         def decode(run: _Run, packets: list[av.Packet]) -> list[tuple[Stamp, Result]]:
             decoder = decoders.get()
             try:
-                return self._decode_run(decoder, run, packets, render)
+                return list(self._decode(decoder, packets, dict(run.wanted), render))
             finally:
+                decoder.flush_buffers()
                 decoders.put(decoder)
 
         with ExitStack() as stack:
             # Only a stream's own decoder knows of its rotation, so each thread gets the file opened for it.
             containers = [stack.enter_context(self._open()) for _ in range(threads)]
             for container in containers:
-                decoder = container.streams[self._stream_index].codec_context
-                decoder.thread_count = 1
-                decoders.put(decoder)
+                decoders.put(self._decoder_of(container))
             pool = stack.enter_context(ThreadPoolExecutor(threads))
             pending: deque[Future[list[tuple[Stamp, Result]]]] = deque()
             for run, packets in self._read_runs(containers[0], runs):
                 pending.append(pool.submit(decode, run, packets))
                 if len(pending) > 2 * threads:
-                    yield from pending.popleft().result()
+                    yield pending.popleft().result()
             while pending:
-                yield from pending.popleft().result()
+                yield pending.popleft().result()
 
     def _read_runs(self, container: InputContainer, runs: list[_Run]) -> Iterator[tuple[_Run, list[av.Packet]]]:
         numbered = enumerate(self._demux(container))
@@ -160,22 +172,22 @@ class Video:
                     held[entry[0]] = entry[1]
             yield run, [packet for position, packet in held.items() if position <= run.last]
 
-    def _decode_run(
-        self, decoder: Any, run: _Run, packets: list[av.Packet], render: Render[Result]
-    ) -> list[tuple[Stamp, Result]]:
-        found = []
-        with suppress(av.FFmpegError):  # What follows a damaged packet would be smeared, up to the next keyframe.
-            for packet in (*packets, None):
-                # No other frame is built on such a frame. In HEVC one of a higher layer can be.
-                can_skip = self._codec == "h264" and packet is not None and packet.pts not in run.wanted
-                decoder.skip_frame = "NONREF" if can_skip else "DEFAULT"
-                for frame in decoder.decode(packet):
-                    if frame.pts in run.wanted and not frame.is_corrupt:
-                        found.append((run.wanted[frame.pts], render(frame)))
-        decoder.flush_buffers()
-        if len(found) < len(run.wanted):
-            self._note_damage()
-        return found
+    def _decode(
+        self, decoder: Any, packets: Iterable[av.Packet], wanted: dict[int, Stamp], render: Render[Result]
+    ) -> Iterator[tuple[Stamp, Result]]:
+        """Yield the wanted frames, and take each out of `wanted`."""
+        is_damaged = False
+        for packet in chain(packets, [None]):  # None makes the decoder give up the frames that it holds back.
+            if is_damaged and packet is not None and not packet.is_keyframe:
+                continue  # It would come out smeared.
+            # No other frame is built on such a frame. In HEVC one of a higher layer can be.
+            can_skip = self._codec == "h264" and packet is not None and packet.pts not in wanted
+            decoder.skip_frame = "NONREF" if can_skip else "DEFAULT"
+            frames = self._try_to_decode(decoder, packet)
+            is_damaged = frames is None
+            for frame in frames or ():
+                if frame.pts in wanted and not frame.is_corrupt:
+                    yield wanted.pop(frame.pts), render(frame)
 
     def _decode_all(self, rule: Rule, render: Render[Result]) -> Iterator[tuple[Stamp, Result]]:
         with self._open() as container:
@@ -183,22 +195,31 @@ class Video:
                 yield stamp._replace(handle=None), render(stamp.handle)
 
     def _stamp_all(self, container: InputContainer) -> Iterator[Stamp]:
-        decoder: Any = container.streams[self._stream_index].codec_context
-        is_timed = container.format.name != "avi"
-        number, time, last_pts = 0, 0.0, None
-        for packet in _then_none(self._demux(container)):
-            try:
-                frames = decoder.decode(packet)
-            except av.FFmpegError:
-                self._note_damage()
-                continue
-            for frame in frames:
+        decoder, is_timed = self._decoder_of(container), container.format.name != "avi"
+        number, time, last_pts, is_smeared = 0, 0.0, None, False
+        for packet in chain(self._demux(container), [None]):
+            frames = self._try_to_decode(decoder, packet)
+            is_smeared |= frames is None
+            for frame in frames or ():
                 ticks = frame.pts - last_pts if is_timed and None not in (frame.pts, last_pts) else 0
                 if number:
                     time += float(ticks * self._time_base) if ticks > 0 else 1 / self.rate
-                if not frame.is_corrupt:
+                is_smeared &= not frame.key_frame
+                if not is_smeared and not frame.is_corrupt:
                     yield Stamp(number, time, bool(frame.key_frame), frame)
                 number, last_pts = number + 1, frame.pts
+
+    def _decoder_of(self, container: InputContainer) -> Any:
+        decoder = container.streams[self._stream_index].codec_context
+        decoder.thread_count = 1
+        return decoder
+
+    def _try_to_decode(self, decoder: Any, packet: av.Packet | None) -> list[Any] | None:
+        try:
+            return decoder.decode(packet)
+        except av.FFmpegError:
+            self._note_damage()
+            return None
 
     def _demux(self, container: InputContainer) -> Iterator[av.Packet]:
         with suppress(av.FFmpegError):  # Listing the packets has already shown where the file ends.
@@ -206,8 +227,3 @@ class Video:
 
     def _note_damage(self) -> None:
         self.faults["video_damaged"] = "some of its frames cannot be decoded, and were left out"
-
-
-def _then_none(packets: Iterator[av.Packet]) -> Iterator[av.Packet | None]:
-    yield from packets
-    yield None  # Makes the decoder give up the frames that it holds back.

@@ -44,13 +44,9 @@ class Downloader:
         """
         stem = video_stem(url)
         folder = self._journal.scratch / "downloads" / stem_for_url(url)
-        # A run that was killed while it extracted frames has left the video behind.
-        reply = self._journal.get(f"download {url}")
-        if not reply or not (folder / reply["name"]).exists():
-            reply = self._download(url, folder, rate)
+        reply = self._download(url, folder, rate)  # yt-dlp goes on from whatever a killed run left in the folder.
         if "name" not in reply:
             return reply
-        self._journal.put(f"download {url}", reply)
         video = folder / reply["name"]
         try:
             record = {"facts": reply["facts"]} | use(video)

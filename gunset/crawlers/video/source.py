@@ -17,7 +17,7 @@ from gunset.crawlers.video.downloads import Downloader, video_stem
 from gunset.crawlers.video.extraction import sample_frames
 from gunset.crawlers.video.filters import reason_to_skip
 from gunset.crawlers.video.records import add_failure, add_frames, find_videos, has_frames, local_key
-from gunset.crawlers.video.youtube import canonical_url
+from gunset.crawlers.video.youtube import canonical_url, youtube_id
 
 _MAX_NESTING = 3  # A channel, its playlists, their videos.
 
@@ -96,7 +96,7 @@ def _gather_remote(
                     waiting.extendleft(reversed(entries))
                     continue
                 _apply_filters(settings, record["facts"], is_complete=True)
-                add_frames(outcome, record, url, url=url)
+                add_frames(outcome, record, youtube_id(url) or url, url=url)
                 done += 1
                 advance(1)
             except Failure as failure:

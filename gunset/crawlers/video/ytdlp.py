@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.request import getproxies
@@ -23,13 +23,13 @@ from gunset.crawlers.video.filters import reason_to_skip
 from gunset.crawlers.video.youtube import is_youtube
 
 _CHALLENGE = re.compile(r"not a bot|captcha|anti-bot|HTTP Error 429|rate-limited|try again later", re.IGNORECASE)
-_GONE = re.compile(r"private video|video unavailable|been removed|been terminated|HTTP Error 4(04|10)", re.IGNORECASE)
+_GONE = re.compile(r"private video|video is private|been removed|been terminated|HTTP Error 4(04|10)", re.IGNORECASE)
 
 
 def fetch(download: Download, send: Callable[[Any], None]) -> None:
     """Send a Failure, or the reply that `Downloader.fetch` describes, with the video's file `name` if it has one."""
     os.chdir(download.base)  # Paths among the user's options are relative to the workspace.
-    options = build_options(download)
+    options = _build_options(download)
     refusals = _guard_connections(download, options.get("proxy"))
     try:
         with yt_dlp.YoutubeDL(options) as client:
@@ -37,10 +37,10 @@ def fetch(download: Download, send: Callable[[Any], None]) -> None:
     except Failure as failure:
         send(failure)
     except yt_dlp.utils.YoutubeDLError as error:
-        send(refusals[0] if refusals else classify(str(error)))
+        send(refusals[0] if refusals else _classify(str(error)))
 
 
-def build_options(download: Download) -> dict[str, Any]:
+def _build_options(download: Download) -> dict[str, Any]:
     # One stream without sound needs no merging, and so no FFmpeg.
     at_rate = f"bv*[fps>{download.rate - 1}][fps<={download.rate}]/" if download.rate else ""
     ours = ["--format", f"{at_rate}bv*/b", "--format-sort", "res:720,vcodec:h264", "--no-playlist", "--fixup", "never"]
@@ -49,9 +49,8 @@ def build_options(download: Download) -> dict[str, Any]:
         ours += ["--add-headers", f"User-Agent:{user_agent(download.contact)}"]
     if download.contact:
         ours += ["--add-headers", f"From:{header_text(download.contact)}"]
-    typed = download.settings.yt_dlp
     try:
-        options = yt_dlp.parse_options([*ours, *(shlex.split(typed[0]) if len(typed) == 1 else typed)]).ydl_opts
+        options = yt_dlp.parse_options([*ours, *_arguments(download.settings.yt_dlp)]).ydl_opts
         if cookies := options.get("cookiefile"):  # yt-dlp would write to the user's file.
             options["cookiefile"] = io.StringIO(Path(cookies).expanduser().read_text(encoding="utf-8-sig"))
     except (optparse.OptParseError, ValueError, OSError) as error:
@@ -66,11 +65,22 @@ def build_options(download: Download) -> dict[str, Any]:
     }
 
 
-def classify(error: str) -> Failure:
+def _arguments(typed: Sequence[str]) -> list[str]:
+    if len(typed) != 1:
+        return list(typed)
+    words = shlex.shlex(typed[0], posix=True)
+    words.whitespace_split, words.commenters, words.escape = True, "", ""  # Windows paths keep their backslashes.
+    return list(words)
+
+
+def _classify(error: str) -> Failure:
     message = re.sub(r"^ERROR: (\[\S+\] (\S+: )?)?| \(caused by .*", "", error.strip().splitlines()[0])
     if _CHALLENGE.search(message):
         return Failure("challenge", message)
-    return Failure("video_gone", message, final=True) if _GONE.search(message) else Failure("download_failed", message)
+    if _GONE.search(message):
+        return Failure("video_gone", message, final=True)
+    # YouTube says this of a deleted video, but also to a client that it has blocked for a while.
+    return Failure("video_gone" if "Video unavailable" in message else "download_failed", message)
 
 
 def _fetch(client: yt_dlp.YoutubeDL, download: Download) -> Row:

@@ -50,7 +50,7 @@ class Fetcher:
         """Return the good reply at the end of any redirects, or raise a Failure."""
         response = await self._follow(url, api=api, obey_robots=True)
         if response.status != 200:
-            final = 400 <= response.status < 500 and response.status not in (408, 429)
+            final = 400 <= response.status < 500 and response.status not in (401, 403, 408)
             raise Failure("http_error", f"the server answered {_status(response)}", final)
         return response
 
@@ -148,7 +148,8 @@ class Fetcher:
     def _stop_at_challenge(self, host: str, lane: Lane) -> Failure:
         lane.closed = Failure("challenge", f"{host} answers with a challenge that only a person should pass")
         remedy = "ask its owner for access or for a copy"
-        if host not in self._named_hosts and not is_wikimedia(host):
+        is_sole_source = self._crawl.named_hosts - set(self._crawl.settings.private_hosts) == {host}
+        if not is_sole_source and not is_wikimedia(host):
             # Else one such host would fail every run of a list that has a thousand others.
             self._journal.put(f"host {host}", {"failure": [lane.closed.kind, lane.closed.message]})
             remedy += ", or run again to go on without it"

@@ -10,7 +10,7 @@ from scrapy.http import Response
 from gunset.crawlers.addresses import host_of
 from gunset.crawlers.outcome import Failure, Row
 from gunset.crawlers.settings import GallerySettings
-from gunset.crawlers.web.pages import Page, parse_page
+from gunset.crawlers.web.pages import Page, is_picture, parse_page
 from gunset.crawlers.web.sighting import Sighting
 from gunset.crawlers.web.spider import PictureSpider
 
@@ -47,6 +47,9 @@ class GallerySpider(PictureSpider):
                 continue
             if page.opted_out:
                 self.report(url, Failure("opted_out", f"the page tells robots {page.opted_out}"))
+            for link in (*page.links, *page.next_pages, *page.listed):
+                if link.startswith("file:"):
+                    self.report(link, Failure("refused_link", "it points at a file on this machine"))
             for picture in page.pictures:
                 yield Sighting(*picture)
             waiting.extend((link, depth_left - 1) for link in _within(page.listed, sites, settings))
@@ -55,7 +58,8 @@ class GallerySpider(PictureSpider):
                 waiting.extend((link, depth_left - 1) for link in _within(page.links, sites, settings))
 
     def _read_page(self, url: str, response: Response) -> Row:
-        if (response.headers.get("Content-Type") or b"").startswith(b"image/"):  # A link that did not look like one.
+        kind = response.headers.get("Content-Type") or b""
+        if kind.startswith(b"image/") or (is_picture(url) and b"html" not in kind):
             self.save_picture(url, response)
             return vars(Page(url, pictures=[Sighting(url)]))
         return vars(parse_page(response))

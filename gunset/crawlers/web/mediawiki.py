@@ -16,7 +16,7 @@ from gunset.crawlers.settings import MediaWikiSettings
 from gunset.crawlers.web.pace import is_wikimedia
 from gunset.crawlers.web.sighting import Sighting
 from gunset.crawlers.web.spider import PictureSpider
-from gunset.crawlers.web.wiki_replies import METADATA, Section, describe_file, merge_pages, read_sections
+from gunset.crawlers.web.wiki_replies import METADATA, Article, Section, describe_file, merge_pages, read_sections
 
 _BATCH = 50  # The most titles, and the most renderings, that one request may ask for.
 _ARTICLES, _FILES, _CATEGORIES = 0, 6, 14
@@ -63,9 +63,9 @@ class MediaWikiSpider(PictureSpider):
                 yield sighting._replace(tags=[words])
 
     async def _article(self, title: str) -> AsyncIterator[Sighting]:
-        title, sections = await self._sections(title)
-        async for section, sighting in self._pictures_of(sections):
-            yield sighting._replace(group=title, tags=[section.heading or title])
+        article = await self._read_article(title)
+        async for section, sighting in self._pictures_of(article.sections):
+            yield sighting._replace(group=article.title, tags=[section.heading or article.title])
 
     async def _models(self, name: str) -> AsyncIterator[Sighting]:
         models = [name]
@@ -77,19 +77,22 @@ class MediaWikiSpider(PictureSpider):
 
     async def _model(self, name: str) -> AsyncIterator[Sighting]:
         """Yield the pictures on a gun's own article, then the stills in its section of each film that links to it."""
-        title, sections = await self._sections(name)
-        name = name.replace("_", " ")
-        names, films = {name, title}, []
-        async for link in self._list("backlinks", bltitle=title, blnamespace=_ARTICLES, blredirect=1, bllimit="max"):
-            if "redirect" in link:
+        article, name = await self._read_article(name), name.replace("_", " ")
+        # A name that leads to one part of an article is one model of a series, and the others are not wanted.
+        names, films = {name, article.part or article.title}, []
+        backlinks = {"bltitle": article.title, "blnamespace": _ARTICLES, "blredirect": 1, "bllimit": "max"}
+        async for link in self._list("backlinks", **backlinks):
+            if "redirect" not in link:
+                films.append(link["title"])
+            elif not article.part or link["title"].casefold() == name.casefold():
                 names.add(link["title"])
-            films += [film["title"] for film in link.get("redirlinks", [] if "redirect" in link else [link])]
-        async for _, sighting in self._pictures_of(sections):
-            yield sighting._replace(tags=[title])
+                films += [film["title"] for film in link.get("redirlinks", [])]
+        async for _, sighting in self._pictures_of(article.about(names) if article.part else article.sections):
+            yield sighting._replace(tags=[name])
         for film in dict.fromkeys(films):
-            _, sections = await self._sections(film)
-            async for _, sighting in self._pictures_of([section for section in sections if section.is_about(names)]):
-                yield sighting._replace(group=film, tags=[title])
+            if film != article.title:
+                async for _, sighting in self._pictures_of((await self._read_article(film)).about(names)):
+                    yield sighting._replace(group=film, tags=[name])
 
     async def _category_tree(self, name: str) -> AsyncIterator[str]:
         name = name[len("category:") :] if name.lower().startswith("category:") else name
@@ -108,10 +111,10 @@ class MediaWikiSpider(PictureSpider):
         async for member in self._list("categorymembers", cmtitle=category, cmnamespace=namespace, cmlimit="max"):
             yield member["title"]
 
-    async def _sections(self, title: str) -> tuple[str, list[Section]]:
-        """Return an article's title, after redirects, and its sections."""
+    async def _read_article(self, title: str) -> Article:
         reply = await self._ask(action="parse", page=title, prop="text", redirects=1, disableeditsection=1)
-        return reply.get("title", title), [Section(*section) for section in reply.get("sections", [])]
+        sections = [Section(*section) for section in reply.get("sections", [])]
+        return Article(reply.get("title", title), reply.get("part"), sections)
 
     async def _pictures_of(self, sections: Sequence[Section]) -> AsyncIterator[tuple[Section, Sighting]]:
         names = list(dict.fromkeys(name for section in sections for name in section.files))
@@ -177,7 +180,8 @@ def _parse_reply(response: Response) -> Row:
     if refusal and refusal.get("code") != "missingtitle":
         raise Failure("api_error", f"the wiki answered {refusal.get('code')}: {refusal.get('info')}")
     if parsed := reply.get("parse"):  # An article's HTML would swell the journal.
-        return {"title": parsed["title"], "sections": read_sections(parsed["text"])}
+        part = (parsed.get("redirects") or [{}])[-1].get("tofragment")
+        return {"title": parsed["title"], "part": part, "sections": read_sections(parsed["text"])}
     return reply
 
 

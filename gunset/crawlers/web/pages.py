@@ -64,8 +64,8 @@ def _parse_sitemap(url: str, body: bytes) -> Page:
             for picture in _absolute(url, image.xpath("loc/text()").getall()):
                 page.pictures.append(Sighting(picture, next(iter(locations), url), licence))
         if not entry.xpath("image"):
-            page.pictures += [Sighting(link, url) for link in locations if _is_picture(link)]
-            page.listed += [link for link in locations if not _is_picture(link)]
+            page.pictures += [Sighting(link, url) for link in locations if is_picture(link)]
+            page.listed += [link for link in locations if not is_picture(link)]
     return page
 
 
@@ -98,7 +98,7 @@ def _pictures(root: Selector, base: str, of_page: Sighting) -> Iterator[Sighting
     seen: set[str] = set()
     for element in root.xpath("//img | //a[@href][not(.//img)]"):
         linked = _absolute(base, element.xpath("ancestor-or-self::a/@href").getall())
-        urls = [url for url in linked if _is_picture(url)]
+        urls = [url for url in linked if is_picture(url)]
         if element.root.tag == "img":
             urls += [url for url in _absolute(base, _sources(element)) if suffix_of_url(url) not in (".svg", ".ico")]
         # A lazy picture is often repeated, smaller, inside <noscript>.
@@ -138,7 +138,7 @@ def _only_licence(links: Iterable[Selector]) -> str | None:
     return licences.pop() if len(licences) == 1 else None
 
 
-def _is_picture(url: str) -> bool:
+def is_picture(url: str) -> bool:
     return suffix_of_url(url) in PICTURE_SUFFIXES
 
 

@@ -25,7 +25,10 @@ IN_FLIGHT = 16
 
 
 class PictureSpider(Spider):
-    """Walks its source twice: through the journal alone, to find all that it has, and then to fetch the rest."""
+    """Walks its source through the journal alone to count what it has, and then online to fetch the rest.
+
+    A last walk through the journal describes the pictures, so the result is the same however many runs made it.
+    """
 
     def __init__(self, crawl: Crawl, advance: Callable[[int], None]) -> None:
         super().__init__()
@@ -44,9 +47,9 @@ class PictureSpider(Spider):
     async def start(self) -> AsyncIterator[Any]:
         self.fetcher = Fetcher(self.crawler, self.crawl, self.journal)
         try:
-            await self._walk()
-            self.online = True
-            await self._walk()
+            for online in (False, True, False):
+                self.online = online
+                await self._walk()
             self._error = None
         except Exception as error:
             self._error = error
@@ -94,6 +97,7 @@ class PictureSpider(Spider):
         limit = self.crawl.settings.limit if self.online else None
         if limit and len(self._pictures) >= limit:
             return
+        self._taken.clear()
         tasks: dict[str, asyncio.Task[str | None]] = {}
         running: set[asyncio.Task[str | None]] = set()
         async for sighting in self.sight():

@@ -31,6 +31,17 @@ class Section(NamedTuple):
         return any(link in names and not set(_words(link)).isdisjoint(heading) for link in self.links[:1])
 
 
+class Article(NamedTuple):
+    """`title` is the one after redirects, and `part` is the section that a redirect pointed to."""
+
+    title: str
+    part: str | None
+    sections: list[Section]
+
+    def about(self, names: Collection[str]) -> list[Section]:
+        return [section for section in self.sections if section.is_about(names)]
+
+
 def merge_pages(batch: dict[str, Row], reply: Row) -> None:
     """Add a reply's pages to those of its batch. The first `imageinfo` stays: later ones are superseded versions."""
     pages = reply.get("query", {}).get("pages", [])
@@ -65,7 +76,7 @@ def read_sections(html: str) -> list[Section]:
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"\w+", name.casefold())
+    return re.findall(r"[^\W_]+", name.casefold())
 
 
 def _text(html: str) -> str:

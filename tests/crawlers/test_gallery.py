@@ -1,0 +1,150 @@
+import gzip
+import hashlib
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from scrapy.http import HtmlResponse
+
+from gunset.core.errors import GunsetError
+from gunset.crawlers.web.pages import parse_page
+from tests.crawlers.sites import Reply, picture_bytes, redirect
+
+BY_SA = '<a rel="license" href="https://creativecommons.org/licenses/by-sa/4.0/deed.en">licence</a>'
+ZERO = '<a rel="license" href="//creativecommons.org/publicdomain/zero/1.0/">licence</a>'
+
+
+def paths(dataset, site):
+    return sorted(url.removeprefix(site.url) for url in dataset.images["url"])
+
+
+def parse(html):
+    return parse_page(HtmlResponse("http://site.test/a/", body=html.encode()))
+
+
+@pytest.mark.parametrize(
+    ("html", "expected"),
+    [
+        ('<img src="s.jpg" srcset="m.jpg 600w, w_2,h_1/l.jpg 1200w,xs.jpg 90w">', ["a/w_2,h_1/l.jpg"]),
+        ('<img src="s.jpg" srcset="s.jpg, l.jpg 1.5x">', ["a/l.jpg"]),
+        ('<picture><source srcset="l.webp 900w"><img src="s.jpg"></picture>', ["a/l.webp"]),
+        ('<img src="grey.gif" data-src="l.jpg"><noscript><img src="l.jpg"></noscript>', ["a/l.jpg"]),
+        ('<img src="data:image/gif;base64,R0" data-srcset="s.jpg 1x, l.jpg 2x">', ["a/l.jpg"]),
+        ('<a href="/full.JPG?v=2#top"><img src="thumb.jpg"></a>', ["full.JPG?v=2"]),
+        ('<a href="l.png">download</a><a href="page.html"><img src="s.jpg"></a>', ["a/l.png", "a/s.jpg"]),
+        ('<base href="/b/"><img src=" é 1.jpg ">', ["b/%C3%A9%201.jpg"]),
+        ('<img src="logo.svg"><img src="count.gif" width="1" height="1"><img src=""><img src="//[x">', []),
+        ('<meta name="ROBOTS" content="noimageai"><img src="s.jpg">', []),
+        ('<meta name="otherbot" content="noindex"><img src="s.jpg">', ["a/s.jpg"]),
+    ],
+)
+def test_the_largest_version_of_each_picture_is_chosen(html, expected):
+    assert [picture.url.removeprefix("http://site.test/") for picture in parse(html).pictures] == expected
+
+
+@pytest.mark.parametrize(
+    ("html", "expected"),
+    [
+        (f'<img src="a.jpg"><figure><img src="b.jpg">{ZERO}</figure>{BY_SA}', ["CC BY-SA 4.0", "CC0"]),
+        (f'<img src="a.jpg"><figure><img src="b.jpg">{ZERO}</figure>', [None, "CC0"]),
+        (f'<img src="a.jpg">{ZERO}{BY_SA}', [None]),
+        (f'<meta name="generator" content="MediaWiki 1.39"><img src="a.jpg">{BY_SA}', [None]),
+    ],
+)
+def test_a_licence_is_taken_only_where_it_speaks_of_the_picture(html, expected):
+    assert [picture.licence for picture in parse(html).pictures] == expected
+
+
+def test_pictures_keep_their_bytes_and_their_source(site, run):
+    png = picture_bytes(1, "PNG", size=(30, 20))
+    site.routes = {"/": f'<meta name="author" content="A range"><img src="My%20Gun.jpg">{BY_SA}', "/My%20Gun.jpg": png}
+
+    (row,) = run(gallery=site.url + "/", contact="zoë@example.org").images.itertuples()
+
+    assert Path(row.path).read_bytes() == png
+    assert (row.file[:7], row.file[-4:], row.width, row.height) == ("My-Gun-", ".png", 30, 20)
+    assert (row.url, row.page) == (f"{site.url}/My%20Gun.jpg", f"{site.url}/")
+    assert (row.licence, row.author, row.status) == ("CC BY-SA 4.0", "A range", "unlabelled")
+    assert row.sha256 == hashlib.sha256(png).hexdigest()
+    assert 0 <= (datetime.now(UTC) - datetime.fromisoformat(row.gathered_at)).total_seconds() < 600
+    assert {hit.headers["User-Agent"].partition(" ")[2] for hit in site.hits} == {"(zo%C3%AB@example.org)"}
+
+
+def test_a_deeper_run_fetches_only_what_is_new(site, other_site, run):
+    links = f'<a href="/one">1</a><a href="/p2">Next »</a><a href="{other_site.url}/">away</a>'
+    site.routes["/"] = site.add_pictures("/0.jpg") + links + '<a rel="nofollow" href="/no">no</a>'
+    site.routes["/p2"] = site.add_pictures("/p2.jpg") + '<link rel="next" href="/p3">'
+    site.routes["/p3"] = site.add_pictures("/p3.jpg") + '<a rel="next" href="/">again</a>'
+    site.routes["/one"] = site.add_pictures("/1.jpg", "/0.jpg") + '<a href="/two">2</a>'
+    site.routes["/two"] = site.add_pictures("/2.jpg") + '<a href="/three">3</a>'
+
+    found = [paths(run(gallery=site.url + "/", depth=depth), site) for depth in (0, 1, 2, 0)]
+
+    assert found[:2] == [["/0.jpg"], ["/0.jpg", "/1.jpg", "/p2.jpg", "/p3.jpg"]]
+    assert found[2] == found[3] == sorted([*found[1], "/2.jpg"])
+    asked = [path for path in site.paths if path != "/robots.txt"]
+    assert sorted(asked) == sorted(["/", "/p2", "/p3", "/one", "/two", *found[2]])
+    assert not other_site.hits
+
+
+def test_a_limit_takes_the_first_pictures_however_slow_they_are(site, run):
+    site.routes["/"] = '<img src="/gone.jpg">' + site.add_pictures(*(f"/{number}.jpg" for number in range(9)))
+    site.routes["/0.jpg"] = lambda handler: time.sleep(0.3) or picture_bytes(0)
+
+    assert paths(run(gallery=site.url, limit=3), site) == ["/0.jpg", "/1.jpg", "/2.jpg"]
+    assert len(run(gallery=site.url, limit=5)) == 5
+    assert sorted(path for path in site.paths if ".jpg" in path) == [*(f"/{n}.jpg" for n in range(5)), "/gone.jpg"]
+
+
+def test_links_that_are_not_what_they_seem_still_give_their_picture(site, run):
+    site.routes["/"] = f'<a href="/File:A.jpg">{site.add_pictures("/a.jpg")}</a><a href="/get?id=7">large</a>'
+    site.routes["/File:A.jpg"] = "<p>A page about the picture"
+    site.routes["/get"] = Reply(picture_bytes(7), headers={"Content-Type": "image/jpeg"})
+
+    assert paths(run(gallery=site.url), site) == ["/a.jpg", "/get?id=7"]
+    assert site.paths.count("/get?id=7") == 1
+
+
+def test_a_sitemap_index_leads_to_pages_and_pictures(site, run):
+    spaces = 'xmlns="http://www.sitemaps.org/schemas/sitemap/0.9" xmlns:i="http://www.google.com/schemas/sitemap-image"'
+    site.add_pictures("/listed.jpg")
+    site.routes["/page"] = site.add_pictures("/shown.jpg")
+    site.routes["/sitemap.xml"] = (
+        f"<sitemapindex {spaces}><sitemap><loc>{site.url}/1.xml.gz</loc></sitemap></sitemapindex>"
+    )
+    site.routes["/1.xml.gz"] = gzip.compress(
+        f"""<?xml version="1.0"?><urlset {spaces}><url><loc> {site.url}/page </loc></url>
+        <url><loc>{site.url}/home</loc><i:image><i:loc>{site.url}/listed.jpg</i:loc>
+        <i:license>https://creativecommons.org/licenses/by/2.0/</i:license></i:image></url></urlset>""".encode()
+    )
+
+    images = run(gallery=f"{site.url}/sitemap.xml", depth=0).images
+
+    assert images[["page", "licence"]].values.tolist() == [
+        [f"{site.url}/home", "CC BY 2.0"],
+        [f"{site.url}/page", None],
+    ]
+
+
+def test_endless_pages_stop_at_the_page_limit(site, run):
+    picture = site.add_pictures("/a.jpg")
+    site.routes["/"] = lambda handler: f'{picture}<a href="/?{len(site.hits)}">next</a><a href="/shop">shop</a>'
+
+    dataset = run(gallery=site.url + "/", max_pages=4, follow=r"\?\d")
+
+    assert [finding.kind for finding in dataset.findings] == ["page_limit"]
+    assert len(site.paths) == 6  # With robots.txt and the picture.
+
+
+def test_a_crawl_that_got_nothing_says_why_and_can_be_tried_again(site, run):
+    with pytest.raises(GunsetError, match="gave no pictures: the server answered 404 Not Found"):
+        run(gallery=site.url)
+    site.routes["/"] = "<p>Text"
+    with pytest.raises(GunsetError, match="raise depth"):
+        run(gallery=site.url)
+    site.routes |= {"/": redirect("/new"), "/new": site.add_pictures("/a.jpg")}
+
+    assert len(run(gallery=site.url)) == 1
+    with pytest.raises(GunsetError, match="gathered with another 'gallery'"):
+        run(gallery=f"{site.url}/new")
