@@ -11,17 +11,18 @@ from gunset.crawlers.addresses import web_address
 from gunset.crawlers.licences import licence_name
 from gunset.crawlers.video.youtube import youtube_id
 from gunset.crawlers.web.sighting import Sighting
-from gunset.formats.text import read_table, read_text
+from gunset.formats.text import Rows, parse_table, read_table, read_text
 
 _PICTURE_COLUMNS = {
-    "url": ("url", "urls", "link", "image_url", "image url", "picture url"),
-    "page": ("page", "page_url", "page url"),
+    "url": ("url", "urls", "link", "image_url", "picture_url"),
+    "page": ("page", "page_url"),
     "licence": ("licence", "license"),
     "author": ("author", "creator", "artist"),
     "group": ("group",),
     "tags": ("tags", "tag"),
 }
-_VIDEO_COLUMNS = {"url": ("url", "urls", "link", "id", "ids", "video", "video_id", "video id", "youtube_id")}
+_VIDEO_COLUMNS = {"url": ("url", "urls", "link", "id", "ids", "video", "video_id", "youtube_id")}
+_SEVERAL_CELLS = re.compile(r'("[^"]*"|[^"]*?)[,;\t]+[^,;\t].*')
 
 Entry = TypeVar("Entry")
 
@@ -57,7 +58,7 @@ def _read_list(
     entries, findings = [], []
     for number, row in _rows(path, columns):
         try:
-            entries.append(parse(row))
+            entries.append(parse({"url": ""} | row))
         except ValueError:
             # The line is not quoted, since it may hold a password.
             findings.append(Finding("bad_row", path.name, f"line {number} is not {expected}, without a login"))
@@ -66,13 +67,16 @@ def _read_list(
     return entries, findings
 
 
-def _rows(path: Path, columns: Mapping[str, Collection[str]]) -> list[tuple[int, dict[str, str]]]:
-    numbered = ((number, line.strip()) for number, line in enumerate(read_text(path).splitlines(), start=1))
+def _rows(path: Path, columns: Mapping[str, Collection[str]]) -> Rows:
+    text = read_text(path)
+    numbered = ((number, line.strip()) for number, line in enumerate(text.splitlines(), start=1))
+    # A spreadsheet turns an id that starts with a minus into #NAME?, which is a loss and not a comment.
     lines = [(number, line) for number, line in numbered if line and not re.match(r"#(?!NAME\?)", line)]
-    is_spreadsheet = path.suffix.lower() in (".csv", ".tsv")
-    cells = {cell.strip("\"' ").lower() for _, line in lines[:20] for cell in re.split(r"[,;\t|]", line)}
-    has_columns = is_spreadsheet and any(re.fullmatch(r'("[^"]*"|[^"]*?)[,;\t]+[^,;\t].*', line) for _, line in lines)
-    if has_columns or cells & set(columns["url"]):
+    if lines and lines[0][1].strip('"').lower() in columns["url"]:
+        lines = lines[1:]  # Under a lone heading, a comma is part of the address.
+    elif parse_table(text, columns, ["url"]) is not None or (
+        path.suffix.lower() in (".csv", ".tsv") and any(_SEVERAL_CELLS.fullmatch(line) for _, line in lines)
+    ):
         return read_table(path, columns, required=["url"])
     # A remark may follow an entry. A spreadsheet quotes a lone column, and may pad it with empty ones.
     return [(number, {"url": re.split(r"\s+#|\t", line)[0].rstrip(",;").strip("\"' ")}) for number, line in lines]

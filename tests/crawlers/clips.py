@@ -26,14 +26,16 @@ def number_shown(path):
     return int("".join(str(int(level > 128)) for level in stripes), 2)
 
 
-def write_clip(path, frames, rate=10, codec="libx264", **options):
-    """`frames` is a count of numbered frames, or RGB arrays."""
+def write_clip(path, frames, rate=10, codec="libx264", display=None, **options):
+    """`frames` is a count of numbered frames, or RGB arrays. `display` is (degrees anticlockwise, mirrored)."""
     frames = [numbered_frame(number) for number in range(frames)] if isinstance(frames, int) else frames
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=Fraction(rate), options=options)
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt = "yuv420p"
+        if display:
+            stream.set_display_rotation(*display)
         for pixels in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         container.mux(stream.encode())

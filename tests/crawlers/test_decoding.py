@@ -6,7 +6,7 @@ from PIL import Image
 from gunset.core.errors import GunsetError
 from gunset.crawlers.video.decoding import Video
 from gunset.crawlers.video.rules import by_step, by_time
-from tests.crawlers.clips import number_shown, write_clip
+from tests.crawlers.clips import number_shown, numbered_frame, write_clip
 
 
 def decode_every_frame(path):
@@ -44,6 +44,16 @@ def test_chosen_frames_equal_those_of_a_full_decode(tmp_path, name, codec, optio
         assert [stamp.time for stamp, _ in frames] == pytest.approx([number / 25 for number in numbers])
         assert all(np.array_equal(pixels, every_frame[n]) for (_, pixels), n in zip(frames, numbers, strict=True))
     assert not video.faults
+
+
+@pytest.mark.parametrize("quarter_turns", range(4))
+@pytest.mark.parametrize("is_mirrored", [False, True])
+def test_frames_are_turned_and_mirrored_as_the_file_says(tmp_path, run, quarter_turns, is_mirrored):
+    upright = numbered_frame(300)
+    stored = np.rot90(upright[:, ::-1] if is_mirrored else upright, -quarter_turns)
+    write_clip(tmp_path / "phone.mp4", [np.ascontiguousarray(stored)], display=(90 * quarter_turns, is_mirrored))
+
+    assert shown(run(videos="phone.mp4")) == [300]
 
 
 def test_keyframes_are_taken_no_closer_than_asked(tmp_path, run):

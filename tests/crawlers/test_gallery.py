@@ -35,6 +35,7 @@ def parse(html):
         ('<a href="l.png">download</a><a href="page.html"><img src="s.jpg"></a>', ["a/l.png", "a/s.jpg"]),
         ('<base href="/b/"><img src=" é 1.jpg ">', ["b/%C3%A9%201.jpg"]),
         ('<img src="logo.svg"><img src="count.gif" width="1" height="1"><img src=""><img src="//[x">', []),
+        ('<a {target}x href="l.jpg"><img {size}x src="s.jpg"></a>', ["a/l.jpg"]),
         ('<meta name="ROBOTS" content="noimageai"><img src="s.jpg">', []),
         ('<meta name="otherbot" content="noindex"><img src="s.jpg">', ["a/s.jpg"]),
     ],

@@ -14,7 +14,7 @@ A, B = "https://site.test/a.jpg", "https://site.test/w_1,h_2/b.jpg?x=1;y=2"
         ("urls.txt", f"\ufeff# pistols\r\n\r\n {A}  # a remark\r\n{B}\r\n".encode()),
         ("urls.txt", f"{A}\r\n{B}\r\n".encode("utf-16")),
         ("urls.csv", f'{A}\n"{B}"\n'.encode()),
-        ("urls.csv", f'URL\n{A}\n"{B}"\n'.encode()),
+        ("urls.csv", f"URL\n{A}\n{B}\n".encode()),
         ("urls.csv", f'My pictures;\n;\nNote;Image URL\nx;{A}\ny;"{B}"\n'.encode()),
     ],
 )
@@ -34,6 +34,14 @@ def test_bad_lines_are_named_and_never_quoted(tmp_path):
     assert len(sightings) == 1
     assert [finding.message.split()[1] for finding in findings] == ["1", "3", "4"]
     assert "hunter2" not in str(findings)
+
+
+def test_a_short_row_is_a_bad_row(tmp_path):
+    (tmp_path / "urls.csv").write_text(f"author,url\nA club\nA club,{A}")
+
+    sightings, findings = read_picture_list(tmp_path / "urls.csv")
+
+    assert (len(sightings), [finding.message.split()[1] for finding in findings]) == (1, ["2"])
 
 
 @pytest.mark.parametrize("content", ["", "nothing here\n", f"{A},CC0\n"])

@@ -45,7 +45,9 @@ def test_videos_are_told_from_lists_and_addresses(videos, paths, is_own):
     assert (settings.local_paths(Path("base")), settings.is_own_footage) == ([*map(Path, paths)], is_own)
 
 
-@pytest.mark.parametrize("address", ["file:///etc/", "https://me:secret@site.test/", "range day", "http://a.test:x/"])
+@pytest.mark.parametrize(
+    "address", ["file:///etc/", "https://me:secret@site.test/", "range day", "http://a.test:x/", "http://a..test/"]
+)
 def test_an_address_that_we_would_not_fetch_is_refused(address):
     with pytest.raises(ValidationError):
         GallerySettings(gallery=address)

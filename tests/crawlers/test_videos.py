@@ -1,6 +1,7 @@
 import json
 import os
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -83,6 +84,17 @@ def test_downloads_of_one_name_stay_apart_and_are_deleted(site, run, tmp_path):
     site.hits.clear()
     assert run(videos="list.txt").images.equals(dataset.images)
     assert not site.hits
+
+
+def test_a_video_is_not_downloaded_again_after_an_interrupted_extraction(site, run, tube, monkeypatch):
+    url = tube("range", 300)
+    with monkeypatch.context() as patch:
+        patch.setattr("gunset.crawlers.video.source.sample_frames", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            run(videos=url)
+
+    assert shown_by_video(run(videos=url)) == {"range": [300, 302]}
+    assert site.paths.count("/range.mp4") == 1
 
 
 def test_the_users_options_reach_yt_dlp_and_videos_can_be_kept(site, run, tmp_path):

@@ -42,14 +42,14 @@ class Page:
 
 def parse_page(response: Response) -> Page:
     body = response.body
-    if body.startswith(b"\x1f\x8b"):  # sitemap.xml.gz
-        try:
+    try:
+        if body.startswith(b"\x1f\x8b"):  # sitemap.xml.gz
             body = zlib.decompressobj(wbits=31).decompress(body, MAX_BYTES)
-        except zlib.error as error:
-            raise Failure("bad_sitemap", f"it cannot be unpacked: {error}", final=True) from error
-    if _SITEMAP.search(body[:2000]):
-        return _parse_sitemap(response.url, body)
-    return _parse_html(HtmlResponse(response.url, headers=response.headers, body=body))
+        if _SITEMAP.search(body[:2000]):
+            return _parse_sitemap(response.url, body)
+        return _parse_html(HtmlResponse(response.url, headers=response.headers, body=body))
+    except (zlib.error, ValueError) as error:
+        raise Failure("bad_page", f"it cannot be read: {error}", final=True) from error
 
 
 def _parse_sitemap(url: str, body: bytes) -> Page:
@@ -71,7 +71,8 @@ def _parse_sitemap(url: str, body: bytes) -> Page:
 
 def _parse_html(response: HtmlResponse) -> Page:
     root, base = Selector(text=response.text, type="html"), response.base_url
-    metas = [meta.attrib for meta in root.xpath("//meta[@name][@content]")]
+    # lxml's own `attrib` is used throughout: parsel's fails on a template's leftovers, as in `<img {size}>`.
+    metas = [meta.root.attrib for meta in root.xpath("//meta[@name][@content]")]
     stated = {meta["name"].lower(): meta["content"].strip() for meta in metas}
     asked = header_directives(response) | directives(
         meta["content"] for meta in metas if meta["name"].lower() in ("robots", ROBOT_NAME)
@@ -84,10 +85,10 @@ def _parse_html(response: HtmlResponse) -> Page:
         page.pictures = list(_pictures(root, base, Sighting("", response.url, licence, stated.get("author") or None)))
     if not asked & NO_LINKS:
         for link in root.xpath("//a[@href] | //link[@href][@rel]"):
-            relations = link.attrib.get("rel", "").lower().split()
+            relations = link.root.attrib.get("rel", "").lower().split()
             is_next = "next" in relations or _NEXT.fullmatch(link.xpath("normalize-space()").get(""))
             if "nofollow" not in relations and (is_next or link.root.tag == "a"):
-                urls = _absolute(base, [link.attrib["href"]])
+                urls = _absolute(base, [link.root.attrib["href"]])
                 (page.next_pages if is_next else page.links).extend(
                     url for url in urls if suffix_of_url(url) not in _NO_PAGE
                 )
@@ -114,9 +115,9 @@ def _pictures(root: Selector, base: str, of_page: Sighting) -> Iterator[Sighting
 
 def _sources(image: Selector) -> list[str]:
     """Return the addresses that an <img> offers, largest first."""
-    attributes = image.attrib
+    attributes = image.root.attrib
     offers = [*image.xpath("parent::picture/source | parent::source/ancestor::picture/source"), image]
-    srcsets = [offer.attrib[name] for offer in offers for name in _SRCSETS if name in offer.attrib]
+    srcsets = [offer.root.attrib[name] for offer in offers for name in _SRCSETS if name in offer.root.attrib]
     entries = [entry for srcset in srcsets for entry in _SRCSET_ENTRY.findall(srcset)]
     by_size = [url for url, size in sorted(entries, key=lambda entry: -float(entry[1] or 1))]
     lazy = [attributes[name] for name in _LAZY if attributes.get(name)]
@@ -129,12 +130,12 @@ def _sources(image: Selector) -> list[str]:
 
 
 def _related(links: Iterable[Selector], relation: str) -> list[Selector]:
-    return [link for link in links if relation in link.attrib["rel"].lower().split()]
+    return [link for link in links if relation in link.root.attrib["rel"].lower().split()]
 
 
 def _only_licence(links: Iterable[Selector]) -> str | None:
     """Return None if several are named, since nothing says which picture has which."""
-    licences = {licence_name(link.attrib.get("href")) for link in _related(links, "license")}
+    licences = {licence_name(link.root.attrib.get("href")) for link in _related(links, "license")}
     return licences.pop() if len(licences) == 1 else None
 
 

@@ -45,8 +45,8 @@ class PictureSpider(Spider):
         raise NotImplementedError
 
     async def start(self) -> AsyncIterator[Any]:
-        self.fetcher = Fetcher(self.crawler, self.crawl, self.journal)
         try:
+            self.fetcher = Fetcher(self.crawler, self.crawl, self.journal)
             for online in (False, True, False):
                 self.online = online
                 await self._walk()

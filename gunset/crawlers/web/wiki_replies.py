@@ -68,10 +68,10 @@ def read_sections(html: str) -> list[Section]:
     ):
         if element.root.tag in _HEADINGS:
             sections.append(Section(element.xpath("normalize-space()").get(""), [], []))
-        elif {"image", "mw-file-description"} & set(element.attrib.get("class", "").split()):
-            sections[-1].files.append(unquote(element.attrib["href"]).rpartition(":")[2].replace("_", " "))
-        elif "title" in element.attrib:
-            sections[-1].links.append(element.attrib["title"])
+        elif {"image", "mw-file-description"} & set(element.root.attrib.get("class", "").split()):
+            sections[-1].files.append(unquote(element.root.attrib["href"]).rpartition(":")[2].replace("_", " "))
+        elif "title" in element.root.attrib:
+            sections[-1].links.append(element.root.attrib["title"])
     return [section._replace(links=section.links[:1]) for section in sections if section.files]
 
 
