@@ -6,13 +6,21 @@ only once it has been compared with the cluster's best picture itself.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from gunset.curation.duplicates.comparisons import Comparisons
 from gunset.curation.duplicates.nominations import Pair
-from gunset.curation.duplicates.verdicts import Relation
+from gunset.curation.duplicates.relations import Relation
 
 # The first round also tries pictures that were merely alike, as two edited copies often are to each other.
 _WEAKEST_LINK_BY_ROUND = (Relation.ALIKE, Relation.COPY, Relation.COPY)
+_TIE = 1.0
+
+
+class _Rank(NamedTuple):
+    priority: tuple[int, ...]
+    loss: float
+    picture: int
 
 
 def find_leaders(comparisons: Comparisons, priorities: Sequence[tuple[int, ...]]) -> list[int]:
@@ -24,13 +32,18 @@ def find_leaders(comparisons: Comparisons, priorities: Sequence[tuple[int, ...]]
 
     for weakest in _WEAKEST_LINK_BY_ROUND:
         families = _rank_families(unsettled(weakest), comparisons, priorities)
-        comparisons.judge((best, other) for best, *others in families for other in others)
+        comparisons.judge((family[0].picture, other.picture) for family in families for other in family[1:])
+        copies = unsettled(Relation.COPY)
         for family in families:
-            leaders |= {p: family[0] for p in family if comparisons.between(p, family[0]).relation == Relation.COPY}
+            # Of two that are about as good, the one that can stand in for more is better.
+            tied = [r.picture for r in family if r.priority == family[0].priority and r.loss < family[0].loss + _TIE]
+            best = max(tied, key=lambda picture: len(copies[picture]))
+            members = {rank.picture for rank in family}
+            leaders |= dict.fromkeys(members.intersection([best, *copies[best]]), best)
     # Long chains settle with the verdicts at hand, since a round for each of their leaders would be quadratic.
     neighbours = unsettled(Relation.COPY)
     for family in _rank_families(neighbours, comparisons, priorities):
-        for picture in family:
+        for _, _, picture in family:
             if picture not in leaders:
                 leaders |= {p: picture for p in [picture, *neighbours[picture]] if p not in leaders}
     return [leaders.get(picture, picture) for picture in range(len(priorities))]
@@ -46,7 +59,7 @@ def list_neighbours(pairs: Iterable[Pair]) -> dict[int, list[int]]:
 
 def _rank_families(
     neighbours: dict[int, list[int]], comparisons: Comparisons, priorities: Sequence[tuple[int, ...]]
-) -> list[list[int]]:
+) -> list[list[_Rank]]:
     """Return each connected set, best first. Originality is summed from the verdicts along its links."""
     originality: dict[int, float] = {}
     families = []
@@ -59,5 +72,5 @@ def _rank_families(
                 if other not in originality:
                     originality[other] = originality[picture] + comparisons.between(other, picture).advantage
                     family.append(other)
-        families.append(sorted(family, key=lambda p: (priorities[p], -originality[p], p)))
+        families.append(sorted(_Rank(priorities[p], -originality[p], p) for p in family))
     return families

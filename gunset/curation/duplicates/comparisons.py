@@ -7,7 +7,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from gunset.core.cache import Cache, compute_cached
 from gunset.curation.duplicates.nominations import Pair
-from gunset.curation.duplicates.verdicts import VERDICTS_METHOD, Relation, Verdict, judge_pair, unpack_verdict
+from gunset.curation.duplicates.relations import Relation
+from gunset.curation.duplicates.verdicts import VERDICTS_METHOD, Verdict, judge_pair, unpack_verdict
 
 _ROUNDS = 4
 

@@ -11,10 +11,13 @@ _SIDE = 160
 _LAYERS = 3  # A product shot on white, letterboxed in grey, then turned over black.
 _TOLERANCE = 10  # Grey levels; JPEG ripples on a flat bar stay below it.
 _MIN_RIM_SHARE = 0.2
+_MAX_OPEN_SHARE = 0.15
 _MIN_BAR_STEP = 0.45
 _MIN_CAPTION_AREA = 0.01 * _SIDE**2
 _MAX_CAPTION_DEPTH = 0.16 * _SIDE
 _MIN_AREA = 64
+_MIN_PICTURE_SHARE = 0.16  # A smaller hull is an object, and not a picture within the picture.
+_MIN_WINDOW_SHARE = 0.45
 _MARGIN = 0.025  # Keeps an object's outline, and a little of its ground, in sight.
 
 
@@ -35,29 +38,40 @@ def find_content(grey: np.ndarray) -> Content:
     hull = surround = frame_corners(_SIDE, _SIDE)
     axes, fill = np.eye(3), -1
     for layer in range(_LAYERS):
-        inside = polygon_mask(hull, small.shape, inset_px=3 if layer else 0)
-        peeled = ((tone, _peel(small, inside, tone)) for tone in _rim_tones(small, inside))
+        inside = cv2.erode(polygon_mask(hull, small.shape), None, iterations=3 if layer else 0, borderValue=0)
+        peeled = ((tone, _peel(small, inside, tone)) for tone in _rim_tones(small, inside, fill))
         tone, inner = next(((tone, inner) for tone, inner in peeled if inner is not None), (-1, None))
         if inner is None:
             break
         surround, hull, fill = hull, inner, tone
+        if cv2.contourArea(hull) < _MIN_PICTURE_SHARE * cv2.contourArea(surround):
+            break
         if (found := _parallelogram(hull)) is not None:
             axes = found
-    upright = move(hull, axes)
-    low, high = upright.min(axis=0), upright.max(axis=0)
-    if fill >= 0:
-        low, high = low - _MARGIN * (high - low), high + _MARGIN * (high - low)
+    low, high = _choose_window(move(hull, axes), move(surround, axes), _MARGIN if fill >= 0 else 0)
     to_small = stretch(grey.shape[::-1], (_SIDE, _SIDE))
     to_unit = np.diag([*(1 / (high - low)), 1]) @ shift(*-low) @ axes @ to_small
     back = np.linalg.inv(to_small)
     return Content(move(hull, back), move(surround, back), to_unit, fill)
 
 
-def _rim_tones(small: np.ndarray, inside: np.ndarray) -> list[int]:
+def _choose_window(hull: np.ndarray, surround: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the corners of a box around the hull, widened where a thin object would be stretched out of shape."""
+    low, high, least, most = hull.min(axis=0), hull.max(axis=0), surround.min(axis=0), surround.max(axis=0)
+    extent = high - low
+    if cv2.contourArea(hull) < _MIN_PICTURE_SHARE * cv2.contourArea(surround):
+        extent = np.maximum(extent, _MIN_WINDOW_SHARE * (most - least))
+    low = ((low + high - extent) / 2).clip(least, most - extent)
+    return low - margin * extent, low + (1 + margin) * extent
+
+
+def _rim_tones(small: np.ndarray, inside: np.ndarray, outer_fill: int) -> list[int]:
     """Return the grey levels that much of the rim of `inside` has, black first, since rotation fill is outermost."""
     rim = cv2.subtract(inside, cv2.erode(inside, None, borderValue=0))
     counts = cv2.calcHist([small], [0], rim, [256], [0, 256]).ravel()
     near, tones = np.convolve(counts, [1, 1, 1.1, 1, 1], "same"), []
+    if outer_fill >= 0 and near[outer_fill] > _MAX_OPEN_SHARE * counts.sum():
+        return []  # The ground shows inside the hull, so this is an object, and not a picture within a picture.
     while near[tone := int(near.argmax())] > _MIN_RIM_SHARE * counts.sum():
         tones.append(tone)
         near[max(tone - _TOLERANCE, 0) : tone + _TOLERANCE] = 0

@@ -11,11 +11,11 @@ _RIDGE = np.diag([1e-4, 1e-3, 1e-3, 1e-3, 1, 1])  # Leans towards "unchanged" wh
 _UNCHANGED = np.array([0, 255, 0, 0, 0, 0.0])
 _CLIPPED = 252
 _MAX_FITTED_BLUR = 0.7  # Beyond it, a second derivative no longer stands in for a blur.
-_MAX_BLUR_SHARE = 0.025  # Of the side. Under a wider blur, too much would pass for a copy.
-_SLOPE_SLACK = 0.175  # Of the range across three pixels: a third of a pixel out of line.
+_MAX_BLUR_SHARE = 0.035  # Of the side. Under a wider blur, too much would pass for a copy.
 _TONE_SLACK = 0.35  # Of the change in tone: colours clip one by one, which a curve over grey cannot follow.
 _MAX_TONE_SLACK = 12
 _MAX_NOISE_SLACK = 30
+_MAX_EDIT_SLACK = 5  # A fitted blur or tone curve is never exact.
 _NOISE_BLOCKS = 8
 _MIN_PATCH_PX = 4
 
@@ -33,6 +33,11 @@ class Differences(NamedTuple):
     grain: float
     tone_change: float
 
+    @property
+    def shows_editing(self) -> bool:
+        """Whether tone, noise or sharpness differ by more than between two frames of one video."""
+        return self.tone_change > 4 or abs(self.grain) > 1.3 or abs(self.blur) > 0.3
+
 
 class _Fit(NamedTuple):
     residual: np.ndarray
@@ -40,8 +45,13 @@ class _Fit(NamedTuple):
     blur: np.ndarray
 
 
-def find_differences(first: np.ndarray, second: np.ndarray, mask: np.ndarray, tolerance: float) -> Differences:
-    """Compare smoothed float pictures inside `mask`; in a clean pair, a step of `tolerance` grey levels counts."""
+def find_differences(
+    first: np.ndarray, second: np.ndarray, mask: np.ndarray, tolerance: float, slip_px: float = 0.35
+) -> Differences:
+    """Compare smoothed float pictures inside `mask`; in a clean pair, a step of `tolerance` grey levels counts.
+
+    `slip_px` is how far out of line they may be.
+    """
     inside = np.flatnonzero(mask > 0)
     sample = inside[:: len(inside) // _FIT_SAMPLES | 1]
     fit, applied = _fit(first, second, sample), 0.0
@@ -58,19 +68,20 @@ def find_differences(first: np.ndarray, second: np.ndarray, mask: np.ndarray, to
     slopes = [cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, None) for pixels in (first, second)]
     slope = cv2.min(*slopes)  # The lesser, or a new object's own edges would excuse it.
     slack = cv2.min(_TONE_SLACK * fit.tone_change, _MAX_TONE_SLACK)
-    slack += (_SLOPE_SLACK + 0.05 * min(float(np.abs(fit.blur).max()), 2)) * slope
+    slack += (slip_px / 2 + 0.05 * min(float(np.abs(fit.blur).max()), 2)) * slope
     excess = cv2.copyTo(cv2.max(fit.residual - slack, 1e-3), mask)
     # Noise shows everywhere, and where the picture is flat. Movement does neither, so it cannot pass for noise.
     flat = sample[slope.ravel()[sample].argpartition(len(sample) // 2)[: len(sample) // 2]]
     noise = _quantile(fit.residual.ravel()[flat], 0.75)
     step = len(mask) // _NOISE_BLOCKS
     peaks = excess.reshape(_NOISE_BLOCKS, step, -1).max(axis=1).reshape(_NOISE_BLOCKS, -1, step).max(axis=2)
-    limit = tolerance + min(2.6 * _quantile(peaks[peaks > 0], 0.6), 12 * noise, _MAX_NOISE_SLACK)
+    blur, tone_change = applied + float(fit.blur.mean()), cv2.mean(fit.tone_change, mask)[0]
+    limit = tolerance + min(3 * _quantile(peaks[peaks > 0], 0.6), 12 * noise, _MAX_NOISE_SLACK)
+    limit += min(4 * abs(blur) + 0.2 * tone_change, _MAX_EDIT_SLACK)
     grain = math.copysign(noise, (slopes[1].ravel()[flat] - slopes[0].ravel()[flat]).sum())
-    blur = applied + float(fit.blur.mean())
     over = (excess > limit).view(np.uint8)
     differs = cv2.boxFilter(over, -1, (3, 3), normalize=False) * over >= _MIN_PATCH_PX
-    return Differences(differs, first, second, blur, grain, cv2.mean(fit.tone_change, mask)[0])
+    return Differences(differs, first, second, blur, grain, tone_change)
 
 
 def _fit(first: np.ndarray, second: np.ndarray, sample: np.ndarray) -> _Fit:

@@ -17,6 +17,9 @@ FEATURES_METHOD = "duplicate-features-1"
 VIEW_SIDE = 160
 
 _VIEW_QUALITY = 90
+_RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+_SPECK_LEVELS = 60
+_MIN_SPECKLED_SHARE = 0.002
 _HEADER = np.dtype(
     [
         ("fingerprint", "u8"),
@@ -57,6 +60,8 @@ def describe_picture(path: str) -> bytes:
         grey = load_picture(path, grey=True, min_side_px=VIEW_SIDE)
     except UnreadablePicture:
         return b""
+    if size[0] * size[1] <= 4 * VIEW_SIDE**2:  # In a larger picture, shrinking averages the specks away.
+        grey = _remove_speckle(grey)
     content = find_content(grey)
     to_view = shift(-0.5, -0.5) @ np.diag([VIEW_SIDE, VIEW_SIDE, 1]) @ content.to_unit
     view = warp(grey, to_view, (VIEW_SIDE, VIEW_SIDE))
@@ -90,6 +95,15 @@ def unpack_features(packed: bytes) -> Features:
         keypoints.view(KEYPOINT),
         jpeg,
     )
+
+
+def _remove_speckle(grey: np.ndarray) -> np.ndarray:
+    """Paint over salt-and-pepper noise, if the picture has any."""
+    lone = cv2.max(cv2.subtract(grey, cv2.dilate(grey, _RING)), cv2.subtract(cv2.erode(grey, _RING), grey))
+    if np.count_nonzero(lone > _SPECK_LEVELS) < _MIN_SPECKLED_SHARE * grey.size:
+        return grey
+    median = cv2.medianBlur(grey, 3)
+    return np.where(cv2.absdiff(grey, median) > _SPECK_LEVELS, median, grey)
 
 
 @cache

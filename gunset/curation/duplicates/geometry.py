@@ -34,12 +34,10 @@ def frame_corners(width: int, height: int) -> np.ndarray:
     return np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32) - 0.5
 
 
-def polygon_mask(polygon: np.ndarray, shape: tuple[int, ...], inset_px: int = 0) -> np.ndarray:
-    """Return 255 inside the convex polygon, less a strip along those sides that are in sight, and 0 elsewhere."""
+def polygon_mask(polygon: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return 255 inside the convex polygon and 0 elsewhere."""
     mask = np.zeros(shape, np.uint8)
     cv2.fillConvexPoly(mask, np.rint(polygon).astype(np.int32), 255)
-    if inset_px:
-        mask = cv2.erode(mask, np.ones((2 * inset_px + 1,) * 2, np.uint8))
     return mask
 
 

@@ -11,6 +11,10 @@ _MIN_DETAIL_ENERGY = 1.0  # In grey levels squared; JPEG noise on a flat wall st
 _MATCHING = 0.8
 _EXACT = 0.96
 _SAME_TONE = 12
+_FLAT_LEVELS = 25
+_SILHOUETTE_PX = (60, 13_000)  # Over half of the view, the dark is the ground.
+_OUTLINE_PX = 11
+_MAX_SILHOUETTE_CORNERS = 24
 
 
 class Likeness(NamedTuple):
@@ -27,9 +31,40 @@ class Likeness(NamedTuple):
     exact: int
 
 
+def _detail(pixels: np.ndarray) -> np.ndarray:
+    return pixels - cv2.blur(pixels, (7, 7))
+
+
+def tone_shares(pixels: np.ndarray, mask: np.ndarray | None, levels: int) -> np.ndarray:
+    """Return, for each grey level, the share of pixels that lie in a range of `levels` around it."""
+    counts = cv2.calcHist([pixels], [0], mask, [256], [0, 256]).ravel()
+    return np.convolve(counts, np.ones(levels), "same") / max(counts.sum(), 1)
+
+
+def is_cut_out(view: np.ndarray) -> bool:
+    """Whether this is an object on a plain ground, whose outline says nothing of where it was photographed."""
+    shares = tone_shares(view, None, 5)
+    return bool(shares.max() > 0.3 or shares[245:].max() > 0.1)
+
+
+def share_only_a_silhouette(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> bool:
+    """Whether two pictures show one simple dark shape and nothing else in common, as drawings from one stencil do."""
+    darkest = [cv2.inRange(pixels, 0, cv2.minMaxLoc(pixels, mask)[0] + _FLAT_LEVELS) for pixels in (first, second)]
+    shape = darkest[0] & darkest[1] & mask
+    if not _SILHOUETTE_PX[0] < cv2.countNonZero(shape) < _SILHOUETTE_PX[1]:
+        return False
+    outlines = cv2.findContours(shape, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    if sum(len(cv2.approxPolyDP(outline, 2, True)) for outline in outlines) > _MAX_SILHOUETTE_CORNERS:
+        return False
+    rest = cv2.subtract(mask, cv2.dilate(shape, None, iterations=_OUTLINE_PX))
+    # Clipped, or a tip of the shape that pokes out would outweigh the whole ground.
+    a, b = (_detail(pixels)[rest > 0].clip(-1.5, 1.5) for pixels in (first, second))
+    return bool(a @ b <= 0.3 * np.linalg.norm(a) * np.linalg.norm(b))
+
+
 def measure_likeness(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> Likeness:
     weight = (mask > 0).astype(np.float32)
-    a, b = ((pixels - cv2.blur(pixels, (7, 7))) * weight for pixels in (first, second))
+    a, b = (_detail(pixels) * weight for pixels in (first, second))
     blocks = (len(mask) // _BLOCK_PX,) * 2
     ab, aa, bb, gap, fill = (
         cv2.resize(values, blocks, interpolation=cv2.INTER_AREA)

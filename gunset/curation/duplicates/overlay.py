@@ -41,7 +41,7 @@ def lay_over(
     points = places(lower.keypoints)
     affine, warped = rough, warp(views[0], rough, _SIZE)
     for _ in range(_REFINEMENTS):
-        mask = _intersect(move(upper.hull, affine), lower.hull)[1]
+        mask = _inset(_intersect(move(upper.hull, affine), lower.hull))
         if cv2.countNonZero(mask) < _MIN_SHARED_PX:
             return None
         correction = refine(warped, views[1], points, mask)
@@ -56,12 +56,14 @@ def lay_over(
         extents[0] = surround
     if lower.fill >= 0 and _is_background(lower.fill, lower.hull, lower.surround, warped, extents[0]):
         extents[1] = lower.surround
-    edge, mask = _intersect(*extents)
-    if cv2.countNonZero(mask) < _MIN_SHARED_PX:
-        return None
+    shared = _intersect(*extents)
+    mask = _inset(shared)
     if _reach(affine) > 0.3:  # Only equal views were smoothed alike at their rims.
         cv2.rectangle(mask, (0, 0), (VIEW_SIDE - 1, VIEW_SIDE - 1), 0, thickness=_INSET_PX)
-    shown = [cv2.intersectConvexConvex(hull, edge)[0] / cv2.contourArea(hull) for hull in hulls]
+    if cv2.countNonZero(mask) < _MIN_SHARED_PX:
+        return None
+    edge = cv2.convexHull(cv2.findContours(shared, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0][0])
+    shown = [min(cv2.countNonZero(polygon_mask(hull, _SIZE) & shared) / cv2.contourArea(hull), 1) for hull in hulls]
     frames = [area_ratio(p.to_view) * p.size[0] * p.size[1] for p in (upper, lower)]
     frames[0] *= area_ratio(affine)
     padded = [cv2.contourArea(extent) < 0.95 * frame for extent, frame in zip(extents, frames, strict=True)]
@@ -72,7 +74,7 @@ def lay_over(
         affine,
         (smooth(warped, sigma), smooth(views[1], sigma)),
         mask,
-        edge,
+        edge.reshape(-1, 2).astype(np.float32),
         (shown[0], shown[1]),
         (padded[0], padded[1]),
     )
@@ -87,19 +89,20 @@ def _reach(affine: np.ndarray) -> float:
     return float(np.abs(move(_CORNERS, affine) - _CORNERS).max())
 
 
-def _intersect(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    area, polygon = cv2.intersectConvexConvex(first, second)
-    if area <= 0:
-        return first, np.zeros(_SIZE, np.uint8)
-    polygon = polygon.reshape(-1, 2)
-    return polygon, polygon_mask(polygon, _SIZE, _INSET_PX)
+def _intersect(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    # Not intersectConvexConvex, which goes wrong where two sides nearly coincide, as those of copies do.
+    return polygon_mask(first, _SIZE) & polygon_mask(second, _SIZE)
+
+
+def _inset(mask: np.ndarray) -> np.ndarray:
+    return cv2.erode(mask, None, iterations=_INSET_PX)
 
 
 def _is_background(
     fill: int, hull: np.ndarray, surround: np.ndarray, other: np.ndarray, known: np.ndarray | None = None
 ) -> bool:
     """Whether the other picture mostly has this fill too. Then it is no padding, and what appears on it counts."""
-    margin = cv2.subtract(polygon_mask(surround, _SIZE, _INSET_PX), polygon_mask(hull, _SIZE))
+    margin = cv2.subtract(_inset(polygon_mask(surround, _SIZE)), polygon_mask(hull, _SIZE))
     if known is not None:
         margin &= polygon_mask(known, _SIZE)
     alike = cv2.inRange(other, fill - _FILL_TOLERANCE, fill + _FILL_TOLERANCE) & margin

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from gunset.curation.duplicates.clusters import list_neighbours
 from gunset.curation.duplicates.comparisons import Comparisons, join_pairs
 from gunset.curation.duplicates.nominations import Pair
-from gunset.curation.duplicates.verdicts import Relation
+from gunset.curation.duplicates.relations import Relation
 
 _MAX_WEAK_HOPS = 3
 
