@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-_FIT_SAMPLES = 2000
+_FIT_SAMPLES = 1400
 _RIDGE = np.diag([1e-4, 1e-3, 1e-3, 1e-3, 1, 1])  # Leans towards "unchanged" where the pixels do not say.
 _UNCHANGED = np.array([0, 255, 0, 0, 0, 0.0])
 _CLIPPED = 252

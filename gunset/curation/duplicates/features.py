@@ -1,28 +1,28 @@
-"""All that is remembered of one picture, in about 9 kB."""
+"""All that is remembered of one picture, in about 10 kB."""
 
 import os
-from functools import cache
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from gunset.core.fingerprint import fingerprint_pixels
 from gunset.core.pictures import UnreadablePicture, load_picture, read_header
 from gunset.curation.duplicates.content import find_content
 from gunset.curation.duplicates.geometry import move, shift, stretch, warp
 from gunset.curation.duplicates.keypoints import KEYPOINT, find_keypoints
+from gunset.curation.duplicates.tuning import tuned_for_small_pictures
 
-FEATURES_METHOD = "duplicate-features-1"
+FEATURES_METHOD = "duplicate-features-2"
 VIEW_SIDE = 160
 
+_THUMBNAIL_SIDE = 32  # What pHash looks at.
 _VIEW_QUALITY = 90
 _RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _SPECK_LEVELS = 60
 _MIN_SPECKLED_SHARE = 0.002
 _HEADER = np.dtype(
     [
-        ("fingerprint", "u8"),
+        ("thumbnail", "u1", (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE)),
         ("size", "i4", 2),
         ("file_bytes", "i8"),
         ("to_view", "f8", (3, 3)),
@@ -38,7 +38,7 @@ class Features(NamedTuple):
     `to_view` starts from the upright picture of `size`. `hull`, `surround` and `fill` are as in `Content`.
     """
 
-    fingerprint: int
+    thumbnail: np.ndarray
     size: tuple[int, int]
     file_bytes: int
     to_view: np.ndarray
@@ -52,9 +52,9 @@ class Features(NamedTuple):
         return cv2.imdecode(self.view_jpeg, cv2.IMREAD_GRAYSCALE)
 
 
+@tuned_for_small_pictures()
 def describe_picture(path: str) -> bytes:
     """Return what `unpack_features` reads, or nothing if the picture cannot be decoded."""
-    keep_freed_memory()
     try:
         size = read_header(path)[:2]
         grey = load_picture(path, grey=True, min_side_px=VIEW_SIDE)
@@ -67,7 +67,7 @@ def describe_picture(path: str) -> bytes:
     view = warp(grey, to_view, (VIEW_SIDE, VIEW_SIDE))
     parts = [move(content.hull, to_view), move(content.surround, to_view), find_keypoints(view)]
     header = (
-        int(fingerprint_pixels(cv2.resize(view, (32, 32), interpolation=cv2.INTER_AREA)), 16),
+        cv2.resize(view, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA),
         size,
         os.path.getsize(path),
         to_view @ stretch(size, grey.shape[::-1]),
@@ -80,20 +80,12 @@ def describe_picture(path: str) -> bytes:
 
 def unpack_features(packed: bytes) -> Features:
     header: Any = np.frombuffer(packed, _HEADER, 1).item()
-    fingerprint, size, file_bytes, to_view, fill, counts = header
+    thumbnail, size, file_bytes, to_view, fill, counts = header
     hull, surround, keypoints, jpeg = np.split(np.frombuffer(packed, np.uint8)[_HEADER.itemsize :], counts.cumsum())
     polygons = [polygon.view(np.float32).reshape(-1, 2) for polygon in (hull, surround)]
     width, height = size.tolist()
     return Features(
-        fingerprint,
-        (width, height),
-        file_bytes,
-        to_view,
-        fill,
-        polygons[0],
-        polygons[1],
-        keypoints.view(KEYPOINT),
-        jpeg,
+        thumbnail, (width, height), file_bytes, to_view, fill, polygons[0], polygons[1], keypoints.view(KEYPOINT), jpeg
     )
 
 
@@ -104,12 +96,3 @@ def _remove_speckle(grey: np.ndarray) -> np.ndarray:
         return grey
     median = cv2.medianBlur(grey, 3)
     return np.where(cv2.absdiff(grey, median) > _SPECK_LEVELS, median, grey)
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each picture's scratch arrays back to the system, which costs a third of the time.
-
-    It holds on to as much as twice the largest block that it has freed.
-    """
-    np.empty(16 << 20, np.uint8)

@@ -24,17 +24,13 @@ _MAX_LEAN = 0.4  # Undoes a stretch of up to 2.3 to 1.
 _STEPS = np.linspace(-_PATCH_RADIUS_PX, _PATCH_RADIUS_PX, _PATCH_SIDE)
 _GRID = np.array([np.tile(_STEPS, _PATCH_SIDE), np.repeat(_STEPS, _PATCH_SIDE), np.ones(_PATCH_SIDE**2)], np.float32)
 _WINDOW = np.maximum(0, 1 - (_GRID[0] ** 2 + _GRID[1] ** 2) / (1.15 * _PATCH_RADIUS_PX) ** 2)
+_CELL_WEIGHTS = np.sqrt(_WINDOW.reshape(_PATCH_SIDE // 2, 2, -1, 2).mean(axis=(1, 3)))
 
-
-def _patch_filters() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return what a patch is multiplied by for its gradients and its cosine terms, and which terms are odd."""
-    impulses = np.eye(_PATCH_SIDE**2).reshape(-1, _PATCH_SIDE, _PATCH_SIDE)
-    gradients = np.stack(np.gradient(impulses, axis=(2, 1)), axis=-1) * _WINDOW.reshape(_PATCH_SIDE, -1, 1) ** 0.5
-    # Turning a patch upright fixes its mean slope, so the terms start above it.
-    terms = sorted((f for f in np.ndindex(_PATCH_SIDE, _PATCH_SIDE) if sum(f) > 1), key=lambda f: np.hypot(*f))[:64]
-    waves = np.cos(np.outer(np.arange(_PATCH_SIDE), np.arange(_PATCH_SIDE) + 0.5) * np.pi / _PATCH_SIDE)
-    cosines = np.array([np.outer(waves[v], waves[u]).ravel() for u, v in terms], np.float32).T
-    return gradients.reshape(_PATCH_SIDE**2, -1).astype(np.float32), cosines, np.array([v % 2 == 1 for _, v in terms])
+# Turning a patch upright fixes its mean slope, so the hash takes the 64 lowest cosine terms above that.
+_TERMS = sorted((f for f in np.ndindex(_PATCH_SIDE, _PATCH_SIDE) if sum(f) > 1), key=lambda f: np.hypot(*f))[:64]
+_ACROSS, _DOWN = np.array(_TERMS).T
+_WAVES = np.cos(np.outer(np.arange(_PATCH_SIDE), np.arange(_PATCH_SIDE) + 0.5) * np.pi / _PATCH_SIDE, dtype=np.float32)
+_IS_ODD = _DOWN % 2 == 1
 
 
 def _searched_area() -> np.ndarray:
@@ -45,7 +41,6 @@ def _searched_area() -> np.ndarray:
     return area
 
 
-_GRADIENTS, _COSINES, _IS_ODD = _patch_filters()
 _SLOPES = np.ascontiguousarray((_GRID[:2] * _WINDOW).T)
 _SEARCHED = _searched_area()
 MIRROR_BITS = np.packbits(_IS_ODD).view("u8")[0]
@@ -61,7 +56,8 @@ def find_keypoints(view: np.ndarray) -> np.ndarray:
     level = np.ones(len(x), complex)
     lean = _measure_lean(_sample_patches(atlas, x, y, level, 0 * level))
     angle = np.angle((_sample_patches(atlas, x, y, level, lean) @ _SLOPES).view(np.complex64).ravel())
-    signs = _sample_patches(atlas, x, y, np.exp(1j * angle), lean) @ _COSINES > 0
+    upright = _sample_patches(atlas, x, y, np.exp(1j * angle), lean).reshape(-1, _PATCH_SIDE, _PATCH_SIDE)
+    signs = np.ascontiguousarray((_WAVES @ upright @ _WAVES.T)[:, _DOWN, _ACROSS] > 0)
     size = len(view) / _LEVEL_SIDES[levels]
     # The first term is odd: its sign picks one of the patch's two mirror images.
     found["code"] = np.packbits(signs ^ (signs[:, :1] & _IS_ODD), axis=1).view("u8").ravel()
@@ -115,7 +111,9 @@ def _find_blobs(atlas: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _measure_lean(patches: np.ndarray) -> np.ndarray:
     """Return how each patch is stretched, as a complex number, from the direction that its gradients favour."""
-    gradients = (patches @ _GRADIENTS).view(np.complex64)
+    cells = patches.reshape(-1, _PATCH_SIDE // 2, 2, _PATCH_SIDE // 2, 2)
+    falling, rising = cells[:, :, 1, :, 1] - cells[:, :, 0, :, 0], cells[:, :, 0, :, 1] - cells[:, :, 1, :, 0]
+    gradients = ((falling + rising + 1j * (falling - rising)) * _CELL_WEIGHTS).reshape(len(patches), -1)
     lengths = np.abs(gradients) + 1e-3
     lean = -(gradients * gradients * (1 / lengths)).sum(axis=1) / lengths.sum(axis=1)
     lean = 0.6 * lean + 0.4 * lean.mean()  # One patch is a noisy witness of a stretch that all share.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gunset.core.boxes import areas, match_boxes
-from gunset.curation.duplicates.geometry import move
+from gunset.curation.duplicates.geometry import area_ratio, move
 
 _MIN_IOU = 0.5
 _MIN_VISIBLE_SHARE = 0.5  # A box that a crop has cut down further may be left out of the crop's labels.
@@ -34,12 +34,13 @@ def describe_disagreement(copy: Labels, twin: Labels, to_twin: np.ndarray) -> st
     moved = _move_boxes(twin.corners, np.linalg.inv(to_twin))
     visible = moved.clip(0, 1)
     expected = (areas(visible) > _MIN_VISIBLE_SHARE * areas(moved)) & (copy.whole and copy.folder is None)
-    # A box swells when it is turned, by more one way than the other, so a match in either picture counts.
+    # A box swells when it is turned, by more one way than the other. So less overlap will do, in either picture.
+    min_iou = _MIN_IOU * area_ratio(to_twin) / np.abs(to_twin[:2, :2]).sum(axis=1).prod()
     for ours, theirs in ((copy.corners, visible), (_move_boxes(copy.corners, to_twin), twin.corners)):
         extra, missing = len(ours), int(expected.sum())
         for name in set(copy.names):
             same = twin.names == name
-            matches = match_boxes(ours[copy.names == name], theirs[same], _MIN_IOU)
+            matches = match_boxes(ours[copy.names == name], theirs[same], min_iou)
             extra, missing = extra - len(matches), missing - sum(int(expected[same][j]) for _, j, _ in matches)
         if not extra and not missing:
             return None

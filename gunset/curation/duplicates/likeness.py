@@ -56,10 +56,14 @@ def share_only_a_silhouette(first: np.ndarray, second: np.ndarray, mask: np.ndar
     outlines = cv2.findContours(shape, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
     if sum(len(cv2.approxPolyDP(outline, 2, True)) for outline in outlines) > _MAX_SILHOUETTE_CORNERS:
         return False
+    # Smoothing lightens thin parts, such as a drill's bit. They belong to the shape, but a dark ground does not.
+    paler = cv2.inRange(second, 0, cv2.mean(second, mask)[0] - _FLAT_LEVELS) & mask
+    if cv2.countNonZero(paler) < 2.5 * cv2.countNonZero(shape):
+        shape |= paler
     rest = cv2.subtract(mask, cv2.dilate(shape, None, iterations=_OUTLINE_PX))
     # Clipped, or a tip of the shape that pokes out would outweigh the whole ground.
     a, b = (_detail(pixels)[rest > 0].clip(-1.5, 1.5) for pixels in (first, second))
-    return bool(a @ b <= 0.3 * np.linalg.norm(a) * np.linalg.norm(b))
+    return bool((a * b).sum() <= 0.3 * np.sqrt((a * a).sum() * (b * b).sum()) + 0.005 * len(a))
 
 
 def measure_likeness(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> Likeness:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from gunset.core.fingerprint import fingerprint_pixels
 from gunset.core.progress import progress
 from gunset.curation.duplicates.features import VIEW_SIDE, unpack_features
 from gunset.curation.duplicates.keypoints import implied_poses
@@ -29,7 +30,9 @@ def nominate_pairs(packed: Sequence[bytes], namesakes: Iterable[Pair]) -> dict[P
     votes: dict[Pair, int] = defaultdict(int)
     if len(packed) < 2:
         return votes
-    hashes, keypoints = zip(*((f.fingerprint, f.keypoints) for f in map(unpack_features, packed)), strict=True)
+    hashes, keypoints = zip(
+        *((int(fingerprint_pixels(f.thumbnail), 16), f.keypoints) for f in map(unpack_features, packed)), strict=True
+    )
     for first, second, count in _keypoint_votes(keypoints):
         pair = _ordered(first, second)
         votes[pair] = max(votes[pair], count)

@@ -10,7 +10,7 @@ from gunset.curation.duplicates.geometry import frame_corners, move, shift, stre
 
 _UNIT_CORNERS = frame_corners(1, 1) + 0.5
 _SHAKE = 0.03  # Of a side: what a camera on a stand, or a loose alignment, moves by.
-_SAME = 0.005
+_SAME = 0.02
 _MIN_PAN = 0.015
 _MIN_TURN_RADIANS = 0.15
 

@@ -8,6 +8,7 @@ from gunset.curation.duplicates.likeness import Likeness
 _MANY_BLOCKS = 18
 _SOME_BLOCKS = 10
 _FEW_BLOCKS = 4
+_UNFRAMED_COPY_BLOCKS = 14
 _COPY_CORRELATION = 0.8
 _ALIKE_CORRELATION = 0.88
 # Different revolvers on white reach a correlation of 0.95, and half of their blocks can be exact.
@@ -27,7 +28,7 @@ class Relation(IntEnum):
 
 def is_enough_for_a_copy(likeness: Likeness, frames_coincide: bool) -> bool:
     """Whether there is enough detail in common for a lack of differences to mean anything."""
-    needed = _FEW_BLOCKS if frames_coincide else _SOME_BLOCKS
+    needed = _FEW_BLOCKS if frames_coincide else _UNFRAMED_COPY_BLOCKS
     return likeness.correlation >= _COPY_CORRELATION and likeness.matching >= needed
 
 

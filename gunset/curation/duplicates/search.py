@@ -18,6 +18,7 @@ from gunset.curation.duplicates.features import FEATURES_METHOD, describe_pictur
 from gunset.curation.duplicates.keeping import Candidate, choose_twins, list_candidates
 from gunset.curation.duplicates.nominations import Pair, nominate_pairs, pair_namesakes
 from gunset.curation.duplicates.scenes import link_scenes, link_siblings
+from gunset.curation.duplicates.tuning import tuned_for_small_pictures
 
 
 class Duplicates(NamedTuple):
@@ -31,6 +32,7 @@ class Duplicates(NamedTuple):
     findings: list[Finding]
 
 
+@tuned_for_small_pictures()
 def find_duplicates(dataset: Dataset, *, cache: Cache | None = None, frozen: Collection[str] = ()) -> Duplicates:
     """Find copies, siblings and groups, and choose which copies to keep; files in `frozen` are kept first."""
     dataset = with_checksums(dataset)

@@ -11,27 +11,29 @@ from gunset.curation.duplicates.differences import find_differences
 from gunset.curation.duplicates.features import VIEW_SIDE, Features
 from gunset.curation.duplicates.geometry import frame_corners, move, stretch, warp
 from gunset.curation.duplicates.overlay import Overlay, smooth
+from gunset.curation.duplicates.pose import Pose
 
 _MAX_VIEW_STEP = 4.5  # File pixels to a view pixel, at which an object of 18 px still spans four.
 _CLOSE_STEP = 3
 _MAX_ZOOM = 6
+_MAX_STILL_DRIFT = 0.001
 
 
 def differs_up_close(
-    paths: tuple[str, str], pictures: tuple[Features, Features], overlay: Overlay, same_frame: bool, tolerance: float
+    paths: tuple[str, str], pictures: tuple[Features, Features], overlay: Overlay, pose: Pose, tolerance: float
 ) -> bool:
-    """Whether two pictures differ in something that their views are too coarse or too narrow to show.
+    """Whether two pictures differ in something that their views, once aligned, cannot show.
 
-    Pictures with the `same_frame` are compared whole, since a speck on a plain wall may have been trimmed away.
+    Two of one frame are compared whole and as they lie: trimming can hide a speck on a plain wall, and aligning
+    can hide a person's sway.
     """
     to_views, mask, edge = [overlay.affine @ pictures[0].to_view, pictures[1].to_view], overlay.mask, overlay.edge
-    trimmed = same_frame and any(picture.fill >= 0 for picture in pictures)
-    if trimmed:
-        to_whole = stretch(pictures[1].size, mask.shape) @ np.linalg.inv(pictures[1].to_view)
-        to_views = [to_whole @ to_view for to_view in to_views]
+    as_they_lie = pose.is_same_frame and (pose.drift > _MAX_STILL_DRIFT or any(p.fill >= 0 for p in pictures))
+    if as_they_lie:
+        to_views = [stretch(picture.size, mask.shape) for picture in pictures]
         mask, edge = np.full_like(mask, 255), frame_corners(*mask.shape)
     step = min(float(np.hypot(*np.linalg.inv(to_view)[:2, :2]).max()) for to_view in to_views)
-    if step <= _MAX_VIEW_STEP and not trimmed:
+    if step <= _MAX_VIEW_STEP and not as_they_lie:
         return False
     zoom = 1 if step <= _MAX_VIEW_STEP else min(math.ceil(step / _CLOSE_STEP), _MAX_ZOOM)
     size = (VIEW_SIDE * zoom,) * 2
@@ -44,6 +46,6 @@ def differs_up_close(
         pixels.append(smooth(warp(grey, to_close @ stretch(grey.shape[::-1], picture.size), size)))
     mask = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST)
     differs = find_differences(
-        pixels[0], pixels[1], mask, tolerance, slip_px=0.35 if same_frame else 0.3 * zoom
+        pixels[0], pixels[1], mask, tolerance, slip_px=0.2 if pose.is_same_frame else 0.35 * zoom
     ).differs
     return bool(differs.any()) and not find_caption(differs, (pixels[0], pixels[1]), mask, move(edge, zoom_in))

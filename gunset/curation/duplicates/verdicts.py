@@ -10,7 +10,7 @@ from gunset.core.pictures import UnreadablePicture
 from gunset.curation.duplicates.alignment import align_frames, align_keypoints
 from gunset.curation.duplicates.captions import Caption, find_caption
 from gunset.curation.duplicates.differences import Differences, find_differences
-from gunset.curation.duplicates.features import FEATURES_METHOD, Features, keep_freed_memory, unpack_features
+from gunset.curation.duplicates.features import FEATURES_METHOD, Features, unpack_features
 from gunset.curation.duplicates.geometry import area_ratio, polygon_mask
 from gunset.curation.duplicates.likeness import Likeness, is_cut_out, measure_likeness, share_only_a_silhouette
 from gunset.curation.duplicates.originality import DECISIVE, score_resolution, score_visible_edits
@@ -18,8 +18,9 @@ from gunset.curation.duplicates.overlay import Overlay, lay_over, smooth
 from gunset.curation.duplicates.pose import Pose
 from gunset.curation.duplicates.relations import MOST, Relation, is_alike, is_enough_for_a_copy, relate_scenes
 from gunset.curation.duplicates.second_look import differs_up_close
+from gunset.curation.duplicates.tuning import tuned_for_small_pictures
 
-VERDICTS_METHOD = f"duplicate-verdicts-1/{FEATURES_METHOD}"
+VERDICTS_METHOD = f"duplicate-verdicts-2/{FEATURES_METHOD}"
 
 _PACKING = struct.Struct("<B?7d")
 _WORTH_FITTING = 0.28  # The correlation of a heavily blurred copy, before the blur is allowed for.
@@ -46,9 +47,9 @@ class Verdict(NamedTuple):
         return self._replace(advantage=-self.advantage, affine=np.linalg.inv(self.affine))
 
 
+@tuned_for_small_pictures()
 def judge_pair(pair: tuple[str, bytes, str, bytes]) -> bytes:
     """Take each picture's path and packed features, and return what `unpack_verdict` reads."""
-    keep_freed_memory()
     try:
         verdict = _judge((pair[0], pair[2]), (unpack_features(pair[1]), unpack_features(pair[3])))
     except UnreadablePicture:
@@ -101,16 +102,18 @@ def _judge_aligned(
         likeness = _measure_again(overlay, differences, caption)
     enough = is_enough_for_a_copy(likeness, pose.is_whole)
     intact = enough and (caption is not None or not strays)
+    # Under a heavy blur, two pistols of one model differ in few pixels too.
+    nearly_intact = enough and strays < _MAX_STRAY_SHARE and abs(differences.blur) < 1
     nested = max(overlay.shown) >= _MIN_NESTED_SHARE and not pose.is_panned
 
     advantage = score_visible_edits(overlay, differences, caption)
-    if intact and nested and not differs_up_close(paths, pictures, overlay, pose.is_same_frame, tolerance):
+    if intact and nested and not differs_up_close(paths, pictures, overlay, pose, tolerance):
         relation = Relation.COPY
         if abs(advantage) < DECISIVE:
             advantage += score_resolution(paths, pictures, pose.between_files)
     elif stencilled:
         relation = Relation.UNRELATED
-    elif not (intact or (enough and strays < _MAX_STRAY_SHARE) or is_alike(likeness, cut_out)):
+    elif not (intact or nearly_intact or is_alike(likeness, cut_out)):
         relation = scene
     elif max(overlay.shown) < MOST:
         relation = Relation.OVERLAP
