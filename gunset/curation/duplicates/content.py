@@ -11,6 +11,7 @@ _SIDE = 160
 _LAYERS = 3  # A product shot on white, letterboxed in grey, then turned over black.
 _TOLERANCE = 10  # Grey levels; JPEG ripples on a flat bar stay below it.
 _MIN_RIM_SHARE = 0.2
+_MIN_PURITY = 0.55  # Fill is of one level, where a dull wall spreads over its neighbours.
 _MAX_OPEN_SHARE = 0.15
 _MIN_BAR_STEP = 0.45
 _MIN_CAPTION_AREA = 0.01 * _SIDE**2
@@ -73,8 +74,10 @@ def _rim_tones(small: np.ndarray, inside: np.ndarray, outer_fill: int) -> list[i
     if outer_fill >= 0 and near[outer_fill] > _MAX_OPEN_SHARE * counts.sum():
         return []  # The ground shows inside the hull, so this is an object, and not a picture within a picture.
     while near[tone := int(near.argmax())] > _MIN_RIM_SHARE * counts.sum():
-        tones.append(tone)
-        near[max(tone - _TOLERANCE, 0) : tone + _TOLERANCE] = 0
+        around = slice(max(tone - _TOLERANCE, 0), tone + _TOLERANCE)
+        if near[tone] > _MIN_PURITY * counts[around].sum():
+            tones.append(tone)
+        near[around] = 0
     return sorted(tones, key=lambda tone: tone > _TOLERANCE)
 
 

@@ -12,7 +12,7 @@ from gunset.curation.duplicates.geometry import move, shift, stretch, warp
 from gunset.curation.duplicates.keypoints import KEYPOINT, find_keypoints
 from gunset.curation.duplicates.tuning import tuned_for_small_pictures
 
-FEATURES_METHOD = "duplicate-features-2"
+FEATURES_METHOD = "duplicate-features-3"
 VIEW_SIDE = 160
 
 _THUMBNAIL_SIDE = 32  # What pHash looks at.

@@ -11,7 +11,7 @@ from gunset.curation.duplicates.geometry import frame_corners, move, shift, stre
 _UNIT_CORNERS = frame_corners(1, 1) + 0.5
 _SHAKE = 0.03  # Of a side: what a camera on a stand, or a loose alignment, moves by.
 _SAME = 0.02
-_MIN_PAN = 0.015
+_MIN_PAN = 0.002
 _MIN_TURN_RADIANS = 0.15
 
 
@@ -48,7 +48,8 @@ class Pose(NamedTuple):
     def is_panned(self) -> bool:
         """Whether each shows a strip that the other does not, as frames of a moving camera do."""
         unscaled = np.abs(self.affine[:2, :2] - np.eye(2)).max() < _SHAKE
-        return bool(self.same_size and unscaled and np.abs(self.affine[:2, 2]).max() > _MIN_PAN)
+        centre = _UNIT_CORNERS.mean(axis=0)
+        return bool(self.same_size and unscaled and np.abs(move(centre, self.affine) - centre).max() > _MIN_PAN)
 
     @property
     def is_turned(self) -> bool:

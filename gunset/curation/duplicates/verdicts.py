@@ -20,11 +20,12 @@ from gunset.curation.duplicates.relations import MOST, Relation, is_alike, is_en
 from gunset.curation.duplicates.second_look import differs_up_close
 from gunset.curation.duplicates.tuning import tuned_for_small_pictures
 
-VERDICTS_METHOD = f"duplicate-verdicts-2/{FEATURES_METHOD}"
+VERDICTS_METHOD = f"duplicate-verdicts-1/{FEATURES_METHOD}"
 
 _PACKING = struct.Struct("<B?7d")
 _WORTH_FITTING = 0.28  # The correlation of a heavily blurred copy, before the blur is allowed for.
-_MIN_NESTED_SHARE = 0.8
+# One copy lies within the other, or dropping either would lose what only it shows. Padding blurs where content ends.
+_NESTED, _NESTED_IF_PADDED = 0.95, 0.8
 _MAX_STRAY_SHARE = 0.01
 _WHITE = 245
 # Grey levels. Frames of one camera were resampled alike, and are where a faint gun appears, so they get less.
@@ -104,7 +105,7 @@ def _judge_aligned(
     intact = enough and (caption is not None or not strays)
     # Under a heavy blur, two pistols of one model differ in few pixels too.
     nearly_intact = enough and strays < _MAX_STRAY_SHARE and abs(differences.blur) < 1
-    nested = max(overlay.shown) >= _MIN_NESTED_SHARE and not pose.is_panned
+    nested = max(overlay.shown) >= (_NESTED_IF_PADDED if any(overlay.padded) else _NESTED) and not pose.is_panned
 
     advantage = score_visible_edits(overlay, differences, caption)
     if intact and nested and not differs_up_close(paths, pictures, overlay, pose, tolerance):
