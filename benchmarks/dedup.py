@@ -44,9 +44,8 @@ def main() -> None:
             copies["make"](options.originals, made, seed, None)
             sketch_s, _ = run_timed(sys.executable, SHARED / "tools/copies_sketch.py", made / "images", found)
             cpu_s, wall_s = run_timed(*DEDUP, made / "images", "--csv", found)
-            print(
-                f"seed {seed}: {cpu_s:.1f} CPU s in {wall_s:.1f} s; {cpu_s / sketch_s:.2f} of the sketch's {sketch_s:.1f}"
-            )
+            print(f"seed {seed}: {cpu_s:.1f} CPU s in {wall_s:.1f} s")
+            print(f"  the sketch: {sketch_s:.1f} CPU s; ratio {cpu_s / sketch_s:.2f}")
             print_scores(made / "truth.csv", found)
         cpu_s, wall_s = run_timed(*DEDUP, SHARED / "data/guns-knives-yolo", "--csv", found)
         print(f"guns-knives-yolo: {cpu_s:.1f} CPU s in {wall_s:.1f} s; on hard-copies.csv:")
