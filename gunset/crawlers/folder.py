@@ -32,11 +32,12 @@ def gather_to_folder(
 
 
 def _settings(kind: str, options: dict[str, Any]) -> GatherSettings:
+    given = {name: value for name, value in options.items() if value not in (None, (), [])}
+    if foreign := given.keys() - SOURCE_KINDS[kind].model_fields.keys():
+        raise GunsetError(f"{min(foreign)}: a '{kind}' source has no such option; leave it out.")
     try:
-        return SOURCE_KINDS[kind](**{name: value for name, value in options.items() if value not in (None, (), [])})
+        return SOURCE_KINDS[kind](**given)
     except ValidationError as error:
         first = error.errors()[0]
         subject = f"{first['loc'][0]}: " if first["loc"] else ""
-        is_foreign = first["type"] == "extra_forbidden"
-        reason = f"a '{kind}' source has no such option" if is_foreign else first["msg"].removeprefix("Value error, ")
-        raise GunsetError(f"{subject}{reason}.") from None
+        raise GunsetError(f"{subject}{first['msg'].removeprefix('Value error, ')}.") from None
