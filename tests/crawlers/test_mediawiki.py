@@ -5,6 +5,7 @@ import socket
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import unquote
 
 import pytest
 
@@ -96,11 +97,16 @@ def wiki(tmp_path_factory):
             server.kill()
 
 
+def film_of(group, wiki):
+    address, _, title = group.partition("?title=")
+    return unquote(title).replace("_", " ") if address == wiki.api.replace("api.php", "index.php") else None
+
+
 def uploads_in(dataset, wiki):
-    """Return each picture's (tags, group) by the name of the upload whose bytes it has."""
+    """Return each picture's (tags, film) by the name of the upload whose bytes it has."""
     names = {content: name for name, content in wiki.uploads.items()}
     rows = dataset.images.itertuples()
-    return {names[Path(r.path).read_bytes()]: (r.tags, None if r.group == r.file else r.group) for r in rows}
+    return {names[Path(r.path).read_bytes()]: (r.tags, film_of(r.group, wiki)) for r in rows}
 
 
 def asked(wiki):

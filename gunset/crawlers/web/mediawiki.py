@@ -4,7 +4,7 @@ import json
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urljoin
 
 from scrapy.http import Response
 
@@ -65,7 +65,7 @@ class MediaWikiSpider(PictureSpider):
     async def _article(self, title: str) -> AsyncIterator[Sighting]:
         article = await self._read_article(title)
         async for section, sighting in self._pictures_of(article.sections):
-            yield sighting._replace(group=article.title, tags=[section.heading or article.title])
+            yield sighting._replace(group=self._address_of(article.title), tags=[section.heading or article.title])
 
     async def _models(self, name: str) -> AsyncIterator[Sighting]:
         models = [name]
@@ -92,7 +92,12 @@ class MediaWikiSpider(PictureSpider):
         for film in dict.fromkeys(films):
             if film != article.title:
                 async for _, sighting in self._pictures_of((await self._read_article(film)).about(names)):
-                    yield sighting._replace(group=film, tags=[name])
+                    yield sighting._replace(group=self._address_of(film), tags=[name])
+
+    def _address_of(self, title: str) -> str:
+        """As an address, a film is the same group in every source that draws on this wiki."""
+        query = urlencode({"title": title.replace(" ", "_")}, safe="(),:/'!")
+        return urljoin(self.wiki.mediawiki, f"index.php?{query}")
 
     async def _category_tree(self, name: str) -> AsyncIterator[str]:
         name = name[len("category:") :] if name.lower().startswith("category:") else name
