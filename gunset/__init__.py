@@ -16,7 +16,6 @@ _MODULE_OF = {
     "crawl": "jobs.crawl",
     "dedup": "jobs.dedup",
     "demo": "demonstration.run",
-    "evaluate": "jobs.evaluate",
     "export": "workspace.export",
     "frames": "jobs.frames",
     "init": "workspace.init",
@@ -26,7 +25,6 @@ _MODULE_OF = {
     "read": "formats.reading",
     "split": "jobs.split",
     "status": "workspace.status",
-    "train": "jobs.train",
 }
 __all__ = list(_MODULE_OF)
 

@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -12,7 +11,7 @@ from gunset.core.progress import watched_by
 
 # Each command is the function of its name in the module of its name.
 COMMANDS = (
-    *("audit", "convert", "dedup", "split", "train", "evaluate", "crawl", "frames"),
+    *("audit", "convert", "dedup", "split", "crawl", "frames"),
     *("init", "build", "status", "mark", "label", "export", "publish", "demo"),
 )
 
@@ -25,16 +24,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for name in COMMANDS:
-    if find_spec(f"gunset.cli.{name}"):
-        app.command()(getattr(import_module(f"gunset.cli.{name}"), name))
-
-
-@app.callback()
-def _group() -> None:
-    pass
+    app.command()(getattr(import_module(f"gunset.cli.{name}"), name))
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]  # A console may lack a name's letters.
     try:
         with watched_by(show_bar):
             app(prog_name="gunset")

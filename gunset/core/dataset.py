@@ -87,6 +87,24 @@ class Dataset:
         """Return the dataset with these columns of `images` added or replaced."""
         return replace(self, images=self.images.assign(**columns))
 
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """Return the dataset with each file, and any group that is named for one, under its new name."""
+        images = self.images.assign(
+            file=self.images["file"].map(names), group=[names.get(group, group) for group in self.images["group"]]
+        )
+        return replace(self, images=images, boxes=self.boxes.assign(file=self.boxes["file"].map(names)))
+
+    def under(self, folder: str) -> Self:
+        """Return the dataset with `folder/` before each file's name, so that it can be joined to another."""
+        return replace(
+            self,
+            images=self.images.assign(file=f"{folder}/" + self.images["file"]),
+            boxes=self.boxes.assign(file=f"{folder}/" + self.boxes["file"]),
+            findings=[
+                f._replace(file=f"{folder}/{f.file}") if f.file and "://" not in f.file else f for f in self.findings
+            ],
+        )
+
     def select(self, mask: Any) -> Self:
         """Return the pictures for which `mask` is true, with their boxes."""
         images = self.images[np.asarray(mask, dtype=bool)]
@@ -107,7 +125,7 @@ class Dataset:
     def by_split(self) -> dict[str | None, Self]:
         """Return each split's pictures: train, val and test first, and last those in none."""
         splits = self.images["split"]
-        names = sorted(splits.dropna().unique(), key=lambda name: (_SPLIT_ORDER.get(name, 3), len(name), name))
+        names = in_split_order(splits.dropna().unique())
         parts: dict[str | None, Self] = {name: self.select(splits == name) for name in names}
         return parts | ({None: self.select(splits.isna())} if splits.isna().any() else {})
 
@@ -117,6 +135,19 @@ class Dataset:
         for box in self.boxes.itertuples(index=False):
             found[box.file].append(box)
         return found
+
+
+def concatenate(datasets: list[Dataset]) -> Dataset:
+    return Dataset(
+        pd.concat([dataset.images for dataset in datasets], ignore_index=True),
+        pd.concat([dataset.boxes for dataset in datasets], ignore_index=True),
+        list(dict.fromkeys(name for dataset in datasets for name in dataset.classes)),
+        [finding for dataset in datasets for finding in dataset.findings],
+    )
+
+
+def in_split_order(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (_SPLIT_ORDER.get(name, 3), len(name), name))
 
 
 def _conform(frame: pd.DataFrame, columns: dict[str, tuple[type, Any]]) -> pd.DataFrame:

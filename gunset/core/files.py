@@ -61,3 +61,9 @@ def link_or_copy(source: PathLike, target: PathLike) -> None:
 
 def _partial_beside(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
+
+
+def file_stamp(path: PathLike) -> str:
+    """Return text that changes when the file does, without reading it."""
+    stat = os.stat(path)
+    return f"{stat.st_size}:{stat.st_mtime_ns}"

@@ -40,3 +40,8 @@ def safe_name(text: str) -> str:
     name = re.sub(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]', "_", text).strip(". ")
     name = name.encode()[:180].decode(errors="ignore") or "_"
     return f"_{name}" if re.fullmatch(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name, re.I) else name
+
+
+def class_key(name: str) -> str:
+    """Return what is left of a class name without its case and separators: `Hand_Gun` is `handgun`."""
+    return re.sub(r"[\s_-]+", "", name).casefold()

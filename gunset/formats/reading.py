@@ -23,7 +23,7 @@ from gunset.formats.tree import Tree
 from gunset.formats.yolo_config import is_name_list, read_configs
 
 _ANNOTATION_SUFFIXES = (".xml", ".json", ".csv", ".tsv")
-_LABEL_FOLDER = re.compile(r"annot|label|json|xml|csv|meta|config|^data$", re.I)
+_LABEL_FOLDER = re.compile(r"(annotation|ann|label|json|xml|csv|config|export)s?|(meta)?data|meta", re.I)
 _NAMED_AS_LABELS = re.compile(r"annot|label|instances|boxes|coco|export|train|val|test", re.I)
 _NEVER_LABELS = ("croissant.json", "notes.json", "scores.json", *provenance.TABLES)
 
@@ -74,7 +74,7 @@ def open_tree(path: Path) -> tuple[Tree, str | None]:
     if suffix not in _ANNOTATION_SUFFIXES and not is_config:
         raise GunsetError(f"{path} is not a zip or an annotation file; name the dataset's folder, unpacked.")
     tree = Tree(path.parent)
-    if not tree.pictures and _LABEL_FOLDER.search(path.parent.name):
+    if not tree.pictures and _LABEL_FOLDER.fullmatch(path.parent.name):
         tree = Tree(path.parent.parent)
     return tree, path.relative_to(tree.root).as_posix() if suffix in _ANNOTATION_SUFFIXES else None
 

@@ -23,7 +23,7 @@ Rows = list[tuple[int, dict[str, str]]]
 def decode(content: bytes) -> tuple[str, str | None]:
     """Return the text and the encoding that it was read in."""
     encodings = ["utf-8", EncodingDetector.find_declared_encoding(content) or ASSUMED_ENCODING]
-    decoded = UnicodeDammit(content or "", user_encodings=encodings)
+    decoded = UnicodeDammit(content or b"\n", user_encodings=encodings)  # It logs a warning for no bytes.
     return decoded.unicode_markup or "", decoded.original_encoding
 
 

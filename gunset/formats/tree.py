@@ -55,6 +55,9 @@ class Tree:
     def files(self, *suffixes: str) -> list[str]:
         return sorted(file for suffix in suffixes for file in self._by_suffix.get(suffix, ()))
 
+    def every_file(self) -> list[str]:
+        return self.files(*self._by_suffix)
+
     def path(self, file: str) -> str:
         return self._prefix + file
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,10 +85,7 @@ def place_pictures(dataset: Dataset, out: Path, folders: Sequence[str | None], h
         zip(placements, map_items(place_picture, list(placements.values()), "Writing pictures"), strict=True)
     )
     renamed = {old: new + suffixes.get(new, ".jpg") for old, new in zip(dataset.images["file"], files, strict=True)}
-    images = dataset.images.assign(
-        file=list(renamed.values()), group=dataset.images["group"].map(lambda g: renamed.get(g, g))
-    )
-    return replace(dataset, images=images, boxes=dataset.boxes.assign(file=dataset.boxes["file"].map(renamed)))
+    return dataset.renamed(renamed)
 
 
 def _folder(split: str | None, label: str | None, is_ready: bool, to: str) -> str | None:

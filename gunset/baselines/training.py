@@ -1,0 +1,58 @@
+"""Training a YOLO baseline."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from gunset.baselines.settings import BaselineSettings
+from gunset.baselines.yolo_environment import run_with_ultralytics
+from gunset.core.checksums import file_sha256
+from gunset.core.dataset import Dataset
+from gunset.core.errors import GunsetError
+from gunset.core.files import write_atomically
+from gunset.core.progress import progress
+from gunset.formats import yolo
+from gunset.formats.writing import images_folder, place_pictures
+
+WEIGHTS = "weights.pt"
+
+
+def train_yolo(dataset: Dataset, settings: BaselineSettings, folder: Path, base: Path) -> dict[str, Any]:
+    """Train on train, choose the checkpoint on val, leave it in `folder`, and return the run's record.
+
+    Called again with the same folder, it goes on from the last whole epoch. A model file is sought from `base`.
+    """
+    record_path = folder / "run.json"
+    if not record_path.exists():
+        dataset = dataset.boxed()
+        dataset = dataset.select(dataset.images["split"].isin(["train", "val"]))
+        sizes = {split: len(part) for split, part in dataset.by_split().items() if len(part.boxes)}
+        if len(sizes) < 2:
+            raise GunsetError("Training needs boxes in both train and val; label more pictures, from more scenes.")
+        _lay_out(dataset, folder / "data")
+        start = (base / settings.model).resolve()
+        located = settings.model_copy(update={"model": str(start)}) if start.is_file() else settings
+        messages = run_with_ultralytics(
+            "gunset.baselines.yolo_training:train", (located, folder.resolve(), sizes), folder / "train.log"
+        )
+        with progress(f"Training {settings.name or settings.model}, steps", next(messages)) as advance:
+            while isinstance(message := next(messages), int):
+                advance(message)
+        list(messages)
+        record = {
+            "settings": settings.model_dump() | {"model": Path(settings.model).name},
+            "weights_sha256": file_sha256(folder / WEIGHTS),
+            **message,
+        }
+        write_atomically(record_path, json.dumps(record, indent=2).encode())
+    for scratch in ("data", "ultralytics"):
+        shutil.rmtree(folder / scratch, ignore_errors=True)
+    return json.loads(record_path.read_bytes())
+
+
+def _lay_out(dataset: Dataset, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    # Ultralytics swaps in its own version of a JPEG that it dislikes, so it gets links and never the originals.
+    placed = place_pictures(dataset, folder, [images_folder(split) for split in dataset.images["split"]], how="link")
+    yolo.write(placed, folder)

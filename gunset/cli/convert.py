@@ -1,0 +1,29 @@
+"""`gunset convert`."""
+
+
+import typer
+
+import gunset
+from gunset.cli.options import (
+    Classes,
+    DatasetPath,
+    ImageSize,
+    NewFolder,
+    To,
+    Workers,
+    reading_options,
+)
+from gunset.cli.printing import print_findings
+
+
+def convert(
+    path: DatasetPath,
+    out: NewFolder,
+    to: To,
+    classes: Classes = None,
+    image_size: ImageSize = None,
+    workers: Workers = None,
+) -> None:
+    """Write a dataset in another format."""
+    print_findings(gunset.convert(path, out, to=to, workers=workers, **reading_options(classes, image_size)))
+    typer.echo(f"Wrote {out}")

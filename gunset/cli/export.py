@@ -1,0 +1,26 @@
+"""`gunset export`."""
+
+from typing import Annotated
+
+import typer
+
+import gunset
+from gunset.cli.options import (
+    DatasetName,
+    NewFolder,
+    To,
+    Workers,
+)
+from gunset.cli.printing import print_findings
+
+
+def export(
+    name: DatasetName,
+    out: NewFolder,
+    to: To = "yolo",
+    waiting: Annotated[bool, typer.Option("--waiting", help="Write the pictures that wait for labels.")] = False,
+    workers: Workers = None,
+) -> None:
+    """Write a dataset as it stands, for private use."""
+    print_findings(gunset.export(name, out, to=to, waiting=waiting, workers=workers))
+    typer.echo(f"Wrote {out}")

@@ -1,0 +1,94 @@
+"""What several commands print."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import typer
+
+from gunset.core.findings import Finding
+
+_SAID_IN_FULL = ("not_written", "cannot_balance", "group_cut", "no_class_names")
+_MOST_LINES = 12
+
+
+def print_json(value: Any) -> None:
+    typer.echo(json.dumps(value, indent=2))
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
+def print_table(rows: Sequence[Sequence[Any]]) -> None:
+    cells = [[f"{value:,}" if isinstance(value, int) else str(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for first, *rest in cells:
+        typer.echo("  ".join(["", first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]))
+
+
+def print_parts(table: list[dict[str, Any]]) -> None:
+    classes = list(table[0]["classes"])[:6]
+    header = ["", "pictures", "groups", *classes, *table[0]["scales"], "scale JS"]
+    rows = [
+        [
+            r["name"],
+            r["pictures"],
+            r["groups"],
+            *map(r["classes"].get, classes),
+            *r["scales"].values(),
+            f"{r['scale_js']:.1e}",
+        ]
+        for r in table
+    ]
+    print_table([header, *rows])
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    findings = list(findings)
+    in_full = [finding for finding in findings if finding.kind in _SAID_IN_FULL][:_MOST_LINES]
+    for finding in in_full:
+        typer.echo(f"Note: {' '.join(filter(None, finding[1:]))}.")
+    rest = [finding for finding in findings if finding not in in_full]
+    first = {finding.kind: finding for finding in reversed(rest)}
+    for kind, count in Counter(finding.kind for finding in rest).most_common(_MOST_LINES):
+        typer.echo(
+            f"Note: {count:,} {kind}{', such as' if count > 1 else ':'} {': '.join(filter(None, first[kind][1:]))}"
+        )
+
+
+def print_account(account: dict[str, Any]) -> None:
+    def line(title: str, text: str) -> None:
+        typer.echo(f"{title:<9} {text}")
+
+    typer.echo(account["name"])
+    if account["sources"]:
+        sources = ", ".join(f"{count:,} from {name}" for name, count in account["sources"].items())
+        line("Gathered", f"{sum(account['sources'].values()):,} pictures: {sources}")
+    if account["boxes_read"]:
+        line("Boxes", tally(account["boxes_read"]))
+    if account["failed"]:
+        line("Failed", tally(account["failed"]))
+    if any(account["images"].values()):
+        line("Dropped", tally(account["dropped"]) or "none")
+        line("Waiting", f"{account['waiting']:,} for labels" if account["waiting"] else "none")
+    if split := account["split"]:
+        notes = tally({"held out": split["held_out"], "LEAKED": split["leaked"]})
+        grown = f", grown from version {split['grown_from']}" if split["grown_from"] != split["version"] else ""
+        line("Split", f"version {split['version']}{grown}{f'; {notes}' if notes else ''}")
+        print_parts(split["table"])
+    for run in account["baselines"]:
+        scores = {name: s["ap50"] for name, s in run["conditions"].items() if s["ap50"] is not None}
+        if scores:
+            worst = min(scores, key=scores.__getitem__)
+            clean = f"AP50 {scores['clean']:.3f}, AP {run['conditions']['clean']['ap']:.3f} on {run['split']}"
+            line(
+                "Scores",
+                f"{run['name']}: {clean}; worst of {len(scores)} conditions: {worst}, AP50 {scores[worst]:.3f}",
+            )
+        line("Weights", f"{run['folder']}/weights.pt")
+    if account["report"]:
+        line("Report", account["report"])
+    for command in account["next"]:
+        line("Next", command)

@@ -1,0 +1,24 @@
+"""`gunset status`."""
+
+from typing import Annotated
+
+import typer
+
+import gunset
+from gunset.cli.options import (
+    AsJson,
+)
+from gunset.cli.printing import print_account, print_json
+
+
+def status(
+    name: Annotated[str | None, typer.Argument(help="One dataset; by default, all.")] = None, as_json: AsJson = False
+) -> None:
+    """Say where the workspace's datasets stand."""
+    found = gunset.status(name)
+    if as_json:
+        print_json(found)
+        return
+    for account in [found] if name else found.values():
+        print_account(account)
+        typer.echo()

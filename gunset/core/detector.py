@@ -1,0 +1,15 @@
+"""What every model is to the rest of gunset."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+
+class Detector(Protocol):
+    classes: list[str]
+    size_px: int
+
+    def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return rows of `x1, y1, x2, y2, score, class index` for each RGB picture, in its own pixels."""
+        ...

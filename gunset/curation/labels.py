@@ -1,0 +1,79 @@
+"""Checks of boxes and class names."""
+
+from difflib import SequenceMatcher
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from gunset.core.boxes import pairwise_iou
+from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.findings import Finding
+from gunset.core.names import class_key
+
+_REPEAT_IOU = 0.95
+_IMBALANCE = 10
+_TYPING_SLIP = 0.82  # One letter wrong in six: `pistol` and `pistal`, but not `handgun` and `shotgun`.
+_MOST_NAMES_TO_PAIR, _BOXES_AT_ONCE = 500, 1000
+
+
+def check_labels(dataset: Dataset, min_box_side_px: float) -> list[Finding]:
+    counts = pd.concat([dataset.boxes["label"], dataset.images["label"]]).value_counts()
+    return [
+        *_find_tiny_boxes(dataset.boxes, min_box_side_px),
+        *_find_repeated_boxes(dataset.boxes),
+        *_find_spellings(counts),
+        *_find_imbalance(counts),
+    ]
+
+
+def _find_tiny_boxes(boxes: pd.DataFrame, min_side_px: float) -> list[Finding]:
+    sides = np.minimum(boxes["x2"] - boxes["x1"], boxes["y2"] - boxes["y1"])
+    return [
+        Finding("tiny_box", box.file, f"a {box.label} box is {box.side:.1f} px across; the minimum is {min_side_px:g}")
+        for box in boxes.assign(side=sides)[sides < min_side_px].itertuples()
+    ]
+
+
+def _find_repeated_boxes(boxes: pd.DataFrame) -> list[Finding]:
+    several = boxes[boxes["file"].duplicated(keep=False)]
+    corners, labels = several[CORNERS].to_numpy(), several["label"].to_numpy()
+    findings = []
+    for file, rows in several.groupby("file").indices.items():
+        for start in range(0, len(rows), _BOXES_AT_ONCE):
+            later = rows[start : start + _BOXES_AT_ONCE]
+            overlap = np.tril(pairwise_iou(corners[later], corners[rows]), start - 1)
+            for index in np.flatnonzero(overlap.max(1) >= _REPEAT_IOU):
+                names = labels[later[index]], labels[rows[overlap[index].argmax()]]
+                message = f"a {names[0]} box repeats a {names[1]} box, at IoU {overlap[index].max():.2f}"
+                findings.append(Finding("repeated_box", file, message))
+    return findings
+
+
+def _find_spellings(counts: pd.Series) -> list[Finding]:
+    return [
+        Finding("class_spelling", "", f"'{a}' ({counts[a]:,}) and '{b}' ({counts[b]:,}) differ only in spelling")
+        for a, b in combinations(counts.index[:_MOST_NAMES_TO_PAIR], 2)
+        if _are_one_word(class_key(a), class_key(b))
+    ]
+
+
+def _are_one_word(a: str, b: str) -> bool:
+    if a in (b, f"{b}s", f"{b}es") or b in (f"{a}s", f"{a}es") or {a, b} == {"knife", "knives"}:
+        return True
+    # M16 and M14 are different guns.
+    if any(character.isdecimal() for character in a + b) or abs(len(a) - len(b)) > 1:
+        return False
+    return (len(a) > 4 and sorted(a) == sorted(b)) or SequenceMatcher(None, a, b).ratio() >= _TYPING_SLIP
+
+
+def _find_imbalance(counts: pd.Series) -> list[Finding]:
+    return [
+        Finding(
+            "class_imbalance",
+            "",
+            f"{name} has {count:,} examples, and {counts.idxmax()} {counts.max() / count:.0f} times as many",
+        )
+        for name, count in counts.items()
+        if counts.max() >= _IMBALANCE * count
+    ]

@@ -1,0 +1,42 @@
+"""Checks of picture quality."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from gunset.core.cache import Cache, compute_cached
+from gunset.core.dataset import Dataset
+from gunset.core.findings import Finding
+from gunset.curation.measures import METHOD, measure_picture
+from gunset.curation.settings import QualityLimits
+
+
+def check_pictures(dataset: Dataset, limits: QualityLimits, cache: Cache | None = None) -> list[Finding]:
+    """Report pictures that are unreadable, tiny, blank, dark, blown out or blurred."""
+    images = dataset.images[dataset.images["path"].notna()]
+    keys = images["sha256"].fillna(images["path"])
+    measured = compute_cached(
+        measure_picture, dict(zip(keys, images["path"], strict=True)), METHOD, cache, "Checking pictures"
+    )
+    return [
+        Finding(kind, file, message)
+        for key, file, width, height in zip(keys, images["file"], images["width"], images["height"], strict=True)
+        for kind, message in _judge(json.loads(measured[key]), width, height, limits)
+    ]
+
+
+def _judge(measures: dict[str, Any], width: int, height: int, limits: QualityLimits) -> Iterator[tuple[str, str]]:
+    if "unreadable" in measures:
+        yield "unreadable", measures["unreadable"]
+        return
+    if min(width, height) < limits.min_side_px:
+        yield "tiny", f"is {width}×{height} px; the shorter side should be at least {limits.min_side_px}"
+    # A blank picture is also dark or blurred, and saying so adds nothing.
+    if measures["contrast"] < limits.min_contrast:
+        yield "blank", f"its grey levels span {measures['contrast']} of 255; the minimum is {limits.min_contrast}"
+    elif measures["highlights"] < limits.min_highlights:
+        yield "dark", f"its highlights reach {measures['highlights']} of 255; the minimum is {limits.min_highlights}"
+    elif measures["shadows"] > limits.max_shadows:
+        yield "blown_out", f"its shadows are at {measures['shadows']} of 255; the maximum is {limits.max_shadows}"
+    elif measures["sharpness"] < limits.min_sharpness:
+        yield "blurred", f"its sharpness is {measures['sharpness']:.2f}; the minimum is {limits.min_sharpness:g}"

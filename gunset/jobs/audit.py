@@ -1,0 +1,149 @@
+"""Saying what is wrong with a dataset."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gunset.core.dataset import Dataset, concatenate
+from gunset.core.errors import GunsetError
+from gunset.core.executor import using_workers
+from gunset.core.files import PathLike, require_outside, write_atomically
+from gunset.core.findings import Finding
+from gunset.core.names import class_key
+from gunset.core.tables import write_csv
+from gunset.curation.label_errors import find_label_errors
+from gunset.curation.labels import check_labels
+from gunset.curation.leaks import find_partners
+from gunset.curation.pictures import check_pictures
+from gunset.curation.settings import QualityLimits
+from gunset.formats.reading import read
+from gunset.jobs.grouping import find_groups
+from gunset.report.page import render_report
+from gunset.splits.groups import find_leaked
+from gunset.splits.tables import compare_parts
+
+_OTHER = "[other]"
+
+
+@dataclass
+class Audit:
+    """`dataset` has the groups that were found, and every finding."""
+
+    dataset: Dataset
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.dataset.findings
+
+    def summary(self) -> dict[str, Any]:
+        kinds, images = Counter(finding.kind for finding in self.findings), self.dataset.images
+        return {
+            "format": self.dataset.format,
+            "images": len(images),
+            "statuses": images["status"].value_counts().to_dict(),
+            "splits": images["split"].value_counts().to_dict(),
+            "boxes": self.dataset.boxes["label"].value_counts().to_dict(),
+            "findings": dict(kinds.most_common()),
+            "leaked": int(find_leaked(images).sum()),
+            "shared": kinds["shared"],
+        }
+
+
+def audit(
+    path: PathLike,
+    *,
+    out: PathLike | None = None,
+    csv: PathLike | None = None,
+    against: PathLike | None = None,
+    model: PathLike | None = None,
+    classes: Sequence[str] | None = None,
+    image_size: tuple[int, int] | None = None,
+    workers: int | None = None,
+) -> Audit:
+    """Check a dataset's pictures, labels, copies and splits. `out` gets the report, and `csv` every finding.
+
+    `against` is another dataset in which to find shared pictures. `model` is YOLO weights, to point out label errors.
+    """
+    for output in filter(None, (out, csv)):
+        for source in filter(None, (path, against)):
+            require_outside(output, source)
+    limits = QualityLimits()
+    with using_workers(workers):
+        dataset = read(path, classes=classes, image_size=image_size)
+        other = None if against is None else read(against, image_size=image_size).under(_OTHER)
+        images = dataset.images
+        findings = [
+            *dataset.findings,
+            *(_ask_model(dataset, Path(model)) if model else ()),
+            *check_pictures(dataset, limits),
+            *check_labels(dataset, limits.min_box_side_px),
+            *(
+                Finding("unlabelled", file, "has no labels")
+                for file in images["file"][images["status"] == "unlabelled"]
+            ),
+        ]
+        groups, related, twins = _relate(dataset, other)
+        dataset = replace(dataset.assign(group=groups), findings=findings + related)
+        if out is not None:
+            page = render_report(
+                Path(path).resolve().name, dataset, compare_parts(dataset), twins=twins, others=other, path=str(path)
+            )
+            write_atomically(Path(out), page.encode(errors="replace"))
+    if csv is not None:
+        write_csv(pd.DataFrame(dataset.findings, columns=Finding._fields), Path(csv))
+    return Audit(dataset)
+
+
+def _relate(dataset: Dataset, other: Dataset | None) -> tuple[pd.Series, list[Finding], dict[tuple[str, str], str]]:
+    """Return the dataset's groups, its findings about related pictures, and the partner in each of those."""
+    both = concatenate([dataset, other]) if other is not None else dataset
+    if other is not None:  # Only a video is the same group in two datasets.
+        groups = both.images["group"]
+        both = both.assign(
+            group=groups.where((groups.index < len(dataset)) | groups.isin(both.images["video"]), _OTHER + groups)
+        )
+    table, findings = find_groups(both)
+    table = table.assign(file=both.images["file"], split=both.images["split"])
+    ours = table[: len(dataset)]
+    own_files = set(ours["file"])
+
+    # Which of two copies to keep was settled across both datasets, so a copy of the other's picture is only `shared`.
+    twins = {("copy", file): twin for file, twin in zip(ours["file"], ours["twin"], strict=True) if twin in own_files}
+    findings = [f for f in findings if f.file in own_files and (f.kind != "copy" or ("copy", f.file) in twins)]
+    disputed = {finding.file for finding in findings if finding.kind == "labels_disagree"}
+    kept = table[table["twin"].isna()].groupby("cluster")["file"].agg(list) if disputed else {}
+    for file, cluster in ours[ours["file"].isin(disputed)][["file", "cluster"]].itertuples(index=False):
+        twins["labels_disagree", file] = next(
+            (twin for twin in kept[cluster] if twin not in disputed), kept[cluster][0]
+        )
+
+    sides = pd.Series(["this dataset"] * len(dataset) + ["the other dataset"] * (len(both) - len(dataset)))
+    searches = {
+        "leak": (ours.assign(side=ours["split"]), find_leaked(ours)),
+        "shared": (table.assign(side=sides), sides == "this dataset"),
+    }
+    for kind, (rows, asked) in searches.items():
+        for file, partner, message in find_partners(rows, asked):
+            twins[kind, file] = partner
+            findings.append(Finding(kind, file, message))
+    return ours["group"], findings, twins
+
+
+def _ask_model(dataset: Dataset, weights: Path) -> list[Finding]:
+    from gunset.baselines.prediction import predict
+
+    boxed = dataset.boxed()
+    predictions = predict(weights, boxed)
+    ours = {class_key(name): name for name in dataset.classes}
+    names = {name: ours[class_key(name)] for name in predictions.classes if class_key(name) in ours}
+    if not names:
+        raise GunsetError(
+            f"{weights} detects {', '.join(predictions.classes[:10])}, and none is a class of this dataset "
+            f"({', '.join(dataset.classes[:10])}); classes are matched by name, so name them alike with --classes."
+        )
+    boxes = predictions.boxes["clean"]
+    return find_label_errors(boxed, boxes.assign(label=boxes["label"].map(names)).dropna(subset="label"))

@@ -1,0 +1,28 @@
+"""Writing a dataset in another format."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gunset.core.executor import using_workers
+from gunset.core.files import PathLike, require_new_folder, require_outside
+from gunset.core.findings import Finding
+from gunset.formats.reading import read
+from gunset.formats.writing import format_name, write
+
+
+def convert(
+    path: PathLike,
+    out: PathLike,
+    *,
+    to: str,
+    classes: Sequence[str] | None = None,
+    image_size: tuple[int, int] | None = None,
+    workers: int | None = None,
+) -> list[Finding]:
+    """Write the dataset into the new folder `out`. Return the findings of reading it, and what `to` cannot hold."""
+    to = format_name(to)
+    require_outside(out, path)
+    require_new_folder(Path(out))
+    with using_workers(workers):
+        dataset = read(path, classes=classes, image_size=image_size)
+        return dataset.findings + write(dataset, Path(out), to)

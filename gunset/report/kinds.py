@@ -1,0 +1,121 @@
+"""What each kind of finding means to a reader, in order of how much it matters."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from gunset.core.findings import Finding
+
+
+class Kind(NamedTuple):
+    """`{path}` in a remedy is the dataset. A kind with no `why` is listed but never leads the report."""
+
+    title: str
+    why: str = ""
+    remedy: str = ""
+
+
+_RELABEL = "Correct the label files named below; gunset build holds these pictures back until then."
+_FILTER = "Look at them below. To drop them, give the source `quality: reject` in datasets.yaml."
+_REDRAW = "Look at them below, worst first, and correct those where the model is right."
+
+KINDS = {
+    "leak": Kind(
+        "Val and test pictures that leak",
+        "A copy or a frame of the same scene is in another split, so scores reward memory.",
+        "`gunset split {path} --out DIR`",
+    ),
+    "shared": Kind(
+        "Pictures shared with the other dataset",
+        "A model trained on one has already seen this part of the other.",
+        "Import both in datasets.yaml, the second with `split: test`, and run `gunset build`.",
+    ),
+    "in_two_splits": Kind(
+        "Listed in two splits", "The same pictures are trained on and scored.", "`gunset split {path} --out DIR`"
+    ),
+    "unlabelled": Kind(
+        "Unlabelled pictures",
+        "Trainers take a picture with no label file for background, guns and all.",
+        "`gunset convert {path} DIR --to yolo` sets them aside.",
+    ),
+    "bad_row": Kind(
+        "Label rows that cannot be read", "The object that each row meant would train as background.", _RELABEL
+    ),
+    "missing_picture": Kind(
+        "Labels with no picture",
+        "Someone's work is not being used.",
+        "Put the pictures back, or download the dataset again.",
+    ),
+    "ambiguous_picture": Kind(
+        "Labels that fit several pictures", "They were left out, not guessed.", "Give the pictures different names."
+    ),
+    "labels_differ": Kind(
+        "Label files that contradict each other",
+        "One of them is out of date.",
+        "Remove the stale file, or name the right one: `gunset audit FILE`.",
+    ),
+    "missing_box": Kind("Likely missing boxes", "An unboxed object trains as background.", _REDRAW),
+    "wrong_class": Kind("Likely wrong classes", "The model is sure of another class.", _REDRAW),
+    "class_spelling": Kind(
+        "Class names that differ only in spelling",
+        "One class is being learnt and scored as two.",
+        "`gunset init DIR --data {path}`, then list them under one class.",
+    ),
+    "labels_disagree": Kind(
+        "Copies whose labels disagree",
+        "One label of each pair is wrong or loose.",
+        "Compare each pair below, and correct or delete one.",
+    ),
+    "copy": Kind("Copies", "They count twice in training and in scores.", "`gunset dedup {path} --out DIR`"),
+    "unreadable": Kind(
+        "Files that cannot be read as pictures",
+        "They stop some trainers and are silently skipped by others.",
+        "`gunset convert {path} DIR --to yolo` leaves them out.",
+    ),
+    "empty_box": Kind("Boxes with no area", "The object that each meant has no box.", _RELABEL),
+    "box_outside": Kind("Boxes outside their picture", "The object that each meant has no box.", _RELABEL),
+    "no_class_names": Kind(
+        "No class names", "Datasets are merged and scored by name.", "`gunset audit {path} --classes NAME,NAME`"
+    ),
+    "class_imbalance": Kind(
+        "Rare classes",
+        "Their scores rest on few examples.",
+        "Gather more of them, or merge them into another class in datasets.yaml.",
+    ),
+    "size_mismatch": Kind(
+        "Pictures of another size than declared", "Their boxes may have been drawn on another version.", _RELABEL
+    ),
+    "repeated_box": Kind(
+        "Repeated boxes", "A detector can match only one, so the other counts as a miss.", "Delete one of each pair."
+    ),
+    "loose_box": Kind("Likely loose boxes", "They lower AP at strict overlaps.", _REDRAW),
+    "link_outside": Kind(
+        "Links that were not followed",
+        "What they point to is not in this report.",
+        "Copy their targets into the dataset.",
+    ),
+    "blank": Kind("Blank pictures", "They teach nothing.", _FILTER),
+    "blurred": Kind("Blurred pictures", "They matter if your cameras are sharp.", _FILTER),
+    "dark": Kind("Dark pictures", "They matter unless you work at night.", _FILTER),
+    "blown_out": Kind("Blown-out pictures", "Little detail is left in them.", _FILTER),
+    "tiny": Kind("Tiny pictures", "They are mostly thumbnails and icons.", _FILTER),
+    "tiny_box": Kind("Tiny boxes", "They are often slips of the mouse.", "Look at them below, and delete the slips."),
+    "box_clipped": Kind("Boxes that overhang their picture"),
+    "missing_split": Kind("Splits that are named but not there"),
+    "labels_twice": Kind("Labels stored twice"),
+    "cannot_balance": Kind("What no split can balance"),
+    "links_splits": Kind("Held out because they link two splits"),
+    "spare_sibling": Kind("Held out as further versions of a val or test picture"),
+    "group_cut": Kind("Groups that the folds cut in two"),
+}
+
+
+def by_kind(findings: list[Finding]) -> list[tuple[str, Kind, list[Finding]]]:
+    """Return the findings by kind, those that matter most first."""
+    grouped = defaultdict(list)
+    for finding in findings:
+        grouped[finding.kind].append(finding)
+    known = [key for key in KINDS if key in grouped]
+    return [
+        (key, KINDS.get(key) or Kind(key.replace("_", " ").capitalize()), grouped[key])
+        for key in [*known, *sorted(grouped.keys() - KINDS.keys())]
+    ]

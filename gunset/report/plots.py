@@ -1,0 +1,46 @@
+"""The numbers behind the page's plots, which its templates draw as SVG."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from gunset.core.dataset import CORNERS, Dataset
+from gunset.report.anchors import ANCHOR_INPUT_PX, find_anchors
+
+_CELLS = 25
+
+
+def box_plots(dataset: Dataset) -> dict[str, Any] | None:
+    """Return where boxes lie and how large they are, as fractions of their picture, and their anchors."""
+    if dataset.boxes.empty:
+        return None
+    pictures = dataset.images.set_index("file").loc[dataset.boxes["file"], ["width", "height"]].to_numpy()
+    corners = dataset.boxes[CORNERS].to_numpy()
+    sizes = corners[:, 2:] - corners[:, :2]
+    anchors, fit = find_anchors(sizes * ANCHOR_INPUT_PX / pictures.max(1, keepdims=True))
+    return {
+        "cells": _CELLS,
+        "centres": _heat((corners[:, :2] + sizes / 2) / pictures),
+        "sizes": _heat(np.abs([0, 1] - sizes / pictures)),  # Height grows upwards.
+        "anchors": anchors.round().astype(int).tolist(),
+        "anchor_fit": fit,
+        "anchor_input_px": ANCHOR_INPUT_PX,
+    }
+
+
+def _heat(points: np.ndarray) -> list[tuple[int, int, float]]:
+    counts = np.histogram2d(*points.T, bins=_CELLS, range=[(0, 1), (0, 1)])[0]
+    shades = np.log1p(counts) / np.log1p(counts.max())
+    return [(int(x), int(y), round(float(shades[x, y]), 2)) for x, y in np.argwhere(counts)]
+
+
+def condition_rows(conditions: dict[str, dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    """Return each condition's scores and its drop in AP50 relative to clean, by family."""
+    clean = conditions["clean"]["ap50"]
+    families = defaultdict(list)
+    for name, scores in conditions.items():
+        family, _, level = name.rpartition("-")
+        drop = (clean - scores["ap50"]) / clean if clean and family else None
+        families[family or name].append(scores | {"level": level if family else "", "drop": drop})
+    return families

@@ -1,0 +1,135 @@
+"""Giving every picture its split."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gunset.core.dataset import Dataset, in_split_order
+from gunset.core.errors import GunsetError
+from gunset.core.findings import Finding
+from gunset.splits.divergence import count_objects
+from gunset.splits.folds import PAPER_FOLDS, split_by_folds
+from gunset.splits.search import Groups, balance, deal
+from gunset.splits.settings import SplitSettings
+from gunset.splits.tables import compare_parts, find_obstacles
+
+
+class Split(NamedTuple):
+    """A picture that was held out has no split, and a finding. `folds` is the paper's table, for that method."""
+
+    dataset: Dataset
+    table: list[dict[str, Any]]
+    findings: list[Finding]
+    folds: list[dict[str, Any]] | None = None
+
+
+def split_dataset(
+    dataset: Dataset,
+    settings: SplitSettings,
+    *,
+    siblings: pd.Series | None = None,
+    previous: pd.Series | None = None,
+    pinned: pd.Series | None = None,
+) -> Split:
+    """Place whole groups. Each optional series has a value for each picture.
+
+    `siblings` names sets of augmented versions, of which any split but train keeps one.
+    `previous` is the split that a picture already has, and never loses.
+    `pinned` is the split that its source demands, which it gets unless that would leak into older pictures.
+    """
+    nothing = pd.Series([None] * len(dataset), dtype=object)
+    previous, pinned = (nothing if given is None else given.astype(object) for given in (previous, pinned))
+    if settings.method == "folds":
+        splits, folds, findings = split_by_folds(dataset, settings.folds or PAPER_FOLDS)
+        if ((demanded := previous.fillna(pinned)).notna() & (demanded != splits)).any():
+            raise GunsetError("The folds method cannot keep pictures where they are; use --resplit, and pin no source.")
+        placed = dataset.assign(split=splits)
+        return Split(placed, compare_parts(placed), findings, folds)
+
+    files = dataset.images["file"]
+    fixed, held_out, findings = _fixed_splits(dataset, previous, pinned)
+    spare = _spare_siblings(dataset, files if siblings is None else siblings, previous, held_out)
+    shares = settings.shares()
+    splits = _search(dataset, ~spare & ~held_out, fixed, shares, settings)
+    splits = fixed.fillna(splits).where(~held_out, None)
+
+    thinned = spare & (splits != "train") & splits.notna() & previous.isna() & pinned.isna()
+    findings += [
+        Finding("spare_sibling", file, f"is another version of a picture in {split}, which would count it twice")
+        for file, split in zip(files[thinned], splits[thinned], strict=True)
+    ]
+    placed = dataset.assign(split=splits.where(~thinned, None))
+    findings += find_obstacles(placed, shares) if settings.method == "balanced" else []
+    return Split(placed, compare_parts(placed), findings)
+
+
+def _fixed_splits(
+    dataset: Dataset, previous: pd.Series, pinned: pd.Series
+) -> tuple[pd.Series, pd.Series, list[Finding]]:
+    """Return the splits that are not ours to choose, and the newcomers that would carry a leak."""
+    groups = dataset.images["group"]
+    demanded = previous.fillna(pinned)
+    if demanded.isna().all():
+        return demanded, demanded.notna(), []
+    contested = demanded.groupby(groups).transform("nunique") > 1
+    has_old = previous.notna().groupby(groups).transform("any")
+    held_out = contested & previous.isna() & (pinned.isna() | has_old)
+    reached = demanded[contested].dropna().groupby(groups).unique()
+    findings = [
+        Finding("links_splits", file, f"its group {group} reaches into {' and '.join(in_split_order(reached[group]))}")
+        for file, group in zip(dataset.images["file"][held_out], groups[held_out], strict=True)
+    ]
+    return demanded.where(~held_out, None), held_out, findings
+
+
+def _spare_siblings(dataset: Dataset, siblings: pd.Series, previous: pd.Series, held_out: pd.Series) -> pd.Series:
+    repeated = siblings.duplicated(keep=False)
+    rank = pd.DataFrame(
+        {"held_out": held_out, "new": previous.isna(), "waiting": ~dataset.is_usable, "file": dataset.images["file"]}
+    )[repeated]
+    order = rank.sort_values(list(rank.columns)).index
+    return siblings[order].duplicated().reindex(siblings.index, fill_value=False)
+
+
+def _search(
+    dataset: Dataset, counted: pd.Series, fixed: pd.Series, shares: dict[str, float], settings: SplitSettings
+) -> pd.Series:
+    images = dataset.images
+    # Sorted codes make the result the same in whatever order the pictures came.
+    codes, names = pd.factorize(images["group"], sort=True)
+    splits = [*shares, *sorted(set(fixed.dropna()) - set(shares))]
+    placed = np.full(len(names), -1)
+    np.maximum.at(placed, codes, pd.Index(splits, dtype=object).get_indexer(fixed))
+    if len(names) < len(shares) and fixed.isna().all():
+        raise GunsetError(
+            f"The {len(dataset):,} pictures form only {len(names)} groups, too few for {len(shares)} splits, "
+            "and a group is never cut; add other scenes, or group by video or day if one camera saw them all."
+        )
+
+    def tally(mask: Any) -> np.ndarray:
+        return np.bincount(codes[np.asarray(mask & counted)], minlength=len(names))
+
+    sizes = tally(counted)
+    wanted, rng = np.array([shares.get(split, 0) for split in splits]), np.random.default_rng(settings.seed)
+    if settings.method == "random":
+        placed = deal(sizes, wanted, placed, rng)
+    else:
+        sources = sorted(images["source"].dropna().unique())
+        tallies = [tally(images["status"] == "negative"), tally(~dataset.is_usable)]
+        tallies += [tally(images["source"] == source) for source in sources] if len(sources) > 1 else []
+        objects = count_objects(dataset, np.where(counted, codes, -1), len(names))
+        placed = balance(Groups(sizes, objects, np.column_stack(tallies)), wanted, placed, rng)
+    return pd.Series(np.array(splits, dtype=object)[placed[codes]], dtype=object)
+
+
+def with_val(dataset: Dataset, seed: int) -> Dataset:
+    """Return the dataset with a val split, carved from train's groups if it has none."""
+    splits = dataset.images["split"]
+    if (splits == "val").any():
+        return dataset
+    in_train = (splits == "train").to_numpy()
+    carved = split_dataset(dataset.select(in_train), SplitSettings(ratios=(90, 10, 0), seed=seed)).dataset
+    splits = splits.copy()
+    splits[in_train] = carved.images["split"].to_numpy()
+    return dataset.assign(split=splits)

@@ -1,0 +1,82 @@
+"""`gunset build`: the steps, in their order."""
+
+from typing import Any
+
+from gunset.core.checksums import digest
+from gunset.core.errors import GunsetError, suggest
+from gunset.core.executor import using_workers
+from gunset.core.files import PathLike
+from gunset.store.catalogue import Step
+from gunset.workspace import keys
+from gunset.workspace.gather import gather
+from gunset.workspace.opening import Project, open_project
+from gunset.workspace.status import account
+
+STEPS = ("gather", "curate", "annotate", "split", "train", "evaluate")
+
+
+def build(
+    name: str,
+    *,
+    until: str | None = None,
+    resplit: bool = False,
+    recrawl: bool = False,
+    workspace: PathLike | None = None,
+    workers: int | None = None,
+) -> dict[str, Any]:
+    """Run the steps that are due, and return the dataset's `status`, with the steps that ran under `ran`."""
+    until = (until or STEPS[-1]).lower()
+    if until not in STEPS:
+        raise GunsetError(f"'{until}' is not a step; {suggest(until, STEPS)}")
+    steps = STEPS[: STEPS.index(until) + 1]
+    with using_workers(workers), open_project(name, workspace, writing=True) as project:
+        before = project.catalogue.step(name, "gather")
+        gather(project, recrawl)
+        ran = ["gather"] if project.catalogue.step(name, "gather") != before else []
+        if "curate" in steps:
+            ran += curate_if_due(project)
+            # Labels arrive between builds, so the annotate step only decides whether there is anything to go on with.
+            if "split" in steps and project.result("curate")["usable"]:
+                ran += _split_and_score(project, steps, resplit)
+            _report_if_due(project)
+        return account(project) | {"ran": ran}
+
+
+# Each step's module is imported only when the step is due, so that a build with nothing to do returns at once.
+def curate_if_due(project: Project) -> list[str]:
+    if project.is_done("curate", key := keys.curate_key(project)):
+        return []
+    from gunset.workspace.curate import curate
+
+    curate(project, key)
+    return ["curate"]
+
+
+def _split_and_score(project: Project, steps: tuple[str, ...], resplit: bool) -> list[str]:
+    ran = []
+    if not project.is_done("split", key := keys.split_key(project)) or resplit:
+        from gunset.workspace.freeze import freeze_split
+
+        freeze_split(project, key, resplit)
+        ran.append("split")
+    key = keys.baselines_key(project)
+    for step in steps[STEPS.index("train") :]:
+        if project.is_done(step, key):
+            continue
+        if project.config.baselines:
+            from gunset.workspace import baselines
+
+            getattr(baselines, step)(project, key)
+            ran.append(step)
+        else:
+            project.catalogue.record_step(project.name, step, Step(key, {"baselines": []}))
+    return ran
+
+
+def _report_if_due(project: Project) -> None:
+    key = digest([project.catalogue.step(project.name, step) for step in STEPS], project.config.description)
+    if not project.is_done("report", key) or not project.report_path.exists():
+        from gunset.workspace.reporting import write_report
+
+        write_report(project)
+        project.catalogue.record_step(project.name, "report", Step(key, {}))

@@ -1,0 +1,91 @@
+"""The model of datasets.yaml."""
+
+from typing import Annotated, Any, Literal, Self, Union
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model, field_validator, model_validator
+
+from gunset.baselines.settings import BaselineSettings
+from gunset.core.names import class_key
+from gunset.core.settings import Settings, TypedPath, plain_key
+from gunset.crawlers.settings import SOURCE_KINDS
+from gunset.curation.settings import QualityLimits
+from gunset.splits.settings import GroupingSettings, SplitSettings
+
+
+def _names(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value or []
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+
+
+class Source(GroupingSettings):
+    """What any source can be told. None of it changes what is gathered."""
+
+    name: str | None = Field(None, pattern=r"^[^/\\]+$", description="The first part of its pictures' file names.")
+    licence: str | None = Field(None, description="The licence of pictures that state none of their own.")
+    author: str | None = Field(None, description="The author of pictures that state none of their own.")
+    homepage: str | None = Field(None, description="Where the card sends readers for credit.")
+    publish: bool = Field(True, description="Whether its pictures go into releases.")
+    classes: dict[str, str] = Field({}, description="Its labels, each with the class that it belongs to.")
+    ignore: Names = Field((), description="Labels whose boxes are dropped.")
+    absent: Names = Field((), description="Classes that truly appear in none of its pictures.")
+    unlabelled: Names = Field((), description="Classes that it never labelled; its pictures wait for those boxes.")
+    empty: Literal["negative", "unlabelled", "rejected"] = Field("negative", description="What an empty label means.")
+    negative: bool = Field(False, description="You vouch that its unlabelled pictures show none of the classes.")
+    split: Literal["keep", "test"] | None = Field(None, description="Keep its published split, or use it only to test.")
+    quality: Literal["reject", "flag"] | None = Field(None, description="What to do with pictures past the limits.")
+
+
+class ImportSource(Source):
+    path: TypedPath = Field(alias="import", description="A dataset: its folder, a zip or an annotation file.")
+    names: Names = Field((), description="Class names in the order of their ids, where the dataset has none.")
+
+    @property
+    def location(self) -> str:
+        return self.path.as_posix()
+
+
+SOURCE_MODELS: dict[str, Any] = {"import": ImportSource} | {
+    key: create_model(f"{kind.__name__}Source", __base__=(kind, Source)) for key, kind in SOURCE_KINDS.items()
+}
+
+
+def _kind_of(source: Any) -> str | None:
+    keys: Any = map(plain_key, source) if isinstance(source, dict) else getattr(source, "setting_names", list)()
+    return next((key for key in keys if key in SOURCE_MODELS), None)
+
+
+_TAGGED = tuple(Annotated[model, Tag(key)] for key, model in SOURCE_MODELS.items())
+AnySource: Any = Annotated[Union[_TAGGED], Discriminator(_kind_of)]  # noqa: UP007
+
+
+class DatasetConfig(Settings):
+    classes: dict[str, Names] = Field(min_length=1, description="Each class, with the labels merged into it.")
+    sources: list[AnySource] = Field(min_length=1, description="Where the pictures come from.")
+    description: str | None = Field(None, description="A few sentences for the card and the report.")
+    ignore: Names = Field((), description="Labels whose boxes are dropped, in every source.")
+    quality: QualityLimits = Field(QualityLimits(), description="The limits of the quality checks.")
+    split: SplitSettings = Field(SplitSettings(), description="How to split.")
+    baselines: list[BaselineSettings] = Field([], description="The detectors to train and score.")
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _from_list(cls, classes: Any) -> Any:
+        if isinstance(classes, dict) or not all(isinstance(name, str) for name in _names(classes)):
+            return classes
+        return dict.fromkeys(_names(classes), ())
+
+    @model_validator(mode="after")
+    def _one_class_for_a_label(self) -> Self:
+        owners = dict.fromkeys(map(class_key, self.ignore), "ignore")
+        for name, aliases in self.classes.items():
+            for label in (name, *aliases):
+                if owners.setdefault(class_key(label), name) != name:
+                    raise ValueError(f"'{label}' is under both {owners[class_key(label)]} and {name}; keep one")
+        return self
+
+
+class Config(Settings):
+    contact: str | None = Field(None, description="Your email address or URL, sent to the sites that you crawl.")
+    datasets: dict[str, DatasetConfig] = Field(description="Each dataset, by name.")

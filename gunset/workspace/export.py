@@ -1,0 +1,49 @@
+"""`gunset export`: the data as it stands, for private use."""
+
+from pathlib import Path
+
+from gunset.core.errors import GunsetError
+from gunset.core.executor import using_workers
+from gunset.core.files import PathLike
+from gunset.core.findings import Finding
+from gunset.core.names import stem_of
+from gunset.formats.writing import write
+from gunset.workspace.opening import open_project
+from gunset.workspace.standing import load_standing, require_free_place
+
+ID_LENGTH = 16
+
+
+def export(
+    name: str,
+    out: PathLike,
+    *,
+    to: str = "yolo",
+    waiting: bool = False,
+    workspace: PathLike | None = None,
+    workers: int | None = None,
+) -> list[Finding]:
+    """Write the usable pictures or, with `waiting`, those that wait for labels. Return what was left out."""
+    with using_workers(workers), open_project(name, workspace, writing=False) as project:
+        require_free_place(project, Path(out))
+        dataset = load_standing(project)
+    images = dataset.images
+    waits = ~dataset.is_usable & (images["status"] != "rejected")
+    if waiting:
+        if not waits.any():
+            raise GunsetError(f"No picture of {name} waits for labels; leave out --waiting.")
+        dataset = dataset.select(waits)
+        # The checksum in each name brings labels back to their picture, whatever a labelling tool does to its bytes.
+        files, checksums = dataset.images["file"], dataset.images["sha256"]
+        names = {
+            file: f"{stem_of(file)[:100]}.{sha256[:ID_LENGTH]}.jpg"
+            for file, sha256 in zip(files, checksums, strict=True)
+        }
+        write(dataset.renamed(names), Path(out), to)
+        return []
+    ready = images["split"].notna() if images["split"].notna().any() else dataset.is_usable
+    if not ready.any():
+        raise GunsetError(f"No picture of {name} is labelled yet; add --waiting to export those that wait for labels.")
+    left_out = {"wait for labels": waits.sum(), "are in no split": (dataset.is_usable & ~ready).sum()}
+    notes = [Finding("not_written", "", f"{n:,} pictures {why} and are left out") for why, n in left_out.items() if n]
+    return write(dataset.select(ready), Path(out), to) + notes

@@ -1,0 +1,25 @@
+"""The workspace's own report, which unlike a release's shows what was dropped."""
+
+from dataclasses import replace
+
+from gunset.core.files import write_atomically
+from gunset.report.page import render_report
+from gunset.splits.tables import compare_parts
+from gunset.workspace.opening import Project
+from gunset.workspace.standing import load_standing
+from gunset.workspace.status import account
+
+
+def write_report(project: Project) -> None:
+    findings = [finding for step in ("curate", "split") for finding in project.catalogue.findings(project.name, step)]
+    dataset = replace(load_standing(project), findings=findings)
+    images = dataset.images
+    page = render_report(
+        project.name,
+        dataset,
+        compare_parts(dataset.select(images["status"] != "rejected")),
+        description=project.config.description,
+        twins={("copy", file): twin for file, twin in zip(images["file"], images["twin"], strict=True) if twin},
+        account=account(project),
+    )
+    write_atomically(project.report_path, page.encode(errors="replace"))
