@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import pytest
 from hypothesis import settings
 
@@ -20,3 +23,20 @@ def shared():
 def youtube_gdd(shared):
     labels = shared / "data/youtube-gdd/YouTube-GDD_test_labels.zip"
     return gunset.read(labels, classes=["person", "gun"], image_size=(1280, 720))
+
+
+@pytest.fixture
+def page():
+    """A Chromium page. Its `requested` lists every address that it has asked for."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        opened = browser.new_page()
+        opened.requested = []
+        opened.on("request", lambda request: opened.requested.append(request.url))
+        yield opened
+        browser.close()

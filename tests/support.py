@@ -23,3 +23,33 @@ def save_picture(path, size=(160, 120), seed=0, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, **options)
     return path
+
+
+def write_files(folder, files):
+    """Write a dict of files: text, bytes, or a number for a 200×100 picture with that seed."""
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, int):
+            save_picture(path, (200, 100), seed=content)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def yolo_files(seeds, names=("gun",), folder=""):
+    """Return `write_files` contents for a YOLO dataset with one box of varied size and class in each picture."""
+    files = {"classes.txt": "\n".join(names)}
+    for seed in seeds:
+        side = 0.1 + seed % 7 / 8
+        files[f"{folder}images/{seed}.jpg"] = seed
+        files[f"{folder}labels/{seed}.txt"] = f"{seed % len(names)} 0.5 0.5 {side} {side}\n"
+    return files
+
+
+def kinds_of(findings):
+    return sorted(finding.kind for finding in findings)
+
+
+def snapshot(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -10,8 +10,7 @@ from gunset.splits.divergence import js_divergence
 _CLASS_SCALE_WEIGHT, _SIZE_WEIGHT, _SHARE_WEIGHT, _GROUPS_WEIGHT = 0.04, 0.05, 2e-4, 8e-4
 _SIZE_SLACK, _FINE_JS = 0.015, 4e-5
 _EMPTY_SPLIT, _CLASS_NOT_IN_TRAIN, _CLASS_NOT_IN_SPLIT = 1e12, 10.0, 0.02
-_GOOD_ENOUGH = 1e-8
-_ROUNDS, _SAMPLE, _POOL = 2700, 22, 4000
+_ATTEMPTS, _ROUNDS, _SAMPLE, _POOL = 3, 1500, 20, 4000
 _FIRST_HEAT, _LAST_HEAT = 3e-3, 1e-6
 
 
@@ -57,29 +56,36 @@ def reachable_shares(sizes: np.ndarray, shares: np.ndarray, placed: np.ndarray) 
 def balance(groups: Groups, shares: np.ndarray, fixed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return each group's split. Those that `fixed` places stay; the first split is the one that must see every class.
 
-    Each round weighs every move and swap among a sample of two splits' groups, and makes the best.
-    Rounds are counted, not timed, so that a seed gives the same split on any machine.
+    Rounds are counted, not timed, so that a seed gives the same split on a fast machine and a slow one.
     """
-    placed = deal(groups.sizes, shares, fixed, rng)
-    open_splits = np.flatnonzero(shares)
+    aims = reachable_shares(groups.sizes, shares, fixed)
+    held = np.bincount(fixed[fixed >= 0], groups.sizes[fixed >= 0], len(shares))
+    open_splits = np.flatnonzero(aims * groups.sizes.sum() > held + 1e-6)
     if not (fixed < 0).any() or len(open_splits) < 2:
-        return placed
-    cost = _Cost(groups, reachable_shares(groups.sizes, shares, fixed))
+        return deal(groups.sizes, shares, fixed, rng)
+    cost, attempts = _Cost(groups, aims), []
+    # An attempt can settle with the wrong large groups in a small split, and only a new start gets out of that.
+    while len(attempts) < _ATTEMPTS and not (attempts and cost.worst_scale_js(attempts[-1]) < 1.5 * _FINE_JS):
+        attempts.append(_anneal(cost, deal(groups.sizes, shares, fixed, rng), fixed < 0, open_splits, rng))
+    return min(attempts, key=lambda placed: cost.of_all(cost.totals(placed)))
+
+
+def _anneal(
+    cost: "_Cost", placed: np.ndarray, free: np.ndarray, open_splits: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Each round weighs every move and swap among a sample of two splits' groups, and makes one of the best."""
+    totals = cost.totals(placed)
+    best, best_cost = placed, cost.of_all(totals)
     # The last row is a group of nothing, to swap with which is to move.
     rows, nothing = np.vstack([cost.rows, np.zeros(cost.rows.shape[1])]), len(placed)
-    totals = np.array([cost.rows[placed == split].sum(0) for split in range(len(shares))])
-    costs = np.array([cost(total, split) for split, total in enumerate(totals)])
+    placed = np.append(placed, -1)
     # A group that holds much of something rare decides the balance, so it is tried more often.
     influence = np.sqrt((cost.rows / cost.rows.sum(0)).max(1) + 1e-12)
-    free = np.flatnonzero(fixed < 0)
-    pool = _sample(free, influence, _POOL, rng)
-    placed = np.append(placed, -1)
+    pool = _sample(np.flatnonzero(free), influence, _POOL, rng)
     sample = max(4, min(_SAMPLE, int(_SAMPLE * (24 / rows.shape[1]) ** 0.5)))
-
-    best, best_cost = placed.copy(), costs.sum()
     # Few groups need few rounds; among very many, any one matters little and the noise must be as small.
-    heats = np.geomspace(_FIRST_HEAT, _LAST_HEAT, min(_ROUNDS, 30 * len(free))) * min(1, 500 / len(placed)) ** 2
-    for heat in heats:
+    heats = np.geomspace(_FIRST_HEAT, _LAST_HEAT, min(_ROUNDS, 15 * len(pool))) * min(1, 500 / nothing) ** 2
+    for number, heat in enumerate(heats):
         a, b = rng.permutation(open_splits)[:2]
         from_a, from_b = (np.append(_sample(pool[placed[pool] == s], influence, sample, rng), nothing) for s in (a, b))
         change = rows[from_b][None] - rows[from_a][:, None]
@@ -91,14 +97,9 @@ def balance(groups: Groups, shares: np.ndarray, fixed: np.ndarray, rng: np.rando
         placed[from_a[i]], placed[from_b[j]] = b, a
         totals[a] += change[i, j]
         totals[b] -= change[i, j]
-        if from_a[i] == from_b[j]:
-            continue
-        costs[a], costs[b] = cost(totals[a], a), cost(totals[b], b)
-        if costs.sum() < best_cost:
-            best, best_cost = placed.copy(), costs.sum()
-        if best_cost < _GOOD_ENOUGH:
-            break
-    return best[:nothing]
+        if number >= 0.9 * (len(heats) - 1) and (now := cost.of_all(totals)) < best_cost:
+            best, best_cost = placed[:nothing].copy(), now
+    return best
 
 
 def _sample(groups: np.ndarray, influence: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -129,6 +130,15 @@ class _Cost:
         self.rows = np.hstack(blocks).astype(float)
         self._whole, self._shares = self.rows.sum(0), shares
         self._can_reach_all = np.count_nonzero(blocks[3], axis=0) >= np.count_nonzero(shares)
+
+    def totals(self, placed: np.ndarray) -> np.ndarray:
+        return np.array([self.rows[placed == split].sum(0) for split in range(len(self._shares))])
+
+    def of_all(self, totals: np.ndarray) -> float:
+        return float(sum(self(total, split) for split, total in enumerate(totals)))
+
+    def worst_scale_js(self, placed: np.ndarray) -> float:
+        return float(js_divergence(self.totals(placed)[:, self._scales], self._whole[self._scales]).max())
 
     def __call__(self, totals: np.ndarray, split: int, stiffness: float = 1) -> np.ndarray:
         whole, wanted = self._whole, self._whole * self._shares[split]
