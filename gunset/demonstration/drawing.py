@@ -65,10 +65,11 @@ class Thing(NamedTuple):
 
 
 def draw_ground(rng: np.random.Generator) -> np.ndarray:
-    """Return a pale, cluttered background that no other call repeats."""
+    """Return a cluttered background that no other call repeats."""
     ground = cv2.resize(rng.integers(125, 250, (4, 5, 3), dtype=np.uint8), SIZE, interpolation=cv2.INTER_CUBIC)
-    for _ in range(45):
-        corner, colour = rng.integers(SIZE), rng.integers(105, 255, 3).tolist()
+    for shard in range(45):
+        # A few shards are as dark as a gun, or the detector would learn darkness and not shape.
+        corner, colour = rng.integers(SIZE), rng.integers(*((0, 70) if shard % 9 == 8 else (105, 255)), 3).tolist()
         points = corner + rng.integers(-22, 23, (int(rng.integers(3, 6)), 2))
         cv2.fillConvexPoly(ground, cv2.convexHull(points.astype(np.int32)), colour, cv2.LINE_AA)
     return ground
@@ -82,7 +83,7 @@ def choose_things(rng: np.random.Generator) -> list[Thing]:
         name = str(rng.choice(list(_SHAPES), p=[0.38, 0.38, 0.16, 0.08]))
         length = rng.uniform(56, 150 if count == 1 else 100) * (1.2 if name == "rifle" else 0.85)
         centre = SIZE[0] * (place + 0.5) / count + rng.uniform(-40, 40) / count**2, rng.uniform(0.36, 0.64) * SIZE[1]
-        colour = tuple(rng.integers(10, 70, 3).tolist())
+        colour = tuple(rng.integers(10, 110, 3).tolist())
         things.append(Thing(name, centre, length, rng.uniform(-25, 25), bool(rng.integers(2)), colour))
     return things
 

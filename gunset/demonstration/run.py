@@ -35,7 +35,7 @@ def demo(
     folder = Path(folder).resolve()
     require_new_folder(folder)
     with using_workers(workers):
-        return _on_drawn_pictures(folder, epochs or 12) if data is None else _on_own_data(folder, data, epochs or 10)
+        return _on_drawn_pictures(folder, epochs or 16) if data is None else _on_own_data(folder, data, epochs or 10)
 
 
 def _baseline(imgsz: int, batch: int, epochs: int) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def read_label_texts(
 def _find(tree: Tree) -> Iterator[tuple[Record, str]]:
     for file in tree.files(".txt"):
         candidates = tree.index.beside(file)
-        if not candidates and (is_name_list(file) or is_split_list(file) or "imagesets/" in file.lower()):
+        if "imagesets/" in file.lower() or (not candidates and (is_name_list(file) or is_split_list(file))):
             continue
         text = tree.text(file)
         if candidates or _STARTS_AS_LABELS.match(text) or (not text.strip() and not file.lower().startswith("readme")):

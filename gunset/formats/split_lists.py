@@ -65,7 +65,8 @@ def _split_of_list(file: str) -> str | None:
 
 
 def _listed(tree: Tree, file: str, split: str | None) -> Iterator[str]:
-    if tree.index.beside(file) or any(task in file.lower() for task in _OTHER_VOC_TASKS):
+    is_label_file = "imagesets/" not in file.lower() and tree.index.beside(file)
+    if is_label_file or any(task in file.lower() for task in _OTHER_VOC_TASKS):
         return
     for line in tree.text(file).splitlines():
         if line.strip() and len(found := tree.index.named(line.strip().strip('"'), file, split)) == 1:

@@ -16,23 +16,12 @@ MAX_FILES = 20_000_000
 MAX_DEPTH = 64
 # VOC's masks share their names with the photographs.
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "segmentationclass", "segmentationobject"}
-_LITTER_PREFIXES = (
-    "._",
-    ".ds_store",
-    ".git",
-    ".ipynb_checkpoints",
-    ".venv",
-    ".gunset",
-    ".cache",
-    ".trash",
-    ".thumb",
-    "~$",
-)
+_LITTER_PREFIXES = ("._", ".ds_store", "~$")
 
 
 def is_litter(name: str) -> bool:
     name = name.lower()
-    return name in _LITTER or name.startswith(_LITTER_PREFIXES) or name.endswith(".partial")
+    return name in _LITTER or name.startswith(_LITTER_PREFIXES)
 
 
 class Tree:
@@ -85,7 +74,7 @@ class Tree:
             if entry.is_file():
                 self._by_suffix[file[file.rfind(".") :].lower()].append(file)
             # Ultralytics leaves predictions in runs/detect, named and written just like labels.
-            elif entry.is_dir() and not f"/{file}".endswith("/runs/detect"):
+            elif entry.is_dir() and entry.name[0] != "." and not f"/{file}".endswith("/runs/detect"):
                 self._scan(file + "/", depth + 1)
 
     def _may_follow(self, entry: os.DirEntry[str], file: str) -> bool:

@@ -12,13 +12,14 @@ from gunset.core.names import stem_of
 from gunset.formats.records import Box, Record
 
 IN_PIXELS = "it holds pixels, not fractions of the picture"
+_HEADER = re.compile(r"\s*class\D*$", re.IGNORECASE)
 _LARGEST_FRACTION = 1.5  # Leaves room for a box that overhangs.
 
 
 def read(record: Record, text: str, names: dict[int, str], has_keypoints: bool) -> None:
     record.relative = True
     for number, line in enumerate(text.splitlines(), start=1):
-        if cells := _cells(line):
+        if (cells := _cells(line)) and not _HEADER.match(line):
             try:
                 record.boxes.append(_box(cells[:5] if has_keypoints else cells, names, number))
             except ValueError as error:

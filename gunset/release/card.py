@@ -44,7 +44,8 @@ def render_card(
         _table(["Dropped as", "Pictures"], account["dropped"].items()) if account["dropped"] else "None was dropped.",
         "## Splits",
         f"The split was made by the {split['method']} method. A group holds copies, and frames of one video or scene. "
-        f"{leaks if split['leaked'] else 'No group lies in two splits.'} JS is the divergence of box scales from the whole.",
+        f"{leaks if split['leaked'] else 'No group lies in two splits.'} "
+        "JS is the divergence of box scales from the whole.",
         _table(
             ["Split", "Pictures", "Negatives", "Groups", *dataset.classes, "Small", "Medium", "Large", "JS"],
             (

@@ -14,8 +14,8 @@ def check_release(dataset: Dataset) -> None:
         source, licence = closed.iloc[0][["source", "licence"]]
         stated = f"the licence '{licence}', which is not known to allow sharing" if licence else "no licence"
         raise GunsetError(
-            f"{(closed['source'] == source).sum():,} pictures of {source} have {stated}; give that source its 'licence:' "
-            "or 'publish: false' in datasets.yaml, or use 'gunset export' for a private copy."
+            f"{(closed['source'] == source).sum():,} pictures of {source} have {stated}; give that source "
+            "its 'licence:' or 'publish: false' in datasets.yaml, or use 'gunset export' for a private copy."
         )
     found = map_items(_checksum_or_none, images["path"].tolist(), "Verifying pictures")
     for file, expected, actual in zip(images["file"], images["sha256"], found, strict=True):

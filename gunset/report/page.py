@@ -47,12 +47,13 @@ def render_report(
     own = dataset.images[dataset.images["path"].notna()]
     labelled = own["file"][own["status"] == "labelled"].tolist() or own["file"].tolist()
     samples = [labelled[int(at)] for at in np.linspace(0, len(labelled) - 1, min(_SAMPLES, len(labelled)))]
-    wanted, sections = dict.fromkeys(samples), []
+    wanted = dict.fromkeys(samples)
+    sections: list[dict[str, Any]] = []
     for key, kind, findings in kinds:
         pictured = [f for f in findings if f.file in drawable and key != "unreadable"]
         shown: list[tuple[Finding, list[str]]] = []
         for finding in _varied(pictured, images["group"]):
-            files = [file for file in (finding.file, twins.get((key, finding.file))) if file in drawable]
+            files = [file for file in (finding.file, twins.get((key, finding.file), "")) if file in drawable]
             if len(wanted) < _MOST_THUMBNAILS:
                 wanted.update(dict.fromkeys(files))
                 shown.append((finding, files))

@@ -30,7 +30,7 @@ def box_plots(dataset: Dataset) -> dict[str, Any] | None:
 
 
 def _heat(points: np.ndarray) -> list[tuple[int, int, float]]:
-    counts = np.histogram2d(*points.T, bins=_CELLS, range=[(0, 1), (0, 1)])[0]
+    counts = np.histogram2d(points[:, 0], points[:, 1], bins=_CELLS, range=[(0, 1), (0, 1)])[0]
     shades = np.log1p(counts) / np.log1p(counts.max())
     return [(int(x), int(y), round(float(shades[x, y]), 2)) for x, y in np.argwhere(counts)]
 

@@ -35,8 +35,8 @@ def publish(
         facts, everything = account(project), load_standing(project)
         if facts["split"]["leaked"] and not allow_leaks:
             raise GunsetError(
-                f"{facts['split']['leaked']:,} val and test pictures share a group with another split; use the balanced "
-                "method and no 'split: keep', or add --allow-leaks to publish them with that stated on the card."
+                f"{facts['split']['leaked']:,} val and test pictures share a group with another split; use the "
+                "balanced method and no 'split: keep', or add --allow-leaks to publish them, as the card will say."
             )
         public = {source.name: source.settings.homepage for source in project.sources if source.settings.publish}
         in_split = everything.images["split"].notna()
@@ -51,7 +51,7 @@ def publish(
             {"private sources": private} if private else {}
         )
         note = f"{withheld:,} pictures of private sources are in the split and its scores, but not in this release."
-        description = " ".join(filter(None, [project.config.description, withheld and note]))
+        description = " ".join(filter(None, [project.config.description, note if withheld else None]))
 
         with new_folder(Path(out)) as folder:
             released = write_data(dataset, folder)

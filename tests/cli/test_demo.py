@@ -1,0 +1,69 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gunset
+from tests.support import run_gunset, write_files, yolo_files
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    result = run_gunset("demo", folder)
+    assert result.returncode == 0, result.stderr
+    return folder, result.stdout
+
+
+def test_the_demo_finds_what_was_planted_and_its_detector_learns(demo):
+    folder, printed = demo
+
+    account = json.loads(run_gunset("status", "shapes", "--json", cwd=folder).stdout)
+
+    assert account["dropped"] == {"copy": 9, "blank": 1, "blurred": 1, "dark": 1}
+    assert sum(account["failed"].values()) == 3
+    conditions = account["baselines"][0]["conditions"]
+    assert len(conditions) == 17
+    assert conditions["clean"]["ap50"] >= 0.5
+    assert "drawn" in printed
+    assert printed.split()[-1] == str(folder / "release/report.html")
+
+
+def test_a_second_build_needs_no_site_and_does_nothing(demo):
+    assert gunset.build("shapes", workspace=demo[0])["ran"] == []
+
+
+def test_the_releases_report_shows_pictures_and_scores(demo, page):
+    page.goto((demo[0] / "release/report.html").as_uri())
+
+    assert "not photographs" in page.locator("header").inner_text()
+    assert "lanczos" in page.locator("#baselines").inner_text()
+    assert page.locator("#samples img").count() == 12
+
+
+def test_ultralytics_opens_the_release_as_it_is(demo, tmp_path):
+    (weights,) = demo[0].glob(".gunset/runs/*/weights.pt")
+    write_files(tmp_path, {"Ultralytics/Arial.ttf": ""})
+    command = [Path(sys.executable).with_name("yolo"), "val", f"model={weights}", "plots=False", f"project={tmp_path}"]
+    env = os.environ | {"YOLO_CONFIG_DIR": str(tmp_path), "YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0"}
+
+    result = subprocess.run(
+        [*command, f"data={demo[0]}/release/data.yaml"], env=env, capture_output=True, text=True, check=True
+    )
+
+    val = gunset.read(demo[0] / "release").by_split()["val"]
+    row = next(line.split() for line in result.stdout.splitlines() if line.split()[:1] == ["all"])
+    assert (int(row[1]), int(row[2])) == (len(val), len(val.boxes))
+    assert float(row[5]) >= 0.5
+
+
+def test_the_demo_on_ones_own_data_ends_with_an_export_and_a_report(tmp_path):
+    data = write_files(tmp_path / "mine", yolo_files(range(10)))
+
+    account = gunset.demo(tmp_path / "demo", data=data, epochs=1)
+
+    assert len(gunset.read(account["output"])) == 10
+    assert "Baseline" in Path(account["report"]).read_text(encoding="utf-8")

@@ -1,0 +1,144 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
+
+import gunset
+from gunset.curation.label_errors import find_label_errors
+from gunset.report.anchors import find_anchors
+from tests.support import run_gunset, save_picture, snapshot, write_files, yolo_files
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def faulty(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("faulty") / "set"
+    names = ["gun", "Gun", MARKUP]
+    files = yolo_files(range(0, 36, 3), names, "train/") | yolo_files([100, 101], names, "test/")
+    files |= {
+        "train/images/broken.jpg": "<html>",
+        "train/labels/3.txt": "0 .5 .5 .2 .2\n0 .5 .5 .2 .2\n0 .1 .2 .01 .3\n0 .5 .5 0 .2\n0 1.4 .5 .1 .1",
+        "train/images/again.jpg": 6,
+        "train/labels/again.txt": "0 .2 .2 .1 .1",
+    }
+    write_files(folder, files)
+    ImageOps.mirror(Image.open(folder / "train/images/0.jpg")).save(folder / f"test/images/{MARKUP}.jpg")
+    spoilers = {
+        "blurred": lambda picture: picture.filter(ImageFilter.GaussianBlur(9)),
+        "dark": lambda picture: picture.point(lambda level: level // 10),
+        "blown_out": lambda picture: picture.point(lambda level: 215 + level // 6),
+        "blank": lambda picture: picture.point(lambda level: 90),
+        "tiny": lambda picture: picture.resize((40, 30)),
+    }
+    for seed, (name, spoil) in enumerate(spoilers.items(), start=200):
+        path = save_picture(folder / f"train/images/{name}.jpg", (320, 240), seed)
+        spoil(Image.open(path)).save(path)
+    return folder
+
+
+def test_each_planted_fault_is_found_and_nothing_else(faulty):
+    before = snapshot(faulty)
+
+    found = sorted((kind, file.rpartition("/")[2]) for kind, file, _ in gunset.audit(faulty).findings)
+
+    poor = ["blank", "blown_out", "blurred", "dark", "tiny"]
+    assert found == sorted(
+        [
+            *((kind, f"{kind}.jpg") for kind in poor),
+            *(("unlabelled", f"{name}.jpg") for name in [*poor, MARKUP]),
+            *((kind, "3.jpg") for kind in ("repeated_box", "tiny_box", "empty_box", "box_outside")),
+            *[("class_imbalance", "")] * 2,
+            ("class_spelling", ""),
+            ("unreadable", "broken.jpg"),
+            ("labels_disagree", "again.jpg"),
+            ("copy", f"{MARKUP}.jpg"),
+            ("leak", f"{MARKUP}.jpg"),
+        ]
+    )
+    assert snapshot(faulty) == before
+
+
+def test_a_small_crisp_gun_on_white_is_a_good_picture(tmp_path):
+    picture = Image.new("RGB", (1280, 720), "white")
+    ImageDraw.Draw(picture).polygon([(600, 300), (720, 300), (720, 380), (690, 380), (685, 325), (600, 325)], "#333")
+    picture.save(tmp_path / "a.jpg")
+
+    assert gunset.audit(tmp_path).summary()["findings"] == {"unlabelled": 1}
+
+
+def test_json_stands_alone_on_standard_output(faulty, tmp_path):
+    summary = json.loads(run_gunset("audit", faulty, "--json", cwd=tmp_path).stdout)
+
+    assert (summary["images"], summary["leaked"], summary["boxes"]["gun"]) == (21, 1, 15)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_report_opens_offline_leads_with_the_leak_and_keeps_names_as_text(faulty, tmp_path, page):
+    result = run_gunset("audit", faulty, cwd=tmp_path)
+    page.goto((tmp_path / "set-audit.html").as_uri())
+
+    assert "Report: set-audit.html" in result.stdout
+    assert page.locator(".headline code").first.inner_text() == f"gunset split {faulty} --out DIR"
+    assert page.locator("#leak .pair img").count() == 2
+    assert page.evaluate("[...document.images].every(picture => picture.naturalWidth > 0)")
+    assert MARKUP in page.locator("#counts").inner_text()
+    assert [url for url in page.requested if not url.startswith("data:")] == [page.url]
+    frame, box = (page.locator(f"#tiny_box {part}").first.bounding_box() for part in ("img", ".box"))
+    assert (box["x"] - frame["x"]) / frame["width"] == pytest.approx(0.4, abs=0.01)
+
+
+def test_against_finds_what_two_datasets_share(tmp_path):
+    ours, theirs = write_files(tmp_path / "a", yolo_files([1, 2, 3])), write_files(tmp_path / "b", yolo_files([7, 8]))
+    Image.open(ours / "images/2.jpg").resize((300, 150)).save(theirs / "images/1.jpg")
+
+    result = gunset.audit(ours, against=theirs, out=tmp_path / "report.html")
+
+    assert result.findings == [("shared", "images/2.jpg", "is a copy of [other]/images/1.jpg, in the other dataset")]
+
+
+def test_label_errors_come_worst_first():
+    def rows(*boxes):
+        return [dict(zip(["file", "label", "x1", "y1", "x2", "y2", "score"], box, strict=False)) for box in boxes]
+
+    files = ["right", "missing", "wrong", "loose", "unsure"]
+    truth = rows(*((file, "gun", 0, 0, 100, 100) for file in files))
+    dataset = gunset.Dataset.from_rows([{"file": file} for file in files], truth, ["gun", "knife"])
+    predictions = rows(
+        ("right", "gun", 2, 2, 100, 100, 0.9),
+        ("right", "knife", 2, 2, 100, 100, 0.7),
+        ("missing", "gun", 150, 0, 190, 40, 0.8),
+        ("wrong", "knife", 0, 0, 100, 95, 0.95),
+        ("loose", "gun", 20, 20, 80, 80, 0.9),
+        ("unsure", "gun", 150, 0, 190, 40, 0.4),
+    )
+
+    found = find_label_errors(dataset, pd.DataFrame(predictions))
+
+    assert [f[:2] for f in found] == [("wrong_class", "wrong"), ("missing_box", "missing"), ("loose_box", "loose")]
+
+
+def test_a_model_finds_boxes_that_were_removed_or_renamed(shared, tmp_path):
+    real = gunset.read(shared / "data/guns-knives-yolo/train")
+    chosen = real.images[real.images["file"].str.contains("armas")][:20]
+    for number, image in enumerate(chosen.itertuples()):
+        label = (shared / "data/guns-knives-yolo/train/labels" / f"{image.source_id}.txt").read_text()
+        spoilt = "" if number < 10 else "\n".join(f"0{row[1:]}" for row in label.splitlines())
+        with open(image.path, "rb") as picture:
+            write_files(tmp_path, {f"{number}.jpg": picture.read(), f"{number}.txt": spoilt})
+
+    findings = gunset.audit(tmp_path, classes=["Knife", "Pistol"], model=shared / "detector/knife-pistol.pt").findings
+
+    missing, wrong = ({int(f.file[:-4]) for f in findings if f.kind == kind} for kind in ("missing_box", "wrong_class"))
+    assert len(missing & set(range(10))) >= 5
+    assert len(wrong) >= 5
+    assert wrong <= set(range(10, 20))
+
+
+def test_anchors_find_the_clusters_of_sizes():
+    anchors, fit = find_anchors(np.array([[10, 20], [12, 20], [100, 40], [100, 44]] * 5, float), count=2)
+
+    assert anchors.tolist() == [[11, 20], [100, 42]]
+    assert fit == pytest.approx(np.mean([10 / 11, 11 / 12, 40 / 42, 42 / 44]))
