@@ -5,6 +5,7 @@ from importlib import import_module
 
 import typer
 
+from gunset.cli.annotate import annotate
 from gunset.cli.bars import show_bar
 from gunset.core.errors import GunsetError
 from gunset.core.progress import watched_by
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 for name in COMMANDS:
     app.command()(getattr(import_module(f"gunset.cli.{name}"), name))
+app.add_typer(annotate, name="annotate")
 
 
 def main() -> None:

@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 import gunset
-from gunset.cli.options import (
-    AsJson,
-)
+from gunset.cli.annotate import print_annotation
+from gunset.cli.options import AsJson
 from gunset.cli.printing import print_account, print_json
 
 
@@ -21,4 +20,5 @@ def status(
         return
     for account in [found] if name else found.values():
         print_account(account)
+        print_annotation(account)
         typer.echo()

@@ -24,7 +24,7 @@ CREATE TABLE sightings (
 CREATE TABLE labellings (
     id INTEGER PRIMARY KEY, sha256 TEXT NOT NULL REFERENCES files, sighting INTEGER REFERENCES sightings, dataset TEXT,
     origin TEXT NOT NULL CHECK (origin IN ('import', 'person', 'model')), author TEXT, classes TEXT,
-    created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, {_LABELS});
+    created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, reason TEXT, {_LABELS});
 CREATE INDEX labellings_of_sighting ON labellings (sighting, id);
 CREATE INDEX labellings_of_dataset ON labellings (dataset, sha256, id) WHERE dataset IS NOT NULL;
 CREATE TABLE marks (
@@ -42,6 +42,22 @@ CREATE TABLE versions (
 CREATE TABLE version_pictures (
     dataset TEXT NOT NULL, version INTEGER NOT NULL, {_PICTURE}, PRIMARY KEY (dataset, version, file),
     FOREIGN KEY (dataset, version) REFERENCES versions);
+CREATE TABLE batches (
+    id INTEGER PRIMARY KEY, dataset TEXT NOT NULL, name TEXT NOT NULL, purpose TEXT NOT NULL, marker TEXT NOT NULL,
+    classes TEXT NOT NULL, server TEXT NOT NULL, sent INTEGER NOT NULL, projects TEXT NOT NULL,
+    created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, UNIQUE (dataset, name));
+CREATE TABLE tasks (
+    batch INTEGER NOT NULL REFERENCES batches, sha256 TEXT NOT NULL REFERENCES files, file TEXT NOT NULL,
+    shown TEXT NOT NULL, note TEXT NOT NULL, wanted INTEGER NOT NULL, copies TEXT NOT NULL,
+    on_server TEXT NOT NULL DEFAULT 'to_do', state TEXT NOT NULL DEFAULT 'to_do', applied TEXT,
+    PRIMARY KEY (batch, sha256));
+CREATE TABLE annotations (
+    batch INTEGER NOT NULL, sha256 TEXT NOT NULL, stage TEXT NOT NULL CHECK (stage IN ('first', 'review')),
+    number INTEGER NOT NULL, user INTEGER NOT NULL, created_at TEXT NOT NULL, updated_at TEXT NOT NULL, seconds REAL,
+    skipped INTEGER NOT NULL, result TEXT NOT NULL,
+    UNIQUE (batch, sha256, stage, number, updated_at, skipped, result), FOREIGN KEY (batch, sha256) REFERENCES tasks);
+CREATE TABLE annotators (
+    batch INTEGER NOT NULL REFERENCES batches, user INTEGER NOT NULL, email TEXT NOT NULL, PRIMARY KEY (batch, user));
 CREATE TABLE steps (
     dataset TEXT NOT NULL, step TEXT NOT NULL, key TEXT NOT NULL, result TEXT NOT NULL, PRIMARY KEY (dataset, step));
 CREATE TABLE computed (method TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (method, key))

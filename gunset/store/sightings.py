@@ -67,16 +67,19 @@ def load_source(catalogue: Catalogue, key: str) -> Dataset:
 
 
 def append_labels(catalogue: Catalogue, name: str, labelled: Dataset, origin: str, author: str | None) -> None:
-    """Add labels for stored pictures. They hold in the dataset `name`, for the classes that `labelled` lists."""
-    rows = (
-        (name, origin, author, json.dumps(labelled.classes), *row) for row in to_rows(labelled, ("sha256", *LABELS))
-    )
-    catalogue.insert("labellings", ("dataset", "origin", "author", "classes", "sha256", *LABELS), rows)
+    """Add labels for stored pictures. They hold in the dataset `name`, for the classes that `labelled` lists.
+
+    A column `reason` says why a picture is rejected.
+    """
+    columns, classes = ("sha256", "reason", *LABELS), json.dumps(labelled.classes)
+    labelled = labelled.assign(reason=labelled.images.get("reason"))
+    rows = ((name, origin, author, classes, *row) for row in to_rows(labelled, columns))
+    catalogue.insert("labellings", ("dataset", "origin", "author", "classes", *columns), rows)
 
 
 def load_labels(catalogue: Catalogue, name: str) -> Dataset:
     """Return each picture's latest added labels, a person's before a model's, with its checksum as `file`."""
-    sql = f"""SELECT sha256 AS file, sha256, origin, classes, {", ".join(LABELS)} FROM (
+    sql = f"""SELECT sha256 AS file, sha256, origin, classes, reason, {", ".join(LABELS)} FROM (
         SELECT *, row_number() OVER (PARTITION BY sha256 ORDER BY origin = 'model', id DESC) AS place
         FROM labellings WHERE dataset = ?) WHERE place = 1"""
     return select_dataset(catalogue, sql, [name], [])

@@ -88,7 +88,7 @@ def apply_source(project: Project, source: NamedSource, dataset: Dataset) -> Dat
 
 
 def apply_added_labels(project: Project, dataset: Dataset, added: Dataset) -> Dataset:
-    """Return the dataset with labels from `gunset label` in place of its sources' own."""
+    """Return the dataset with labels from `gunset label` and annotators in place of its sources' own."""
     if not len(added):
         return dataset
     added = map_labels(project, added)
@@ -103,7 +103,7 @@ def apply_added_labels(project: Project, dataset: Dataset, added: Dataset) -> Da
     chosen = images["sha256"].isin(latest.index)
     for ours, theirs in (("status", "status"), ("complete", "complete"), ("labelled_by", "origin")):
         images.loc[chosen, ours] = latest.loc[images["sha256"][chosen], theirs].to_numpy()
-    images.loc[chosen, "reason"] = None
+    images.loc[chosen, "reason"] = latest.loc[images["sha256"][chosen], "reason"].to_numpy()
     new = images.loc[chosen, ["file", "sha256"]].merge(added.boxes.rename(columns={"file": "sha256"}), on="sha256")
     kept = dataset.boxes[~dataset.boxes["file"].isin(images["file"][chosen])]
     return replace(dataset, images=images, boxes=pd.concat([kept, new.drop(columns="sha256")]))

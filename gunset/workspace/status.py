@@ -8,6 +8,10 @@ from gunset.workspace.keys import is_current
 from gunset.workspace.opening import Project, find_config, open_project
 
 STATUSES = ("labelled", "negative", "unlabelled", "uncertain", "rejected")
+# What a picture in a batch can be, and the record in which push and pull leave their counts.
+DONE = ("labelled", "negative", "rejected")
+TASK_STATES = (*DONE, "in_review", "unknown_label", "awaiting_second", "draft", "skipped", "to_do", "deleted")
+ANNOTATION = "annotation"
 
 
 def status(name: str | None = None, *, workspace: PathLike | None = None) -> dict[str, Any]:
@@ -15,7 +19,12 @@ def status(name: str | None = None, *, workspace: PathLike | None = None) -> dic
     if name is None:
         return {each: status(each, workspace=workspace) for each in find_config(workspace).config.datasets}
     with open_project(name, workspace, writing=False) as project:
-        return account(project)
+        return account(project) | annotation_account(project)
+
+
+def annotation_account(project: Project) -> dict[str, Any]:
+    """Return the batches and annotators as of the last push or pull. It names people, so no release gets it."""
+    return project.result(ANNOTATION) or {"batches": [], "annotators": []}
 
 
 def account(project: Project) -> dict[str, Any]:
@@ -40,7 +49,12 @@ def _next_commands(project: Project, curated: dict[str, Any]) -> list[str]:
     if not is_current(project, "evaluate" if curated.get("usable", True) else "curate"):
         return [f"gunset build {name}"]
     commands = []
-    if curated["waiting"]:
+    batches = annotation_account(project)["batches"]
+    out = sum(batch["pictures"] - sum(batch[state] for state in (*DONE, "deleted")) for batch in batches)
+    if out:
+        commands.append(f"gunset annotate pull {name}")
+    if curated["waiting"] > out:
+        commands.append(f"gunset annotate push {name}, with 'gunset annotate serve' running; or")
         commands.append(f"gunset export {name} DIR --waiting, label them, then gunset label {name} DIR")
     if curated["usable"]:
         commands.append(f"gunset export {name} DIR, or gunset publish {name} DIR")

@@ -1,0 +1,1 @@
+"""Label Studio, what is sent to it, and what its answers add up to."""

@@ -1,0 +1,57 @@
+"""How much each annotator has done, how fast, and how like the others."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import permutations
+from statistics import median
+from typing import Any
+
+from gunset.annotation.regions import Region, match_regions
+from gunset.annotation.tasks import Answer
+
+_UNTOUCHED_IOU = 0.999
+
+
+def describe_annotators(
+    pictures: Iterable[tuple[Sequence[Region], Sequence[Answer], Sequence[Answer]]],
+) -> list[dict[str, Any]]:
+    """Return a row for each person, from each picture's shown boxes, first answers and reviews.
+
+    Agreement is measured between first answers only, since a reviewer has seen those.
+    """
+    sums: dict[str, Any] = defaultdict(Counter)
+    seconds = defaultdict(list)
+    for shown, first, review in pictures:
+        for stage, answers in (("pictures", first), ("reviews", review)):
+            for answer in answers:
+                sums[answer.author][stage] += 1
+                if answer.seconds is not None:
+                    seconds[answer.author].append(answer.seconds)
+        suggested = [region for region in shown if region.suggested and not region.uncertain]
+        for answer in first:
+            sure = [region for region in _boxes(answer) if not region.uncertain]
+            untouched = match_regions(suggested, sure, _UNTOUCHED_IOU)
+            sums[answer.author].update(suggested=len(suggested), untouched=len(untouched))
+        for ours, theirs in permutations(first, 2):
+            overlaps = [iou for _, _, iou in match_regions(_boxes(ours), _boxes(theirs))]
+            boxes = len(_boxes(ours)) + len(_boxes(theirs))
+            sums[ours.author].update(compared=1, boxes=boxes, matched=len(overlaps), iou=sum(overlaps))
+    return [
+        {
+            "annotator": author,
+            **{key: own[key] for key in ("pictures", "reviews", "compared")},
+            "median_seconds": median(seconds[author]) if seconds[author] else None,
+            "box_f1": _share(2 * own["matched"], own["boxes"]),
+            "mean_iou": _share(own["iou"], own["matched"]),
+            "suggestions_untouched": _share(own["untouched"], own["suggested"]),
+        }
+        for author, own in sorted(sums.items())
+    ]
+
+
+def _boxes(answer: Answer) -> list[Region]:
+    return [] if answer.rejection else answer.regions
+
+
+def _share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None

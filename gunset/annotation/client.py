@@ -1,0 +1,106 @@
+"""Talking to a Label Studio server, ours or anyone's."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+from label_studio_sdk import LabelStudio
+from label_studio_sdk.core.api_error import ApiError
+
+from gunset.annotation.tasks import Exported, read_export
+from gunset.core.errors import GunsetError
+
+_TIMEOUT = httpx.Timeout(600, connect=10)
+_SAFE_TO_REPEAT = "Nothing is lost: run the command again, and it goes on where it stopped."
+
+
+class Client:
+    """`folder` is where a server of ours reads pictures from; to any other they are uploaded."""
+
+    def __init__(self, url: str, token: str, http: httpx.Client, folder: Path | None) -> None:
+        self.url, self.http, self.folder = url, http, folder
+        # An import that failed may still have happened, so a blind retry could add its tasks twice.
+        self.sdk = LabelStudio(base_url=url, api_key=token, httpx_client=http, max_retries=0)
+        self.emails = {user.id: user.email for user in self.sdk.users.list()}
+
+    def find_project(self, marker: str, stamp: str | None) -> Any:
+        """Return the project with this stamp or, as after a crash that left none, this marker in its description."""
+        projects: Any = self.sdk.projects.list(include="id,created_at,description", page_size=100)
+        return next((p for p in projects if stamp_of(p) == stamp or f"[{marker}]" in (p.description or "")), None)
+
+    def create_project(self, marker: str, title: str, form: str, instructions: str) -> Any:
+        return self.sdk.projects.create(
+            title=title,
+            description=f"Made by gunset [{marker}]",
+            label_config=form,
+            expert_instruction=instructions,
+            show_instruction=False,
+            sampling="Sequential sampling",
+        )
+
+    def export(self, project: int, marker: str) -> list[Exported]:
+        chunks = self.sdk.projects.exports.download_sync(project, export_type="JSON", download_all_tasks=True)
+        return [task for task in read_export(b"".join(chunks), f"The reply of {self.url}") if task.marker == marker]
+
+    def upload(self, project: int, paths: Sequence[Path]) -> dict[str, str]:
+        """Upload pictures without making tasks of them, and return their addresses by file name."""
+        files = {path.name: (path.name, path.read_bytes()) for path in paths}
+        reply = self._request("POST", f"api/projects/{project}/import?commit_to_project=false", files=files)
+        uploads = self.sdk.files.list(project, ids=json.dumps(reply["file_upload_ids"]))
+        prefix = urlsplit(self.url).path
+        return {upload.file.rpartition("-")[2]: f"{prefix}/data/{upload.file}" for upload in uploads}
+
+    def sign_up(self, email: str, password: str) -> None:
+        """Make an account as its owner would, by the invitation link: the API for users sets no password."""
+        page = f"{self.url}/user/signup/?token={self._request('GET', 'api/invite')['token']}"
+        csrf = self.http.get(page).cookies.get("csrftoken") or ""
+        form = {"email": email, "password": password, "csrfmiddlewaretoken": csrf, "allow_newsletters": "false"}
+        reply = self.http.post(page, data=form, headers={"Cookie": f"csrftoken={csrf}", "Referer": page})
+        self.http.cookies.clear()  # They hold the new account's session.
+        if not reply.is_redirect:
+            raise GunsetError(
+                f"{self.url} made no account for {email}; check the address, or invite them in its pages."
+            )
+
+    def _request(self, method: str, path: str, **options: Any) -> Any:
+        """Make one of the calls for which the SDK has no method."""
+        reply = self.http.request(method, f"{self.url}/{path}", headers=self.sdk.get_auth_headers(), **options)
+        if not reply.is_success:
+            raise ApiError(status_code=reply.status_code, body=reply.text)
+        return reply.json()
+
+
+def stamp_of(project: Any) -> str:
+    """An id alone is not enough: another server, or a new database, gives it to another project."""
+    return f"{project.id} {project.created_at}"
+
+
+@contextmanager
+def connect(url: str, token: str, folder: Path | None) -> Iterator[Client]:
+    """Yield a client. Whatever goes wrong with the server inside the block becomes a GunsetError."""
+    try:
+        with httpx.Client(timeout=_TIMEOUT, trust_env=folder is None) as http:
+            yield Client(url, token, http, folder)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        remedy = "start it with 'gunset annotate serve'" if folder else "check LABEL_STUDIO_URL and the server"
+        raise GunsetError(f"Label Studio at {url} does not answer ({error}); {remedy}. {_SAFE_TO_REPEAT}") from None
+    except ApiError as error:
+        raise GunsetError(_explain(error, url).replace(token, "…")) from None
+    except json.JSONDecodeError as error:
+        raise GunsetError(f"{url} does not answer as Label Studio would; check LABEL_STUDIO_URL.") from error
+
+
+def _explain(error: ApiError, url: str) -> str:
+    detail = " ".join(str(error.body).split())[:300]
+    if error.status_code in (401, 403):
+        return (
+            f"Label Studio at {url} refused the token ({detail}); "
+            "set LABEL_STUDIO_API_KEY to a token from its Account & Settings page."
+        )
+    if (error.status_code or 0) < 400 or error.status_code == 404:
+        return f"{url} does not answer as Label Studio would (status {error.status_code}); check LABEL_STUDIO_URL."
+    return f"Label Studio at {url} failed with status {error.status_code} ({detail}). {_SAFE_TO_REPEAT}"

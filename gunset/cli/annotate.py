@@ -1,0 +1,130 @@
+"""`gunset annotate` and its commands."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import gunset
+from gunset.cli.options import AsJson, DatasetName, Workers
+from gunset.cli.printing import print_json, print_table, tally
+
+annotate = typer.Typer(help="Have pictures labelled in Label Studio.", no_args_is_help=True, rich_markup_mode=None)
+
+Select = Literal["waiting", "false-alarms", "label-errors", "model-labelled"]
+ClassMap = Annotated[str | None, typer.Option(metavar="THEIRS=OURS,…", help="Use only these of the model's classes.")]
+MinScore = Annotated[float, typer.Option(help="The least score of a model's box.")]
+_MOST_LINES = 12
+
+
+@annotate.command()
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes a free one.")] = 8080,
+    public_url: Annotated[str | None, typer.Option(help="The address of your reverse proxy.")] = None,
+) -> None:
+    """Run the workspace's own Label Studio, installing it on first use."""
+    with suppress(KeyboardInterrupt), gunset.annotate_serve(port=port, public_url=public_url) as (login, process, log):
+        typer.echo(f"Label Studio runs at {login.url}" + (f", for {login.public_url}" if login.public_url else ""))
+        typer.echo(f"Email     {login.email}\nPassword  {login.password}\nLeave this running; Ctrl+C stops it.")
+        process.wait()
+        raise gunset.GunsetError(f"Label Studio stopped; see {log}, and start it again.")
+
+
+@annotate.command()
+def invite(emails: Annotated[list[str], typer.Argument(help="Each annotator's email address.")]) -> None:
+    """Give annotators accounts of their own, and print the passwords."""
+    for email, password, url in map(gunset.annotate_invite, emails):
+        typer.echo(f"{email} logs in at {url} with the password {password or 'that they already have'}")
+
+
+@annotate.command()
+def push(
+    name: DatasetName,
+    batch: Annotated[str | None, typer.Option(help="The batch's name.", show_default="batch-N")] = None,
+    size: Annotated[int | None, typer.Option(min=1, help="How many pictures.", show_default="all")] = None,
+    overlap: Annotated[float, typer.Option(min=0, max=1, help="The share that two people label.")] = 0,
+    select: Annotated[Select, typer.Option(help="Which pictures.")] = "waiting",
+    model: Annotated[Path | None, typer.Option(help="Weights that draw the first boxes and set the order.")] = None,
+    class_map: ClassMap = None,
+    min_score: MinScore = 0.5,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Choose, but send nothing.")] = False,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a batch of pictures to annotators."""
+    options = {"batch": batch, "size": size, "overlap": overlap, "select": select, "dry_run": dry_run}
+    pushed = gunset.annotate_push(
+        name, model=model, class_map=_pairs(class_map), min_score=min_score, workers=workers, **options
+    )
+    if as_json:
+        print_json(pushed)
+        return
+    if keywords := pushed["keywords"][:_MOST_LINES]:
+        rows = [[row["keyword"], row["false_alarms"], row["negatives"], f"{row['rate']:.0%}"] for row in keywords]
+        print_table([["Negatives to gather next", "false alarms", "negatives", "rate"], *rows])
+    count = len(pushed["files"])
+    if pushed["url"]:
+        start = "Finished sending" if pushed["existed"] else "Sent"
+        typer.echo(f"{start} {pushed['batch']}: {pushed['added']:,} tasks added, {count:,} in all, at {pushed['url']}")
+    elif pushed["existed"]:
+        typer.echo(f"{pushed['batch']} already has its {count:,} pictures; for more, name a new batch.")
+    else:
+        typer.echo(f"Would send {count:,} pictures." if count else "Nothing to send: any such picture is in a batch.")
+
+
+@annotate.command()
+def pull(
+    name: DatasetName,
+    file: Annotated[Path | None, typer.Option(help="Read this JSON export, and not the server.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Take in the annotators' answers, and send the doubtful ones to review."""
+    pulled = gunset.annotate_pull(name, file=file)
+    findings = pulled["findings"]
+    if as_json:
+        print_json(pulled | {"findings": [finding._asdict() for finding in findings]})
+        return
+    typer.echo(f"New or edited annotations: {pulled['new']:,}. Sent to review: {pulled['sent_to_review']:,}.")
+    print_annotation(pulled)
+    for finding in findings[:_MOST_LINES]:
+        typer.echo(f"Note: {': '.join(filter(None, finding[1:]))}.")
+    if findings[_MOST_LINES:]:
+        typer.echo(f"Note: --json lists {len(findings) - _MOST_LINES:,} more.")
+
+
+@annotate.command()
+def accept(
+    name: DatasetName,
+    model: Annotated[Path, typer.Option(help="The weights that draw the boxes.")],
+    class_map: ClassMap = None,
+    min_score: MinScore = 0.5,
+    workers: Workers = None,
+) -> None:
+    """Take a model's boxes into the dataset with no person's look."""
+    done = gunset.annotate_accept(name, model=model, class_map=_pairs(class_map), min_score=min_score, workers=workers)
+    typer.echo(f"Model-labelled: {done['accepted']:,} pictures, as the card will say. {done['waiting']:,} still wait.")
+
+
+def print_annotation(account: dict[str, Any]) -> None:
+    for batch in account["batches"]:
+        states = {key.replace("_", " "): n for key, n in batch.items() if key not in ("name", "pictures", "sent")}
+        progress = tally(states) if batch["sent"] else "not all sent; push again"
+        typer.echo(f"{'Batch':<9} {batch['name']}, {batch['pictures']:,} pictures: {progress}")
+    columns = {"median_seconds": ".1f", "box_f1": ".2f", "mean_iou": ".2f", "suggestions_untouched": ".0%"}
+    rows = [
+        [
+            *(row[key] for key in ("annotator", "pictures", "reviews", "compared")),
+            *("-" if row[key] is None else format(row[key], style) for key, style in columns.items()),
+        ]
+        for row in account["annotators"]
+    ]
+    if rows:
+        print_table([["", "pictures", "reviews", "compared", "median s", "box F1", "IoU", "untouched"], *rows])
+
+
+def _pairs(text: str | None) -> dict[str, str] | None:
+    pairs = [[name.strip() for name in pair.split("=")] for pair in text.split(",")] if text else []
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise typer.BadParameter(f"write it as pistol=gun,person=person, not {text!r}", param_hint="--class-map")
+    return dict(pairs) or None

@@ -1,0 +1,111 @@
+"""Batches that were sent to annotators, and every revision of every annotation that came back."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gunset.store.catalogue import Catalogue
+from gunset.store.files import stored_path
+
+_ANNOTATION = ("sha256", "stage", "number", "user", "created_at", "updated_at", "seconds", "skipped", "result")
+
+
+@dataclass
+class Batch:
+    """`marker` is in each of its tasks. `projects` holds, by stage, what tells its projects from all others."""
+
+    id: int
+    name: str
+    purpose: str
+    marker: str
+    classes: dict[str, list[str]]
+    server: str
+    sent: bool
+    projects: dict[str, str]
+
+
+class TaskRow(NamedTuple):
+    """`copies` are the checksums of its unlabelled copies, and `applied` stands for the labels that it last gave."""
+
+    sha256: str
+    path: str
+    width: int
+    height: int
+    shown: list[list[Any]]
+    note: str
+    wanted: int
+    file: str
+    copies: list[str]
+    on_server: str
+    state: str
+    applied: str | None
+
+
+def load_batches(catalogue: Catalogue, name: str) -> list[Batch]:
+    sql = "SELECT id, name, purpose, marker, classes, server, sent, projects FROM batches WHERE dataset = ? ORDER BY id"
+    return [
+        Batch(number, title, purpose, marker, json.loads(classes), server, bool(sent), json.loads(projects))
+        for number, title, purpose, marker, classes, server, sent, projects in catalogue.query(sql, name)
+    ]
+
+
+def create_batch(catalogue: Catalogue, name: str, batch: Batch, tasks: Iterable[Sequence[Any]]) -> None:
+    """Record a batch and give it its id. A task is its sha256, file, shown, note, wanted and copies."""
+    with catalogue.transaction():
+        [(batch.id,)] = catalogue.query(
+            """INSERT INTO batches (dataset, name, purpose, marker, classes, server, sent, projects)
+            VALUES (?, ?, ?, ?, ?, ?, 0, '{}') RETURNING id""",
+            *(name, batch.name, batch.purpose, batch.marker, json.dumps(batch.classes), batch.server),
+        )
+        rows = ((batch.id, *(json.dumps(v) if isinstance(v, list) else v for v in task)) for task in tasks)
+        catalogue.insert("tasks", ("batch", "sha256", "file", "shown", "note", "wanted", "copies"), rows)
+
+
+def save_batch(catalogue: Catalogue, batch: Batch) -> None:
+    sql = "UPDATE batches SET server = ?, sent = ?, projects = ? WHERE id = ?"
+    catalogue.query(sql, batch.server, batch.sent, json.dumps(batch.projects), batch.id)
+
+
+def load_tasks(catalogue: Catalogue, batch: Batch) -> list[TaskRow]:
+    """Return a batch's tasks in the order in which they are to be labelled."""
+    sql = f"""SELECT sha256, {", ".join(TaskRow._fields[2:])} FROM tasks JOIN files USING (sha256)
+        WHERE batch = ? ORDER BY tasks.rowid"""
+    rows = (
+        TaskRow(sha256, stored_path(catalogue.files_folder, sha256), *rest)
+        for sha256, *rest in catalogue.query(sql, batch.id)
+    )
+    return [row._replace(shown=json.loads(str(row.shown)), copies=json.loads(str(row.copies))) for row in rows]
+
+
+def update_tasks(catalogue: Catalogue, batch: Batch, column: str, values: Mapping[str, str]) -> None:
+    with catalogue.transaction():
+        rows = ((value, batch.id, sha256) for sha256, value in values.items())
+        catalogue.connection.executemany(f"UPDATE tasks SET {column} = ? WHERE batch = ? AND sha256 = ?", rows)
+
+
+def task_states(catalogue: Catalogue, name: str) -> list[tuple[str, str, str]]:
+    """Return (sha256, state, its batch's purpose) for each task of each of the dataset's batches."""
+    sql = "SELECT sha256, state, purpose FROM tasks JOIN batches ON id = batch WHERE dataset = ?"
+    return catalogue.query(sql, name)
+
+
+def keep_annotations(catalogue: Catalogue, batch: Batch, rows: Iterable[Sequence[Any]]) -> int:
+    """Add the revisions that are new, and return how many. None is ever changed or removed."""
+    before = catalogue.connection.total_changes
+    catalogue.insert("annotations", ("batch", *_ANNOTATION), ((batch.id, *r) for r in rows), "ON CONFLICT DO NOTHING")
+    return catalogue.connection.total_changes - before
+
+
+def keep_emails(catalogue: Catalogue, batch: Batch, emails: Mapping[int, str | None]) -> None:
+    rows = ((batch.id, user, email) for user, email in emails.items() if email)
+    catalogue.insert("annotators", ("batch", "user", "email"), rows, "ON CONFLICT DO NOTHING")
+
+
+def load_annotations(catalogue: Catalogue, batch: Batch) -> list[Any]:
+    """Return each annotation's latest revision, the oldest first, as its author and then the table's columns."""
+    sql = f"""SELECT coalesce(email, 'user ' || user), {", ".join(_ANNOTATION)} FROM (
+        SELECT *, row_number() OVER (PARTITION BY sha256, stage, number ORDER BY updated_at DESC, rowid DESC) AS place
+        FROM annotations WHERE batch = ?) LEFT JOIN annotators USING (batch, user)
+        WHERE place = 1 ORDER BY updated_at, number"""
+    return catalogue.query(sql, batch.id)

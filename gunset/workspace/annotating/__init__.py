@@ -1,0 +1,1 @@
+"""The `gunset annotate` commands: Label Studio joined to the store."""

@@ -1,0 +1,102 @@
+"""`gunset annotate pull`: taking in answers, and passing the doubtful ones on to review."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gunset.annotation.tasks import Exported, read_export
+from gunset.core.errors import GunsetError
+from gunset.core.files import PathLike
+from gunset.core.findings import Finding
+from gunset.store import batches
+from gunset.store.batches import Batch
+from gunset.workspace.annotating import servers
+from gunset.workspace.annotating.servers import FIRST, REVIEW, STAGES, marker_of
+from gunset.workspace.annotating.settling import settle_batches
+from gunset.workspace.build import curate_if_due
+from gunset.workspace.keys import is_current
+from gunset.workspace.opening import Project, open_project
+from gunset.workspace.status import annotation_account
+
+if TYPE_CHECKING:
+    from gunset.annotation.client import Client
+
+
+def annotate_pull(name: str, *, file: PathLike | None = None, workspace: PathLike | None = None) -> dict[str, Any]:
+    """Take in what the server, or a JSON export in `file`, holds for the dataset's batches.
+
+    Return how many annotations were `new` and tasks `sent_to_review`, the `findings`, and the `batches` and
+    `annotators` as `status` has them.
+    """
+    with open_project(name, workspace, writing=True) as project:
+        known = batches.load_batches(project.catalogue, name)
+        if not known:
+            raise GunsetError(f"{name} has no batch; send one with 'gunset annotate push {name}'.")
+        if file is None:
+            with servers.open_server(project.root) as client:
+                outcome = _pull_server(project, client, known)
+        else:
+            outcome = _pull_file(project, Path(file), known)
+        if is_current(project, "gather"):
+            curate_if_due(project)
+        return outcome | annotation_account(project)
+
+
+def _pull_server(project: Project, client: "Client", known: list[Batch]) -> dict[str, Any]:
+    new, here, findings = 0, [], []
+    for batch in known:
+        found = {stage: servers.find_project(client, batch, stage) for stage in STAGES}
+        if not any(found.values()) and batch.server != servers.server_name(client):
+            message = f"{batch.name} was not pulled, as it is on {batch.server}; set or unset LABEL_STUDIO_URL"
+            findings.append(Finding("other_server", "", message))
+            continue
+        here.append(batch)
+        for stage, number in found.items():
+            exported = client.export(number, marker_of(batch, stage)) if number else []
+            new += _keep(project, batch, stage, exported, client.emails, is_whole=batch.sent)
+    settled, sent = settle_batches(project), 0
+    for batch in here:
+        if tasks := settled.to_review[batch.id]:
+            sent += servers.send(project, client, batch, REVIEW, tasks)[0]
+    return {"new": new, "sent_to_review": sent, "findings": findings + settled.findings}
+
+
+def _pull_file(project: Project, path: Path, known: list[Batch]) -> dict[str, Any]:
+    if not path.is_file():
+        raise GunsetError(f"{path} is not a file; name a JSON export of Label Studio.")
+    exported = read_export(path.read_bytes(), str(path))
+    parts = [(b, stage, [t for t in exported if t.marker == marker_of(b, stage)]) for b in known for stage in STAGES]
+    if not any(tasks for _, _, tasks in parts):
+        raise GunsetError(
+            f"{path} holds no task that was pushed from {project.name}; "
+            f"take in labels from elsewhere with 'gunset label {project.name} PATH'."
+        )
+    new = sum(_keep(project, batch, stage, tasks, {}, is_whole=False) for batch, stage, tasks in parts)
+    settled = settle_batches(project)
+    if count := sum(map(len, settled.to_review.values())):
+        message = f"{count:,} pictures need review; a pull from the server sends those that are not there yet"
+        settled.findings.append(Finding("needs_review", "", message))
+    return {"new": new, "sent_to_review": 0, "findings": settled.findings}
+
+
+def _keep(
+    project: Project,
+    batch: Batch,
+    stage: str,
+    exported: Sequence[Exported],
+    emails: Mapping[int, str | None],
+    is_whole: bool,
+) -> int:
+    """Record tasks' annotations and states. Only where they are the whole batch is a missing task a deleted one."""
+    catalogue = project.catalogue
+    ours = {row.sha256 for row in batches.load_tasks(catalogue, batch)}
+    exported = [task for task in exported if task.sha256 in ours]
+    with catalogue.transaction():
+        batches.keep_emails(
+            catalogue, batch, {u: e for task in exported for u, e in task.emails.items()} | dict(emails)
+        )
+        if stage == FIRST:
+            states = dict.fromkeys(ours if is_whole else (), "deleted") | {t.sha256: t.state for t in exported}
+            batches.update_tasks(catalogue, batch, "on_server", states)
+        rows = ((task.sha256, stage, *annotation) for task in exported for annotation in task.annotations)
+        return batches.keep_annotations(catalogue, batch, rows)

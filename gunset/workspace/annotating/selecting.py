@@ -1,0 +1,183 @@
+"""Which of a dataset's pictures make a batch, in what order, and with what already drawn."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from gunset.annotation import choosing
+from gunset.annotation.regions import Region, regions_by_file, unmatched
+from gunset.core.dataset import Dataset
+from gunset.core.errors import GunsetError
+from gunset.core.files import PathLike
+from gunset.core.names import class_key
+from gunset.curation.label_errors import find_label_errors
+from gunset.store.batches import task_states
+from gunset.store.sightings import load_labels, load_source
+from gunset.workspace.build import curate_if_due
+from gunset.workspace.classes import class_map
+from gunset.workspace.keys import is_current
+from gunset.workspace.opening import Project
+from gunset.workspace.standing import load_standing
+from gunset.workspace.status import DONE
+
+MIN_SCORE = 0.5
+_SECOND_LOOKS = ("false-alarms", "label-errors")
+
+
+class Model(NamedTuple):
+    weights: PathLike
+    class_map: Mapping[str, str] | None
+    min_score: float
+
+    @property
+    def author(self) -> str:
+        return f"model {Path(self.weights).name}"
+
+
+class Detected(NamedTuple):
+    """`boxes` holds every prediction and `sure` those that reach the least score, all under our classes' names."""
+
+    classes: set[str]
+    boxes: pd.DataFrame
+    sure: dict[str, list[Region]]
+
+
+class Selection(NamedTuple):
+    """`files` are in the order in which to label them."""
+
+    files: list[str]
+    shown: dict[str, list[Region]]
+    notes: dict[str, str]
+    keywords: list[dict[str, Any]]
+
+
+def load_pool(project: Project) -> Dataset:
+    """Return the dataset, with the columns `out` (annotators have it) and `rechecked` (they gave it a second look)."""
+    if project.result("curate") and not is_current(project, "gather"):
+        raise GunsetError(f"The sources of {project.name} have changed; run 'gunset build {project.name}' first.")
+    if project.result("curate"):
+        curate_if_due(project)
+    dataset = load_standing(project)
+    images, states = dataset.images, task_states(project.catalogue, project.name)
+    out = images["sha256"].isin({sha256 for sha256, state, _ in states if state not in (*DONE, "deleted")})
+    # A better copy that arrives meanwhile takes the place of the one that is out, and is the same work again.
+    out |= images["file"].isin(images["twin"][out])
+    rechecked = {sha256 for sha256, state, purpose in states if state in DONE and purpose in _SECOND_LOOKS}
+    return dataset.assign(out=out, rechecked=images["sha256"].isin(rechecked))
+
+
+def waiting(pool: Dataset) -> Dataset:
+    return pool.select(~pool.is_usable & (pool.images["status"] != "rejected") & ~pool.images["out"])
+
+
+def detect(project: Project, dataset: Dataset, model: Model) -> Detected:
+    from gunset.baselines.prediction import predict
+
+    if not 0 < model.min_score <= 1:
+        raise GunsetError(f"The least score must be above 0 and at most 1, not {model.min_score}.")
+    predictions = predict(Path(model.weights), dataset)
+    names = choosing.map_model_classes(predictions.classes, model.class_map, class_map(project))
+    boxes = predictions.boxes["clean"]
+    boxes = boxes.assign(label=boxes["label"].map(names)).dropna(subset="label")
+    sure = choosing.suggestions_by_file(boxes[boxes["score"] >= model.min_score], model.author)
+    return Detected(set(names.values()), boxes, defaultdict(list, sure))
+
+
+def missing_classes(project: Project, dataset: Dataset) -> dict[str, set[str]]:
+    """Return, for pictures that wait, the classes whose boxes they may lack: all, unless it is known which."""
+    classes, mapping = set(dataset.classes), class_map(project)
+
+    def named(labels: Any) -> set[str]:
+        return {name for label in labels if (name := mapping.get(class_key(label)))}
+
+    by_file: dict[str, set[str]] = {}
+    for source in project.sources:
+        if source.settings.unlabelled:
+            images = load_source(project.catalogue, source.key).under(source.name).images
+            by_file |= dict.fromkeys(images["file"][images["complete"]], named(source.settings.unlabelled))
+    added = load_labels(project.catalogue, project.name).images
+    by_checksum: dict[str, set[str]] = {
+        image.sha256: classes - named(json.loads(image.classes)) if image.complete else classes
+        for image in added.itertuples()
+    }
+    return {
+        image.file: by_checksum.get(image.sha256, by_file.get(image.file, classes))
+        if image.status in ("labelled", "negative")
+        else classes
+        for image in dataset.images.itertuples()
+    }
+
+
+def with_suggestions(dataset: Dataset, detected: Detected, missing: dict[str, set[str]]) -> dict[str, list[Region]]:
+    return {
+        file: present + unmatched([r for r in detected.sure[file] if r.label in missing[file]], present)
+        for file, present in regions_by_file(dataset).items()
+    }
+
+
+def select_waiting(project: Project, pool: Dataset, model: Model | None) -> Selection:
+    dataset, images = waiting(pool), pool.images
+    if model is None or not len(dataset):
+        covered = images["group"][pool.is_usable | images["out"]].value_counts()
+        return Selection(choosing.order_by_variety(dataset.images, covered), regions_by_file(dataset), {}, [])
+    detected = detect(project, dataset, model)
+    shown = with_suggestions(dataset, detected, missing_classes(project, dataset))
+    return Selection(choosing.order_by_priority(dataset.images, choosing.doubt_by_file(detected.boxes)), shown, {}, [])
+
+
+def select_model_labelled(project: Project, pool: Dataset, model: Model | None) -> Selection:
+    dataset = pool.select(pool.is_usable & (pool.images["labelled_by"] == "model") & ~pool.images["out"])
+    files = choosing.order_by_variety(dataset.images, pd.Series(dtype=int))
+    return Selection(files, regions_by_file(dataset), dict.fromkeys(files, "A model drew these boxes."), [])
+
+
+def select_false_alarms(project: Project, pool: Dataset, model: Model | None) -> Selection:
+    dataset = pool.select(pool.is_usable & (pool.images["status"] == "negative"))
+    detected = detect(project, dataset, _required(model))
+    alarmed = pd.Series([bool(detected.sure[file]) for file in dataset.images["file"]], dtype=bool)
+    notes = dict.fromkeys(
+        dataset.images["file"][alarmed], "This was taken to show nothing, but a model sees something."
+    )
+    priority = detected.boxes.groupby("file")["score"].max()
+    keywords = choosing.rank_keywords(dataset.images, alarmed) if notes else []
+    return _second_look(dataset, detected, notes, priority)._replace(keywords=keywords)
+
+
+def select_label_errors(project: Project, pool: Dataset, model: Model | None) -> Selection:
+    dataset = pool.boxed()
+    detected = detect(project, dataset, _required(model))
+    notes: dict[str, str] = {}
+    for finding in find_label_errors(dataset, detected.boxes):
+        notes[finding.file] = f"{notes.get(finding.file, 'Check the boxes:')} {finding.message}."
+    return _second_look(dataset, detected, notes, pd.Series(range(len(notes), 0, -1), list(notes), dtype=int))
+
+
+def _second_look(dataset: Dataset, detected: Detected, notes: dict[str, str], priority: pd.Series) -> Selection:
+    images = dataset.images
+    # One that is already confirmed would otherwise come up again in every such batch.
+    again = images["file"].isin(list(notes)) & ~images["out"] & ~images["rechecked"]
+    dataset = dataset.select(again)
+    # The model's boxes are uncertain, so that one careless Submit cannot turn a false alarm into a label.
+    shown = {
+        file: present + [region._replace(uncertain=True) for region in unmatched(detected.sure[file], present)]
+        for file, present in regions_by_file(dataset).items()
+    }
+    return Selection(choosing.order_by_priority(dataset.images, priority), shown, notes, [])
+
+
+def _required(model: Model | None) -> Model:
+    if model is None:
+        raise GunsetError("False alarms and label errors are found by a model; name its weights with --model.")
+    return model
+
+
+SELECTIONS = {
+    "waiting": select_waiting,
+    "false-alarms": select_false_alarms,
+    "label-errors": select_label_errors,
+    "model-labelled": select_model_labelled,
+}

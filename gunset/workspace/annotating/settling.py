@@ -1,0 +1,121 @@
+"""From the annotations in the store to the dataset's labels, and to each batch's account."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from gunset.annotation.agreement import describe_annotators
+from gunset.annotation.regions import Region
+from gunset.annotation.tasks import Annotation, Answer, Task, read_answer
+from gunset.annotation.verdicts import Verdict, settle
+from gunset.core.checksums import digest
+from gunset.core.dataset import Dataset
+from gunset.core.findings import Finding
+from gunset.core.names import class_key
+from gunset.store import batches
+from gunset.store.batches import Batch, TaskRow
+from gunset.store.catalogue import Step
+from gunset.store.sightings import append_labels
+from gunset.workspace.annotating.servers import FIRST, REVIEW
+from gunset.workspace.classes import class_map
+from gunset.workspace.opening import Project
+from gunset.workspace.status import ANNOTATION, DONE, TASK_STATES
+
+
+class Settled(NamedTuple):
+    """`to_review` holds each batch's tasks for its review project, by the batch's id."""
+
+    to_review: dict[int, list[Task]]
+    findings: list[Finding]
+
+
+def as_task(row: TaskRow) -> Task:
+    return Task(row.sha256, row.path, row.width, row.height, [Region(*r) for r in row.shown], row.note, row.wanted)
+
+
+def settle_batches(project: Project) -> Settled:
+    """Work everything out afresh from what was pulled, and add the labels that have changed."""
+    settled, pictures = Settled(defaultdict(list), []), []
+    accounts: list[dict[str, Any]] = []
+    newer: set[str] = set()  # An edit in an old batch must not undo the picture's second look in a later one.
+    with project.catalogue.transaction():
+        for batch in reversed(batches.load_batches(project.catalogue, project.name)):
+            rows = batches.load_tasks(project.catalogue, batch)
+            tasks = {row.sha256: as_task(row) for row in rows}
+            answers = _load_answers(project, batch, tasks)
+            states, changed = {}, []
+            for row in rows:
+                task, first, review = tasks[row.sha256], answers[row.sha256, FIRST], answers[row.sha256, REVIEW]
+                # No second answer can come for a deleted task, and the first is not to be lost.
+                verdict = settle(first, review, 1 if row.on_server == "deleted" else row.wanted)
+                states[row.sha256] = verdict.state if verdict else "awaiting_second" if first else row.on_server
+                pictures.append((task.shown, first, review))
+                if row.sha256 in newer or not (verdict or row.applied):
+                    continue
+                newer.add(row.sha256)
+                if _key(verdict) != row.applied:
+                    changed.append((row, verdict))
+                if verdict and verdict.state == "in_review" and not review:
+                    settled.to_review[batch.id].append(task._replace(shown=verdict.regions, note=verdict.why, wanted=1))
+                elif verdict and verdict.state not in DONE:
+                    settled.findings.append(_stuck(batch, row, verdict))
+            _apply(project, batch, changed)
+            batches.update_tasks(project.catalogue, batch, "state", states)
+            counts = Counter(states.values())
+            account = {"name": batch.name, "pictures": len(rows), "sent": batch.sent}
+            accounts.insert(0, account | {state: counts[state] for state in TASK_STATES})
+        summary = {"batches": accounts, "annotators": describe_annotators(pictures)}
+        project.catalogue.record_step(project.name, ANNOTATION, Step("", summary), settled.findings)
+    return settled
+
+
+def labelled_dataset(pictures: Iterable[tuple[dict[str, Any], Sequence[Region]]], classes: Iterable[str]) -> Dataset:
+    """Return what `append_labels` takes, from each picture's columns and boxes."""
+    images, boxes = [], []
+    for image, regions in pictures:
+        images.append(image | {"file": image["sha256"]})
+        boxes += [region._asdict() | {"file": image["sha256"]} for region in regions]
+    return Dataset.from_rows(images, boxes, classes)
+
+
+def _load_answers(project: Project, batch: Batch, tasks: dict[str, Task]) -> dict[tuple[str, str], list[Answer]]:
+    """Return, by picture and stage, each person's latest answer."""
+    mapping = class_map(project)
+    found: dict[tuple[str, str], list[Answer]] = defaultdict(list)
+    for author, sha256, stage, *columns in batches.load_annotations(project.catalogue, batch):
+        annotation = Annotation(*columns)
+        if not annotation.skipped:
+            answer = read_answer(annotation, author, tasks[sha256], lambda label: mapping[class_key(label)])
+            found[sha256, stage] = [*(old for old in found[sha256, stage] if old.author != author), answer]
+    return found
+
+
+def _key(verdict: Verdict | None) -> str:
+    return f"{verdict.state if verdict else 'withdrawn'} {digest(verdict)[:16]}"
+
+
+def _apply(project: Project, batch: Batch, changed: list[tuple[TaskRow, Verdict | None]]) -> None:
+    by_author: dict[str | None, list[tuple[dict[str, Any], Sequence[Region]]]] = defaultdict(list)
+    for row, verdict in changed:
+        status = "unlabelled" if verdict is None else verdict.state if verdict.state in DONE else "uncertain"
+        reason = verdict.why.replace(" ", "_") if verdict and status == "rejected" else None
+        own = by_author[verdict.author if verdict else None]
+        own.append(({"sha256": row.sha256, "status": status, "reason": reason}, verdict.regions if verdict else []))
+        # Its copies share a rejection, and the end of one. Otherwise the next of them would be kept, and sent.
+        if reason or (row.applied or "").startswith("rejected"):
+            shared = {"status": "rejected" if reason else "unlabelled", "reason": reason}
+            own += [(shared | {"sha256": copy}, []) for copy in row.copies]
+    for author, pictures in by_author.items():
+        append_labels(project.catalogue, project.name, labelled_dataset(pictures, batch.classes), "person", author)
+    batches.update_tasks(project.catalogue, batch, "applied", {row.sha256: _key(verdict) for row, verdict in changed})
+
+
+def _stuck(batch: Batch, row: TaskRow, verdict: Verdict) -> Finding:
+    if verdict.state == "unknown_label":
+        message = (
+            f"{verdict.author} used {verdict.why} in {batch.name}, which no class claims. The answer is kept: "
+            "list the label under its class or under 'ignore' in datasets.yaml, or correct the answer, and pull again"
+        )
+        return Finding("unknown_label", row.file, message)
+    message = f"the review by {verdict.author} in {batch.name} leaves it open. {verdict.why} Edit it, and pull again"
+    return Finding("still_uncertain", row.file, message)

@@ -1,0 +1,60 @@
+"""Workspaces of pictures that wait, and answers as Label Studio writes them."""
+
+import yaml
+
+import gunset
+from gunset.workspace.opening import open_project
+from gunset.workspace.standing import load_standing
+from tests.support import save_picture
+
+
+def add_dataset(root, name, pictures, build=True, classes=("gun", "person"), **source):
+    """Add a dataset that imports `root/name`, with this many unlabelled 320×240 pictures, and return that folder."""
+    path = root / "datasets.yaml"
+    config = yaml.safe_load(path.read_text()) if path.exists() else {"datasets": {}}
+    config["datasets"][name] = {
+        "classes": classes if isinstance(classes, dict) else list(classes),
+        "sources": [{"import": name, "licence": "CC0-1.0", **source}],
+    }
+    path.write_text(yaml.safe_dump(config, sort_keys=False))
+    for number in range(pictures):
+        save_picture(root / name / f"{number:03d}.jpg", (320, 240), seed=number)
+    if build:
+        gunset.build(name, workspace=root)
+    return root / name
+
+
+def standing(root, name):
+    with open_project(name, root, writing=False) as project:
+        return load_standing(project)
+
+
+def boxes_of(root, name):
+    """Return the usable pictures' (label, x1, y1, x2, y2), by the last part of each picture's name."""
+    found = standing(root, name).usable().boxes_by_file()
+    return {file.rpartition("/")[2]: [tuple(box[1:6]) for box in boxes] for file, boxes in found.items() if boxes}
+
+
+def box(label, corners, size=(320, 240), rotation=0):
+    (x1, y1, x2, y2), (width, height) = corners, size
+    value = {"x": x1 / width, "y": y1 / height, "width": (x2 - x1) / width, "height": (y2 - y1) / height}
+    return {
+        "id": f"{label}-{x1}-{y1}",
+        "type": "rectanglelabels",
+        "from_name": "box",
+        "to_name": "image",
+        "original_width": width,
+        "original_height": height,
+        "value": {key: 100 * share for key, share in value.items()}
+        | {"rotation": rotation, "rectanglelabels": [label]},
+    }
+
+
+def rejection(reason):
+    return {
+        "id": "reject",
+        "type": "choices",
+        "from_name": "reject",
+        "to_name": "image",
+        "value": {"choices": [reason]},
+    }
