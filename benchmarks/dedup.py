@@ -6,23 +6,15 @@ It needs ../shared, and faiss-cpu for the sketch. CPU seconds include start-up a
 """
 
 import argparse
-import os
 import runpy
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from timing import run_timed
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 DEDUP = [Path(sys.executable).with_name("gunset"), "dedup"]
-
-
-def run_timed(*command: str | Path) -> tuple[float, float]:
-    """Return the command's CPU and wall seconds."""
-    before = os.times()
-    subprocess.run(command, check=True, capture_output=True)
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4]), after.elapsed - before.elapsed
 
 
 def main() -> None:

@@ -24,6 +24,7 @@ def check_labels(dataset: Dataset, min_box_side_px: float) -> list[Finding]:
         *_find_repeated_boxes(dataset.boxes),
         *_find_spellings(counts),
         *_find_imbalance(counts),
+        *_find_classes_missing_from_splits(dataset),
     ]
 
 
@@ -76,4 +77,19 @@ def _find_imbalance(counts: pd.Series) -> list[Finding]:
         )
         for name, count in counts.items()
         if counts.max() >= _IMBALANCE * count
+    ]
+
+
+def _find_classes_missing_from_splits(dataset: Dataset) -> list[Finding]:
+    held = {
+        split: {*part.boxes["label"], *part.images["label"].dropna()}
+        for split, part in dataset.by_split().items()
+        if split
+    }
+    everywhere = set().union(*held.values())
+    return [
+        Finding("class_not_in_split", "", f"{split} has no example of {name}")
+        for split, names in held.items()
+        for name in sorted(everywhere - names)
+        if names
     ]

@@ -56,7 +56,8 @@ def assemble(
             formats[name] += 1
         images.append(image)
     for (used, unused), count in repeats.items():
-        message = f"{count:,} pictures have labels both as {used} and as {unused}; the first, {used}, were read"
+        forms = f"in two {used} files; the first by name" if used == unused else f"as {used} and {unused}; {used} ones"
+        message = f"{count:,} pictures have labels {forms} were read"
         findings.append(Finding("labels_twice", "", message))
     dataset = Dataset.from_rows(images, boxes, findings=findings)
     dataset.boxes[CORNERS] = dataset.boxes[CORNERS].round(6)  # Or 178 px could come out as 177.99999999999997.

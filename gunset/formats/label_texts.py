@@ -14,7 +14,7 @@ from gunset.formats.split_names import split_of_folder
 from gunset.formats.tree import Tree
 from gunset.formats.yolo_config import Config, config_for, is_name_list
 
-_STARTS_AS_LABELS = re.compile(r"\s*\d[\d\s.,;eE+-]*(\n|\r|$)")
+_STARTS_AS_LABELS = re.compile(r"\s*\d[\d.]*(?:[\s,;]+[-+]?\.?\d[\d.eE+-]*){4}")
 
 
 def read_label_texts(
@@ -22,6 +22,9 @@ def read_label_texts(
 ) -> Iterator[tuple[str, Record]]:
     """Yield (format, record) pairs, and add the declared classes to `classes`. `given` names beat any file's."""
     found = list(_find(tree))
+    # An empty file with no picture is a label only among other labels.
+    folders = {record.label_file.rpartition("/")[0] for record, text in found if record.candidates or text.strip()}
+    found = [(record, text) for record, text in found if record.label_file.rpartition("/")[0] in folders]
     votes = [bbox_label_tool.recognises(text) for _, text in found[:: len(found) // 200 + 1] if text.strip()]
     name = "bbox-label-tool" if sum(votes) > len(votes) / 2 else "yolo"
 
@@ -52,7 +55,7 @@ def _find(tree: Tree) -> Iterator[tuple[Record, str]]:
         if "imagesets/" in file.lower() or (not candidates and (is_name_list(file) or is_split_list(file))):
             continue
         text = tree.text(file)
-        if candidates or _STARTS_AS_LABELS.match(text) or (not text.strip() and not file.lower().startswith("readme")):
+        if candidates or _STARTS_AS_LABELS.match(text) or text.strip() in ("", "0"):
             split = None if candidates and split_of_folder(candidates[0]) else split_of_folder(file.rpartition("/")[0])
             yield Record(file, stem_of(file), candidates, split=split), text
         elif "annotation" in file.lower().rpartition("/")[2]:

@@ -24,7 +24,9 @@ from gunset.formats.yolo_config import is_name_list, read_configs
 
 _ANNOTATION_SUFFIXES = (".xml", ".json", ".csv", ".tsv")
 _LABEL_FOLDER = re.compile(r"(annotation|ann|label|json|xml|csv|config|export)s?|(meta)?data|meta", re.I)
-_NAMED_AS_LABELS = re.compile(r"annot|label|instances|boxes|coco|export|train|val|test", re.I)
+_NAMED_AS_LABELS = re.compile(
+    r"annot|label|\bann/|(?<![a-z])(instances|b?boxes|coco|export|train|val|valid|test)(?![a-z])[^/]*$", re.I
+)
 _NEVER_LABELS = ("croissant.json", "notes.json", "scores.json", *provenance.TABLES)
 
 
@@ -52,12 +54,10 @@ def open_tree(path: Path) -> tuple[Tree, str | None]:
         raise GunsetError(f"{path} does not exist; name a dataset's folder, its zip or its annotation file.")
     path = path.resolve()
     if path.is_dir():
-        for images in (path, path.parent):  # YOLO's pictures are often named without their labels.
-            labels = images.with_name("labels") / path.relative_to(images) if images.name == "images" else None
-            if labels and labels.is_dir():
-                return Tree(
-                    images.parent, [f"{p.relative_to(images.parent).as_posix()}/" for p in (path, labels)]
-                ), None
+        for half in (path, path.parent):  # People name YOLO's images/ or labels/ and mean both.
+            both = [Path(name, path.relative_to(half)) for name in ("images", "labels")]
+            if half.name in ("images", "labels") and all((half.parent / folder).is_dir() for folder in both):
+                return Tree(half.parent, [f"{folder.as_posix()}/" for folder in both]), None
         return Tree(path), None
     suffix = path.suffix.lower()
     if suffix == ".zip":

@@ -53,7 +53,7 @@ class Record:
 
 
 def class_name(value: object) -> str:
-    if not isinstance(value, str | int) or not (name := str(value).strip()):
+    if not isinstance(value, str | int) or not (name := str(value).strip().strip("\0\u200b\ufeff")):
         raise ValueError("it has no class name")
     return unicodedata.normalize("NFC", name)
 

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from itertools import islice
 from pathlib import Path
@@ -42,7 +43,7 @@ def read_text(path: str | Path) -> str:
 def parse_number(value: object) -> float:
     """Return a finite number, written with a decimal point or comma, or raise ValueError."""
     if isinstance(value, str):
-        value = "".join(value.split()).replace("'", "").replace("−", "-")
+        value = "".join(unicodedata.normalize("NFKC", value).split()).replace("'", "").replace("−", "-")
         if "," in value and "." in value:  # The first of the two groups thousands.
             value = value.replace(min(",.", key=value.index), "")
         value = value.replace(",", ".")
@@ -76,9 +77,9 @@ def parse_table(text: str, columns: Mapping[str, Collection[str]], required: Col
             for cells in reader:
                 if any(map(str.strip, cells)) and cells != header:
                     row = {name: unescape_cell(cells[at].strip()) for name, at in places.items() if at < len(cells)}
-                    # An unquoted separator shifts every later cell, so only the first can be believed.
+                    # An unquoted separator shifts every later cell, so keep only what says whose row it was.
                     if any(map(str.strip, cells[len(header) :])):
-                        row = {name: row[name] for name, at in places.items() if at == 0}
+                        row = {name: row[name] for name in islice(required, 1)}
                     rows.append((reader.line_num, row))
         except csv.Error as error:
             raise GunsetError(f"line {reader.line_num} is not CSV ({error}); look for an unclosed quote") from error

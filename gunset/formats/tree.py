@@ -33,6 +33,7 @@ class Tree:
         self._prefix = os.path.join(self.root, "")
         self._by_suffix: dict[str, list[str]] = defaultdict(list)
         self._count = 0
+        self._on_disk: dict[str, str] = {}
         for folder in folders:
             self._scan(folder, 0)
         self.pictures = self.files(*PICTURE_SUFFIXES)
@@ -48,10 +49,10 @@ class Tree:
         return self.files(*self._by_suffix)
 
     def path(self, file: str) -> str:
-        return self._prefix + file
+        return self._prefix + self._on_disk.get(file, file)
 
     def text(self, file: str) -> str:
-        text, encoding = decode(read_bytes(self._prefix + file))
+        text, encoding = decode(read_bytes(self.path(file)))
         if encoding == ASSUMED_ENCODING:
             message = "is not Unicode and was read as Western European; if its names look wrong, save it as UTF-8"
             self.findings.append(Finding("encoding_assumed", file, message))
@@ -72,6 +73,9 @@ class Tree:
             if entry.is_symlink() and not self._may_follow(entry, file):
                 continue
             if entry.is_file():
+                if not file.isascii():  # A zip from Windows can unpack to names that are not UTF-8.
+                    file = decode(os.fsencode(file))[0]
+                    self._on_disk[file] = folder + entry.name
                 self._by_suffix[file[file.rfind(".") :].lower()].append(file)
             # Ultralytics leaves predictions in runs/detect, named and written just like labels.
             elif entry.is_dir() and entry.name[0] != "." and not f"/{file}".endswith("/runs/detect"):

@@ -78,7 +78,7 @@ def _read_yaml(file: str, text: str) -> Config:
     if not _HAS_NAMES.search(text) and not file.lower().endswith("data.yaml"):
         return Config(file)
     # YAML forbids tabs and takes a quoted Windows path for escapes; people type both.
-    text = _PATH_LINE.sub(lambda line: line[0].replace("\\", "/"), text.expandtabs(4))
+    text = _PATH_LINE.sub(lambda line: line[0].replace("\\", "/"), text.replace("\xa0", " ").expandtabs(2))
     try:
         # The base loader builds only text, lists and mappings: no tag runs, and a class called `no` stays a name.
         document = lower_keys(yaml.load(text, Loader=yaml.BaseLoader) or {})

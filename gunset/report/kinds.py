@@ -76,6 +76,11 @@ KINDS = {
     "no_class_names": Kind(
         "No class names", "Datasets are merged and scored by name.", "`gunset audit {path} --classes NAME,NAME`"
     ),
+    "class_not_in_split": Kind(
+        "Classes missing from a split",
+        "Each is either never learnt or never scored.",
+        "`gunset split {path} --out DIR`",
+    ),
     "class_imbalance": Kind(
         "Rare classes",
         "Their scores rest on few examples.",

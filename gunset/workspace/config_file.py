@@ -22,7 +22,7 @@ class ConfigFile:
         self._lines: dict[Place, int] = {}
         self._count = 0
         try:
-            loader = yaml.SafeLoader(read_text(path).expandtabs(2))
+            loader = yaml.SafeLoader(read_text(path).replace("\xa0", " ").expandtabs(2))
             root = loader.get_single_node()
             self.config = Config.model_validate(self._plain(root, (), loader) if root else {})
         except (yaml.YAMLError, RecursionError) as error:

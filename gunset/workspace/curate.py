@@ -18,6 +18,15 @@ from gunset.store.sightings import load_labels, load_source
 from gunset.workspace.classes import apply_added_labels, apply_source
 from gunset.workspace.opening import NamedSource, Project
 
+_COST_NO_PICTURE = {
+    "encoding_assumed",
+    "in_two_splits",
+    "missing_split",
+    "no_class_names",
+    "several_annotations",
+    "unread_file",
+}
+
 
 def curate(project: Project, key: str) -> None:
     catalogue, name = project.catalogue, project.name
@@ -34,7 +43,7 @@ def curate(project: Project, key: str) -> None:
     dataset = _reject(dataset, verdicts == "reject", "marked")
     dataset = dataset.assign(complete=dataset.images["complete"] | (verdicts == "keep"))
 
-    kept = dataset.select(dataset.images["status"] != "rejected")
+    kept = dataset.select(dataset.images["status"] != "rejected").assign(split=None)
     findings = dataset.findings + check_labels(kept, project.config.quality.min_box_side_px)
     with catalogue.transaction():
         members.replace_members(catalogue, name, dataset)
@@ -125,11 +134,14 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
     images = dataset.images
     kept = images["status"] != "rejected"
     files = set(images["file"])
+    skipped = Counter(
+        f.kind for f in dataset.findings if f.file and f.file not in files and f.kind not in _COST_NO_PICTURE
+    )
     return {
         "classes": dataset.classes,
         "images": images["status"].value_counts().to_dict(),
         "boxes_read": dataset.boxes["label"].value_counts().to_dict(),
-        "failed": dict(Counter(f.kind for f in dataset.findings if f.file and f.file not in files).most_common()),
+        "failed": dict(skipped.most_common()),
         "dropped": images["reason"][~kept].value_counts().to_dict(),
         "waiting": int((kept & ~dataset.is_usable).sum()),
         "usable": int(dataset.is_usable.sum()),

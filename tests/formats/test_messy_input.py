@@ -1,4 +1,5 @@
 import json
+import os
 import struct
 import zipfile
 
@@ -61,6 +62,8 @@ SAVED_ANOTHER_WAY = {
     "csv with a sep line": {"x.csv": "sep=;\nImage;Label;X Min;Y Min;X Max;Y Max\nC:\\x\\A.JPG;gun;30,0;30;70;70"},
     "csv in another order": {"x.csv": "ymax,xmax,ymin,xmin,class,filename\n70,70,30,30, gun ,a"},
     "csv of fractions": {"x.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax\na,gun,0.15,0.35,0.3,0.7"},
+    "csv with full-width digits": {"x.csv": CSV_HEADER + "a.jpg,200,100,gun\0,\uff13\uff10\uff0e0,30,70,70"},
+    "yaml pasted from a page": {"a.txt": ROW, "data.yaml": "nc:\xa01\nnames:\xa0[gun]"},
     "csv joined from two": {"x.csv": CSV_HEADER * 2 + "a.jpg,200,100,gun,30,30,70,70"},
 }
 
@@ -92,6 +95,10 @@ LOSES_A_ROW = {
     ),
     "csv word": ({"x.csv": CSV_HEADER + "a.jpg,200,100,gun,30,30,70,70\na.jpg,200,100,gun,x,1,2,3"}, "x.csv:3"),
     "csv shifted": ({"x.csv": CSV_HEADER + "a.jpg,200,100,gun,30,30,70,70\na.jpg,200,100,gun,1,5,10,20,30"}, "x.csv:3"),
+    "csv shifted, with an index": (
+        {"x.csv": f",{CSV_HEADER}0,a.jpg,200,100,gun,30,30,70,70\n1,a.jpg,200,100,gun,1,5,10,20,30"},
+        "x.csv:3",
+    ),
     "csv merged cell": ({"x.csv": CSV_HEADER + "a.jpg,200,100,gun,30,30,70,70\n,,,gun,90,10,120,40"}, "x.csv:3"),
     "second set has more": ({"a.xml": voc(), "x.csv": CSV_HEADER + "a.jpg,200,100,gun,100,10,150,40"}, "x.csv"),
     "picture was resized": ({"a.xml": voc(size=(400, 200))}, "400×200"),
@@ -152,7 +159,7 @@ def test_each_export_in_a_folder_keeps_its_own_class_order(tmp_path):
     assert gunset.read(write_files(tmp_path, one | two)).boxes["label"].tolist() == ["gun", "knife"]
 
 
-@pytest.mark.parametrize("entry", ["train", "train/images", "data.yaml"])
+@pytest.mark.parametrize("entry", ["train", "train/images", "train/labels", "data.yaml"])
 def test_naming_part_of_a_yolo_dataset_still_finds_its_labels_and_names(tmp_path, entry):
     write_files(tmp_path, {"train/images/a.jpg": 0, "train/labels/a.txt": ROW, "data.yaml": "names: [gun]"})
 
@@ -278,3 +285,19 @@ def test_damage_to_any_label_file_gives_a_dataset_or_a_clear_error(tmp_path):
                     assert all(0 <= x1 < x2 <= 200 and 0 <= y1 < y2 <= 100 for _, x1, y1, x2, y2 in boxes(dataset))
             (folder / name).write_bytes(whole)
     assert outcomes == {"read", "refused"}
+
+
+def test_stray_files_do_not_hide_class_folders(tmp_path):
+    strays = {"notes.txt": "", "version.txt": "1.0", "train/naval guns/a.jpg.json": '{"url": "x"}'}
+
+    dataset = gunset.read(write_files(tmp_path, {"train/naval guns/a.jpg": 0, "train/drills/b.jpg": 1, **strays}))
+
+    assert dataset.images["label"].tolist() == ["drills", "naval guns"]
+
+
+def test_a_file_name_from_a_windows_code_page_matches_its_label(tmp_path):
+    labels = coco({"bbox": [30, 30, 40, 40]}, images=[{"id": 1, "file_name": "café.jpg"}])
+
+    dataset = gunset.read(write_files(tmp_path, {os.fsdecode("café.jpg".encode("cp1252")): 0, "x.json": labels}))
+
+    assert (dataset.images["file"].tolist(), boxes(dataset)) == (["café.jpg"], [BOX])

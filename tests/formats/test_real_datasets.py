@@ -46,7 +46,7 @@ def test_voc_and_csv_of_the_same_labels_are_read_once(shared):
 
     assert counts(dataset.images["status"]) == {"labelled": 404, "unlabelled": 206}
     assert (len(dataset.boxes), counts(dataset.boxes["label"])["handgun"]) == (456, 312)
-    assert "voc, were read" in kinds(dataset, "labels_twice")[0].message
+    assert "voc ones were read" in kinds(dataset, "labels_twice")[0].message
 
 
 def test_class_folders(shared):

@@ -52,6 +52,7 @@ def test_each_planted_fault_is_found_and_nothing_else(faulty):
             *((kind, "3.jpg") for kind in ("repeated_box", "tiny_box", "empty_box", "box_outside")),
             *[("class_imbalance", "")] * 2,
             ("class_spelling", ""),
+            *[("class_not_in_split", "")] * 3,
             ("unreadable", "broken.jpg"),
             ("labels_disagree", "again.jpg"),
             ("copy", f"{MARKUP}.jpg"),
