@@ -4,6 +4,7 @@ import pandas as pd
 
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
+from gunset.jobs.grouping import find_groups
 from gunset.splits.groups import find_leaked
 from gunset.splits.placement import split_dataset
 from gunset.store import members
@@ -24,8 +25,7 @@ def freeze_split(project: Project, key: str, resplit: bool) -> None:
     )
     dataset = everything.usable()
     images = dataset.images
-    if settings.method != "folds":
-        _refuse_to_move(project, everything)
+    groups = images["group"] if settings.method == "folds" else _groups_without_newcomers(project, dataset)
     try:
         result = split_dataset(
             dataset, settings, siblings=images["siblings"], previous=images["previous"], pinned=images["split"]
@@ -33,13 +33,7 @@ def freeze_split(project: Project, key: str, resplit: bool) -> None:
     except GunsetError as error:
         raise project.error(str(error), "split") from error
 
-    frozen = result.dataset.images
-    if settings.method != "folds":
-        # With the newcomer that joined them held out, the old pictures are in separate groups again.
-        cut = frozen["group"].isin(frozen["group"][find_leaked(frozen)]) & frozen["split"].notna()
-        cut &= ~images["split"].notna().groupby(frozen["group"]).transform("any")
-        frozen = frozen.assign(group=frozen["group"].mask(cut, frozen["group"] + " in " + frozen["split"].fillna("")))
-    placed = result.dataset.assign(group=frozen["group"]).select(frozen["split"].notna())
+    placed = result.dataset.assign(group=groups).select(result.dataset.images["split"].notna())
     content = members.labels_digest(placed, "file", "source", "split", "group")
     number = last.version + 1 if last else 1
     maps = {source.name: class_map(project, source) for source in project.sources}
@@ -73,20 +67,24 @@ def _previous(dataset: Dataset, placements: list[tuple[str, str, str]]) -> pd.Se
     return pd.Series([exact.get(identity) or renamed.get(identity[1]) for identity in identities], dtype=object)
 
 
-def _refuse_to_move(project: Project, everything: Dataset) -> None:
-    """Stop if new settings or marks show that the frozen split is wrong; only moving pictures could mend it."""
-    images, remedy = everything.images, f"run 'gunset build {project.name} --resplit' to split afresh."
-    has_newcomer = (
-        (images["previous"].isna() & (images["status"] != "rejected")).groupby(images["group"]).transform("any")
-    )
-    old = images.assign(has_newcomer=has_newcomer)[everything.is_usable & images["previous"].notna()]
-    if len(moved := old[old["split"].notna() & (old["split"] != old["previous"])]):
-        first = moved.iloc[0]
-        raise project.error(
-            f"{first['file']} is frozen in {first['previous']}, not {first['split']}; {remedy}", "sources"
-        )
-    free = old[old["split"].isna()].assign(split=old["previous"])
-    leaked = find_leaked(free.assign(group=free["declared_group"])) | (find_leaked(free) & ~free["has_newcomer"])
-    if leaked.any():
-        group = free["group"][leaked].iloc[0]
-        raise project.error(f"the group {group} now lies in more than one frozen split; {remedy}", "split")
+def _groups_without_newcomers(project: Project, dataset: Dataset) -> pd.Series:
+    """Return the groups to freeze: where one reaches two frozen splits, its old pictures are grouped again alone.
+
+    If they still meet, a setting or a mark has shown the frozen split to be wrong, and only moving pictures mends that.
+    """
+    images, remedy = dataset.images, f"run 'gunset build {project.name} --resplit' to split afresh."
+    is_old = images["previous"].notna()
+    if len(moved := images[is_old & images["split"].notna() & (images["split"] != images["previous"])]):
+        file, previous, demanded = moved.iloc[0][["file", "previous", "split"]]
+        raise project.error(f"{file} is frozen in {previous}, not {demanded}; {remedy}", "sources")
+    contested = is_old & (images["previous"].groupby(images["group"]).transform("nunique") > 1)
+    if not contested.any():
+        return images["group"]
+    old = dataset.assign(group=images["declared_group"]).select(contested)
+    by_scene = [source.name for source in project.sources if source.settings.group_by is None]
+    groups = find_groups(old, old.images["source"].isin(by_scene), cache=project.catalogue)[0]["group"]
+    # A source that keeps its published split keeps its leaks too.
+    ours = old.images.assign(group=groups, split=old.images["previous"])[old.images["split"].isna()]
+    if (leaked := find_leaked(ours)).any():
+        raise project.error(f"the group {ours['group'][leaked].iloc[0]} lies in two frozen splits; {remedy}", "split")
+    return images["group"].mask(contested, groups.set_axis(images.index[contested]))

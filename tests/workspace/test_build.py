@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import yaml
-from PIL import Image, ImageFilter
+from PIL import Image, ImageFilter, ImageOps
 
 import gunset
 from gunset.demonstration.site import serve
@@ -127,6 +127,22 @@ def test_a_mark_that_joins_two_frozen_splits_asks_for_a_resplit(workspace):
 
     gunset.build("guns", resplit=True)
     assert dict(frozen(workspace))[one_of["train"]] == dict(frozen(workspace))[one_of["test"]]
+
+
+def test_a_newcomer_that_links_two_splits_is_held_out_and_nothing_moves(workspace):
+    gunset.build("guns")
+    before = frozen(workspace)
+    one_of = {split: file for file, split in before}
+    # It is a mirrored copy of a train picture, with other labels, and is marked as one group with a test picture.
+    ImageOps.mirror(Image.open(workspace / one_of["train"])).save(workspace / "data/images/link.jpg")
+    write_files(workspace / "data", {"labels/link.txt": "0 0.1 0.1 0.1 0.1"})
+    gunset.build("guns", until="curate")
+    gunset.mark("guns", ["link.jpg", one_of["test"]], group="same range")
+
+    split = gunset.build("guns")["split"]
+
+    assert (frozen(workspace), split["held_out"], split["leaked"]) == (before, 1, 0)
+    assert "link two splits" in (workspace / "reports/guns.html").read_text(encoding="utf-8")
 
 
 def test_unlabelled_and_incomplete_pictures_wait_and_are_never_negatives(workspace):
