@@ -1,5 +1,6 @@
 """The `gunset` command."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -30,6 +31,8 @@ app.add_typer(annotate, name="annotate")
 
 
 def main() -> None:
+    # numpy and OpenCV each start a pool of BLAS threads that spin a while, and our arrays are too small to use them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]  # A console may lack a name's letters.
     try:

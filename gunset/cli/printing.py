@@ -10,6 +10,7 @@ import typer
 from gunset.core.findings import Finding
 
 _SAID_IN_FULL = ("not_written", "cannot_balance", "group_cut", "no_class_names")
+_PASSING_FAULTS = {"server_busy", "timeout", "network_error", "download_failed"}
 _MOST_LINES = 12
 
 
@@ -18,7 +19,7 @@ def print_json(value: Any) -> None:
 
 
 def tally(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    return ", ".join(f"{count:,} {'of class ' * name.isdecimal()}{name}" for name, count in counts.items() if count)
 
 
 def print_table(rows: Sequence[Sequence[Any]]) -> None:
@@ -69,7 +70,8 @@ def print_account(account: dict[str, Any]) -> None:
     if account["boxes_read"]:
         line("Boxes", tally(account["boxes_read"]))
     if account["failed"]:
-        line("Failed", tally(account["failed"]))
+        may_pass = account["failed"].keys() & _PASSING_FAULTS
+        line("Skipped", tally(account["failed"]) + ("; 'build --recrawl' tries those again" if may_pass else ""))
     if any(account["images"].values()):
         line("Dropped", tally(account["dropped"]) or "none")
         line("Waiting", f"{account['waiting']:,} for labels" if account["waiting"] else "none")

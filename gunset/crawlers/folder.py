@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pydantic import ValidationError
 
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
@@ -35,9 +34,4 @@ def _settings(kind: str, options: dict[str, Any]) -> GatherSettings:
     given = {name: value for name, value in options.items() if value not in (None, (), [])}
     if foreign := given.keys() - SOURCE_KINDS[kind].model_fields.keys():
         raise GunsetError(f"{min(foreign)}: a '{kind}' source has no such option; leave it out.")
-    try:
-        return SOURCE_KINDS[kind](**given)
-    except ValidationError as error:
-        first = error.errors()[0]
-        subject = f"{first['loc'][0]}: " if first["loc"] else ""
-        raise GunsetError(f"{subject}{first['msg'].removeprefix('Value error, ')}.") from None
+    return SOURCE_KINDS[kind].from_options(**given)

@@ -71,7 +71,7 @@ def test_a_crawl_that_fails_still_lists_its_reasons(tmp_path):
         ("file:///etc/hosts", {}, "starting with https://"),
         ("missing.txt", {}, "missing.txt does not exist"),
         ("http://site.test/api.php", {}, "category, page, search or model"),
-        ("http://site.test/", {"limit": 0}, "limit: .*greater than 0"),
+        ("http://site.test/", {"limit": 0}, "limit .*greater than 0"),
         ("http://site.test/", {"width": 100}, "width: a 'gallery' source has no such option"),
         ("http://site.test/", {}, "not an empty folder"),
     ],

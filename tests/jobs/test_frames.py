@@ -65,7 +65,7 @@ def test_the_command_writes_jpegs_and_their_times(tmp_path):
     [
         ("missing.mp4", {}, "missing.mp4 does not exist"),
         (".", {}, "holds no video"),
-        (".", {"every_seconds": 0}, "every_seconds: .*greater than 0"),
+        (".", {"every_seconds": 0}, "every_seconds .*greater than 0"),
         (".", {"paper_rule": True, "keyframes": True}, "leave out keyframes"),
     ],
 )
