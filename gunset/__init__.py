@@ -21,6 +21,8 @@ _MODULE_OF = {
     "crawl": "jobs.crawl",
     "dedup": "jobs.dedup",
     "demo": "demonstration.run",
+    "distort": "jobs.distort",
+    "evaluate": "jobs.evaluate",
     "export": "workspace.export",
     "frames": "jobs.frames",
     "init": "workspace.init",
@@ -30,6 +32,7 @@ _MODULE_OF = {
     "read": "formats.reading",
     "split": "jobs.split",
     "status": "workspace.status",
+    "train": "jobs.train",
 }
 __all__ = list(_MODULE_OF)
 

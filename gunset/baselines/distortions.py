@@ -1,14 +1,19 @@
-"""The 17 conditions under which a detector is scored. None of them moves a box."""
+"""The conditions under which a detector is scored: the paper's 17, and what cameras do."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from gunset.baselines import degradations as spoil
+from gunset.core.errors import GunsetError, suggest
+
+Step = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+
 PAPER_SIZE_PX = 416
+_REFERENCE_LIMITS_PX = 32, 8192
 _ENLARGEMENTS = {
     "nearest": cv2.INTER_NEAREST,
     "bilinear": cv2.INTER_LINEAR,
@@ -17,69 +22,77 @@ _ENLARGEMENTS = {
 }
 
 
-class Condition(NamedTuple):
-    family: str
-    level: str
-    apply: Callable[[np.ndarray, np.random.Generator], np.ndarray]
+def _levels(family: str, function: Callable[..., np.ndarray], *levels: float) -> dict[str, list[Step]]:
+    return {f"{family}-{level}": [partial(function, level)] for level in levels}
 
 
-def _salt_and_pepper(share: float, picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    pixels = picture.reshape(-1, 3).copy()
-    hit = rng.choice(len(pixels), round(share * len(pixels)), replace=False)
-    pixels[hit[::2]], pixels[hit[1::2]] = 255, 0
-    return pixels.reshape(picture.shape)
+# A name is `family-level`, and a family's levels go from mild to harsh.
+_PAPER: dict[str, list[Step]] = {
+    **_levels("salt-and-pepper", spoil.salt_and_pepper, 0.01, 0.02, 0.05),
+    **{f"cutout-{n}x{30 // n}": [partial(spoil.cutout, n, 0.3 / n)] for n in (1, 2, 3)},
+    **_levels("blur", spoil.blur, 3, 9, 13),
+    **_levels("gamma", spoil.gamma, 1.5, 3, 5),
+    **{f"shrink-{name}": [partial(spoil.shrink, method)] for name, method in _ENLARGEMENTS.items()},
+}
+_CAMERA = {
+    **_levels("motion-blur", spoil.motion_blur, 5, 11, 21),
+    **_levels("defocus", spoil.defocus, 2, 4, 7),
+    **_levels("jpeg", spoil.jpeg, 50, 20, 8),
+    **_levels("low-light", spoil.low_light, 0.1, 0.03, 0.01),
+    **_levels("fog", spoil.fog, 0.3, 0.5, 0.7),
+}
+_COMBINED = {  # In the order of scene, lens, sensor and encoder.
+    "cctv": ("defocus-2", "shrink-bilinear", "jpeg-20"),
+    "mist": ("fog-0.5", "defocus-2", "jpeg-50"),
+    "night": ("gamma-1.5", "motion-blur-11", "low-light-0.03", "jpeg-50"),
+}
+_CAMERA |= {
+    f"combined-{name}": [step for part in parts for step in (_PAPER | _CAMERA)[part]]
+    for name, parts in _COMBINED.items()
+}
+_STEPS: dict[str, list[Step]] = {"clean": [], **_PAPER, **_CAMERA}
+SUITES = {"paper": ("clean", *_PAPER), "camera": ("clean", *_CAMERA), "all": tuple(_STEPS), "none": ("clean",)}
 
 
-def _cutout(count: int, share: float, picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    covered = picture.copy()
-    # Patches have the picture's shape, so that their area holds on a long, thin picture too.
-    sides = np.round(np.array(picture.shape[:2]) * share**0.5).astype(int)
-    for top, left in rng.integers(picture.shape[:2] - sides + 1, size=(count, 2)):
-        covered[top : top + sides[0], left : left + sides[1]] = 0
-    return covered
+def choose_conditions(suite: str | None, names: Iterable[str] | str = ()) -> list[str]:
+    """Return a suite's conditions and the named ones, each once, in their usual order."""
+    if suite is not None and suite not in SUITES:
+        raise GunsetError(f"'{suite}' is not a suite; {suggest(suite, SUITES)}")
+    wanted = [
+        part.strip().lower() for name in ([names] if isinstance(names, str) else names) for part in name.split(",")
+    ]
+    for name in wanted:
+        if name not in _STEPS:
+            raise GunsetError(f"'{name}' is not a condition; {suggest(name, _STEPS)}")
+    return [name for name in _STEPS if name in wanted or (suite and name in SUITES[suite])]
 
 
-def _blur(kernel_px: int, picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return cv2.GaussianBlur(picture, (kernel_px, kernel_px), sigmaX=0)
+def reference_size(model_sizes_px: Iterable[int], asked_px: int | None = None) -> int:
+    """Return the longer side at which distortions are applied: the paper's, unless a model looks closer."""
+    if asked_px is None:
+        return max([PAPER_SIZE_PX, *model_sizes_px])
+    least, most = _REFERENCE_LIMITS_PX
+    if not least <= asked_px <= most:
+        raise GunsetError(f"The reference size cannot be {asked_px} px; choose one from {least} to {most}.")
+    return asked_px
 
 
-def _gamma(power: float, picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return cv2.LUT(picture, np.rint((np.arange(256) / 255) ** power * 255).astype(np.uint8))
+def size_with_longer_side(width: int, height: int, side_px: int) -> tuple[int, int]:
+    scale = side_px / max(width, height)
+    return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def _shrink(interpolation: int, picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    height, width = picture.shape[:2]
-    half = cv2.resize(picture, (max(1, width // 2), max(1, height // 2)), interpolation=cv2.INTER_AREA)
-    return cv2.resize(half, (width, height), interpolation=interpolation)
-
-
-_DISTORTIONS = [
-    *(Condition("salt-and-pepper", f"{share}", partial(_salt_and_pepper, share)) for share in (0.01, 0.02, 0.05)),
-    *(Condition("cutout", f"{n}x{30 // n}", partial(_cutout, n, 0.3 / n)) for n in (1, 2, 3)),
-    *(Condition("blur", f"{kernel}", partial(_blur, kernel)) for kernel in (3, 9, 13)),
-    *(Condition("gamma", f"{power}", partial(_gamma, power)) for power in (1.5, 3, 5)),
-    *(Condition("shrink", name, partial(_shrink, method)) for name, method in _ENLARGEMENTS.items()),
-]
-DISTORTIONS = {f"{condition.family}-{condition.level}": condition for condition in _DISTORTIONS}
-CONDITIONS = ("clean", *DISTORTIONS)
-
-
-def reference_size(model_size_px: int) -> int:
-    """Return the longer side at which distortions are applied: the paper's, unless the model looks closer."""
-    return max(PAPER_SIZE_PX, model_size_px)
-
-
-def resize_longer_side(picture: np.ndarray, side_px: int) -> np.ndarray:
-    scale = side_px / max(picture.shape[:2])
-    if scale == 1:
+def resize(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    if size == picture.shape[1::-1]:
         return picture
-    size = max(1, round(picture.shape[1] * scale)), max(1, round(picture.shape[0] * scale))
-    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR)
+    # Below half size, bilinear sampling would skip pixels.
+    skips = max(size) < max(picture.shape[:2]) / 2
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA if skips else cv2.INTER_LINEAR)
 
 
 def distort(picture: np.ndarray, condition: str, sha256: str) -> np.ndarray:
     """Return the picture under a condition. Its checksum is the seed, so every model meets the same noise."""
-    if condition == "clean":
-        return picture
     rng = np.random.default_rng([int(sha256[:16], 16), zlib.crc32(condition.encode())])
-    return DISTORTIONS[condition].apply(picture, rng)
+    for step in _STEPS[condition]:
+        picture = step(picture, rng)
+    return picture

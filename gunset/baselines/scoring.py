@@ -13,6 +13,14 @@ COCO_FIGURES = (
     *("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"),
     *("ar1", "ar10", "ar100", "ar_small", "ar_medium", "ar_large"),
 )
+_ERRORS = {
+    "Miss": "missed",
+    "Bkg": "background",
+    "Cls": "wrong_class",
+    "Loc": "wrong_place",
+    "Both": "wrong_class_and_place",
+    "Dupe": "duplicate",
+}
 
 
 def to_coco_results(dataset: Dataset, predictions: pd.DataFrame) -> np.ndarray:
@@ -28,8 +36,7 @@ def score_conditions(dataset: Dataset, predictions: dict[str, pd.DataFrame]) -> 
     truth = COCO(to_coco(dataset))
     scores = {}
     for condition, boxes in predictions.items():
-        evaluation = COCOeval(truth, truth.load_res(to_coco_results(dataset, boxes)), "bbox")
-        evaluation.evaluate()
+        evaluation = _evaluate(truth, dataset, boxes)
         evaluation.accumulate()
         # Axes: IoU threshold, recall, class, scale, most detections.
         precision, recall = (np.asarray((evaluation.eval or {})[name]) for name in ("precision", "recall"))
@@ -43,6 +50,25 @@ def score_conditions(dataset: Dataset, predictions: dict[str, pd.DataFrame]) -> 
             }
         }
     return scores
+
+
+def explain_errors(dataset: Dataset, predictions: pd.DataFrame, min_iou: float) -> dict[str, Any]:
+    """Return the confusion matrix and TIDE's kinds of error.
+
+    Rows are true classes and columns predicted ones; the last of each is the background.
+    """
+    evaluation = _evaluate(COCO(to_coco(dataset)), dataset, predictions)
+    counts = evaluation.tide_errors(pos_thr=min_iou)["counts"]
+    return {
+        "confusion": {"classes": dataset.classes, "matrix": evaluation.confusion_matrix(min_iou)["matrix"].tolist()},
+        "errors": {name: counts[key] for key, name in _ERRORS.items()},
+    }
+
+
+def _evaluate(truth: COCO, dataset: Dataset, predictions: pd.DataFrame) -> COCOeval:
+    evaluation = COCOeval(truth, truth.load_res(to_coco_results(dataset, predictions)), "bbox")
+    evaluation.evaluate()
+    return evaluation
 
 
 def _mean(values: np.ndarray) -> float | None:

@@ -1,6 +1,8 @@
 """What a baseline is."""
 
-from typing import Annotated
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
@@ -8,6 +10,7 @@ from gunset.core.settings import Settings
 
 Option = Annotated[int | float | bool | str, Field(union_mode="left_to_right")]
 _OUR_OWN = {"data", "model", "project", "name", "resume", "save", "save_dir", "exist_ok", "cfg", "split", "val", "mode"}
+_OUR_OWN |= {"task", "single_cls", "augmentations"}
 
 
 class BaselineSettings(Settings):
@@ -18,8 +21,24 @@ class BaselineSettings(Settings):
     epochs: PositiveInt = Field(100, description="Passes over train.")
     batch: PositiveInt = Field(16, description="Pictures in a step.")
     seed: int = Field(0, ge=0, description="Another seed gives another run.")
-    device: str | None = Field(None, description="`cpu`, `mps` or a GPU's number; by default, the fastest there is.")
+    seeds: int = Field(1, ge=1, le=100, description="Runs to make, each with the next seed.")
+    device: str | None = Field(None, description="`cpu`, `mps` or GPUs' numbers; by default, the fastest there is.")
+    suite: Literal["paper", "camera", "all", "none"] = Field("paper", description="The conditions to score under.")
     options: dict[str, Option] = Field({}, description="Further Ultralytics training arguments.")
+
+    @property
+    def title(self) -> str:
+        # Ultralytics' YOLOv5 has the newer, anchor-free head, which its makers mark with a u.
+        return self.name or re.sub(r"^(yolov5[nsmlx]6?)$", r"\1u", Path(self.model).stem)
+
+    def of_training(self) -> dict[str, Any]:
+        """Return the settings that shape one run's weights."""
+        return self.model_dump(exclude={"name", "device", "seeds", "suite"})
+
+    @field_validator("device", mode="before")
+    @classmethod
+    def _from_list(cls, device: Any) -> Any:
+        return ",".join(map(str, device)) if isinstance(device, list | tuple) else device
 
     @field_validator("options")
     @classmethod

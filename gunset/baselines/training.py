@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from gunset.baselines.checkpoints import WEIGHTS, Checkpoints
 from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.yolo_environment import run_with_ultralytics
 from gunset.core.checksums import file_sha256
@@ -14,8 +15,6 @@ from gunset.core.files import write_atomically
 from gunset.core.progress import progress
 from gunset.formats import yolo
 from gunset.formats.writing import images_folder, place_pictures
-
-WEIGHTS = "weights.pt"
 
 
 def train_yolo(dataset: Dataset, settings: BaselineSettings, folder: Path, base: Path) -> dict[str, Any]:
@@ -27,21 +26,24 @@ def train_yolo(dataset: Dataset, settings: BaselineSettings, folder: Path, base:
     if not record_path.exists():
         dataset = dataset.boxed()
         dataset = dataset.select(dataset.images["split"].isin(["train", "val"]))
-        sizes = {split: len(part) for split, part in dataset.by_split().items() if len(part.boxes)}
+        sizes = {str(split): len(part) for split, part in dataset.by_split().items() if len(part.boxes)}
         if len(sizes) < 2:
             raise GunsetError("Training needs boxes in both train and val; label more pictures, from more scenes.")
         _lay_out(dataset, folder / "data")
         start = (base / settings.model).resolve()
         located = settings.model_copy(update={"model": str(start)}) if start.is_file() else settings
         messages = run_with_ultralytics(
-            "gunset.baselines.yolo_training:train", (located, folder.resolve(), sizes), folder / "train.log"
+            "gunset.baselines.yolo_training:train",
+            (located, Checkpoints(folder.resolve(), sizes)),
+            folder / "train.log",
         )
-        with progress(f"Training {settings.name or settings.model}, steps", next(messages)) as advance:
+        with progress(f"Training {settings.title}, steps", next(messages)) as advance:
             while isinstance(message := next(messages), int):
                 advance(message)
         list(messages)
         record = {
             "settings": settings.model_dump() | {"model": Path(settings.model).name},
+            "trained_on": sizes,
             "weights_sha256": file_sha256(folder / WEIGHTS),
             **message,
         }

@@ -3,66 +3,89 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-import torchvision  # noqa: F401  Ultralytics uses its faster NMS only if it is already imported.
 from ultralytics import YOLO
-from ultralytics.utils.nms import non_max_suppression
 
-from gunset.baselines.distortions import resize_longer_side
-from gunset.baselines.yolo_environment import prepare, use_every_thread
+from gunset.baselines.distortions import resize, size_with_longer_side
+from gunset.baselines.runtimes import PyTorch, fastest_runtime
+from gunset.baselines.suppression import MIN_SCORE, MOST_BOXES, suppress
+from gunset.baselines.yolo_environment import describe_hardware, prepare, require_detector, use_every_thread
 from gunset.core.errors import GunsetError
 
-_MIN_SCORE, _NMS_IOU, _MOST_BOXES = 0.001, 0.7, 100  # COCO scores a picture's best hundred.
 _PADDING_GREY, _STRIDE_PX = 114, 32
 
 
+class _ExpectedDistance(torch.nn.Module):
+    """Ultralytics' DFL layer without its convolution, which would round box edges to half or bfloat16 precision."""
+
+    def __init__(self, bins: int) -> None:
+        super().__init__()
+        self.bins = bins
+
+    def forward(self, logits: Any) -> Any:
+        chances = logits.view(logits.shape[0], 4, self.bins, -1).float().softmax(2)
+        return (chances * torch.arange(self.bins, device=logits.device).float().view(-1, 1)).sum(2)
+
+
 class YoloDetector:
-    def __init__(self, weights: Path) -> None:
-        device = prepare(None)
+    """With `plain`, it runs the network as it is, in PyTorch and float32."""
+
+    def __init__(self, weights: Path, device: str | None = None, plain: bool = False) -> None:
+        device = prepare(device).partition(",")[0]
         try:
             network = YOLO(weights).model
             self.classes = [str(network.names[index]) for index in range(len(network.names))]
             self.size_px = int(np.max(network.args["imgsz"]))
         except Exception as error:  # Unpickling a file that is something else can raise anything.
             raise GunsetError(f"{weights} cannot be loaded as YOLO weights; name a .pt file of a detector.") from error
-        use_every_thread()
-        self._device = torch.device(f"cuda:{device}" if device.isdecimal() else device)
-        self._dtype = torch.float16 if self._device.type == "cuda" else torch.float32
-        self._network = (
-            network.fuse(verbose=False).eval().to(self._device, self._dtype, memory_format=torch.channels_last)
-        )
+        require_detector(network, weights.name)
+        self.parameters = sum(tensor.numel() for tensor in network.parameters())
+        self.hardware = describe_hardware(device)
+        network.end2end = False  # As in Ultralytics, the head that needs NMS is used wherever there is one.
+        network = network.fuse(verbose=False).eval()
+        head, threads = network.model[-1], use_every_thread()
+        head.dynamic = True
+        if head.reg_max > 1 and not plain:
+            head.dfl = _ExpectedDistance(head.reg_max)
+        self._needs_nms = not network.end2end
         self._stride = max(_STRIDE_PX, int(network.stride.max()))
+        self.runtime = (
+            PyTorch(network, device, half=False)
+            if plain
+            else fastest_runtime(network, self._padded(self.size_px), device, threads)
+        )
+        self.batch = max(1, self.runtime.batch_pixels // self.size_px**2)
 
     def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
-        resized = [resize_longer_side(picture, self.size_px) for picture in pictures]
-        by_shape = defaultdict(list)
-        for index, picture in enumerate(resized):
-            by_shape[tuple(-(-side // self._stride) * self._stride for side in picture.shape[:2])].append(index)
+        sizes = [size_with_longer_side(picture.shape[1], picture.shape[0], self.size_px) for picture in pictures]
+        by_size = defaultdict(list)
+        for index, size in enumerate(sizes):
+            by_size[self._padded(size[0]), self._padded(size[1])].append(index)
         found = {}
-        for (height, width), indices in by_shape.items():
-            batch = np.full((len(indices), height, width, 3), _PADDING_GREY, np.uint8)
-            margins = [((height - resized[i].shape[0]) // 2, (width - resized[i].shape[1]) // 2) for i in indices]
-            for canvas, index, (top, left) in zip(batch, indices, margins, strict=True):
-                canvas[top : top + resized[index].shape[0], left : left + resized[index].shape[1]] = resized[index]
-            for index, (top, left), rows in zip(indices, margins, self._run(batch), strict=True):
-                full, small = (np.tile(picture[index].shape[1::-1], 2) for picture in (pictures, resized))
-                rows[:, :4] = ((rows[:, :4] - [left, top, left, top]) * full / small).clip(0, full)
-                found[index] = rows
+        for (width, height), alike in by_size.items():
+            for start in range(0, len(alike), self.batch):
+                indices = alike[start : start + self.batch]
+                batch = np.full((len(indices), height, width, 3), _PADDING_GREY, np.uint8)
+                margins = [((width - sizes[index][0]) // 2, (height - sizes[index][1]) // 2) for index in indices]
+                for canvas, index, (left, top) in zip(batch, indices, margins, strict=True):
+                    small = resize(pictures[index], sizes[index])
+                    canvas[top : top + small.shape[0], left : left + small.shape[1]] = small
+                for index, margin, output in zip(indices, margins, self.runtime(batch), strict=True):
+                    rows, full = self._boxes(output), np.array(pictures[index].shape[1::-1] * 2)
+                    rows[:, :4] = ((rows[:, :4] - margin * 2) * full / (sizes[index] * 2)).clip(0, full)
+                    found[index] = rows
         return [found[index] for index in range(len(pictures))]
 
-    @torch.inference_mode()
-    def _run(self, batch: np.ndarray) -> list[np.ndarray]:
-        pixels = torch.from_numpy(batch).to(self._device).permute(0, 3, 1, 2).to(self._dtype) / 255
-        output = self._network(pixels)[0].float().cpu()
-        end2end = bool(getattr(self._network, "end2end", False))
-        # One picture at a time, since NMS gives up on the rest of a batch when it runs late.
-        return [
-            non_max_suppression(
-                one[None], _MIN_SCORE, _NMS_IOU, multi_label=True, max_det=_MOST_BOXES, end2end=end2end
-            )[0][:, :6]
-            .numpy()
-            .copy()
-            for one in output
-        ]
+    def _padded(self, side_px: int) -> int:
+        return -(-side_px // self._stride) * self._stride
+
+    def _boxes(self, output: np.ndarray) -> np.ndarray:
+        if not self._needs_nms:
+            return output[output[:, 4] > MIN_SCORE][:MOST_BOXES]
+        # Rows are centre x, centre y, width, height and a score for each class; columns are places in the picture.
+        labels, places = np.nonzero(output[4:] > MIN_SCORE)
+        centres, halves = output[:2, places], output[2:4, places] / 2
+        return suppress(np.vstack([centres - halves, centres + halves, output[4 + labels, places], labels]).T)

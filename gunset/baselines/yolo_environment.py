@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from gunset.core.errors import GunsetError
 from gunset.core.executor import worker_count
 from gunset.core.processes import run_in_child
 
@@ -26,16 +27,41 @@ def run_with_ultralytics(function: str, argument: Any, log: Path) -> Iterator[An
 
 
 def prepare(device: str | None) -> str:
-    """In the child: turn off reporting, and return the device to use."""
+    """In the child: turn off reporting, and return `cpu`, `mps` or GPU numbers with commas between."""
     import torch
     from ultralytics import settings
 
     settings.update(dict.fromkeys(_REPORTERS, False))
-    return device or ("0" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu")
+    present = [*map(str, range(torch.cuda.device_count())), *["mps"] * torch.backends.mps.is_available(), "cpu"]
+    if device is None:
+        return present[0]
+    asked = [
+        "0" if part == "cuda" else part.removeprefix("cuda:") for part in device.lower().replace(" ", "").split(",")
+    ]
+    if not set(asked) <= set(present):
+        raise GunsetError(f"This machine has no device {device}; leave it out, or use one of: {', '.join(present)}.")
+    return ",".join(asked)
 
 
-def use_every_thread() -> None:
-    """In the child: undo Ultralytics' choice of one thread fewer than there are cores."""
+def use_every_thread() -> int:
+    """In the child: undo Ultralytics' choice of one thread fewer than there are cores, and return their number."""
     import torch
 
-    torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+    torch.set_num_threads(threads := int(os.environ["OMP_NUM_THREADS"]))
+    return threads
+
+
+def describe_hardware(device: str) -> str:
+    """In the child: name the processor or the cards."""
+    import torch
+    from ultralytics.utils.torch_utils import get_cpu_info
+
+    if device in ("cpu", "mps"):
+        return f"{get_cpu_info()} ({device})"
+    return ", ".join(torch.cuda.get_device_name(int(number)) for number in device.split(","))
+
+
+def require_detector(network: Any, name: str) -> None:
+    """In the child: refuse a network whose output is not plain boxes."""
+    if (head := type(network.model[-1]).__name__) not in ("Detect", "v10Detect"):
+        raise GunsetError(f"{name} ends in a {head} layer; name a YOLO detector, such as yolo11n or yolov8s.")

@@ -14,6 +14,7 @@ from gunset.core.progress import watched_by
 # Each command is the function of its name in the module of its name.
 COMMANDS = (
     *("audit", "convert", "dedup", "split", "crawl", "frames"),
+    *("train", "evaluate", "distort"),
     *("init", "build", "status", "mark", "label", "export", "publish", "demo"),
 )
 

@@ -9,7 +9,11 @@ import numpy as np
 class Detector(Protocol):
     classes: list[str]
     size_px: int
+    batch: int  # How many pictures at once keep it busy.
 
     def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Return rows of `x1, y1, x2, y2, score, class index` for each RGB picture, in its own pixels."""
+        """Return rows of `x1, y1, x2, y2, score, class index` for each RGB picture, in its own pixels.
+
+        Several threads call it at once.
+        """
         ...

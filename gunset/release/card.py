@@ -68,13 +68,24 @@ def render_card(
 
 
 def _baseline(run: Mapping[str, Any]) -> list[str]:
-    settings = run["settings"]
+    def interval(scores: Mapping[str, Any], name: str, form: str) -> str | None:
+        return " to ".join(format(end, form) for end in scores.get(f"{name}_interval") or ()) or None
+
+    settings, leak = run["settings"], run["without_leaked"]
+    rows = {**run["conditions"], **({f"clean, less {leak['leaked']:,} leaked pictures": leak} if leak else {})}
     return [
         f"## Baseline: {_text(run['name'])}",
         f"{'Pretrained, then trained' if settings['pretrained'] else 'Trained from scratch'} for "
         f"{len(run['val_ap50_by_epoch'])} epochs at {settings['imgsz']} px, and scored on {run['pictures']:,} "
-        f"{run['split']} pictures. Distortions are applied with the longer side at {run['reference_px']} px.",
-        _table(["Condition", "AP50", "AP"], ([name, s["ap50"], s["ap"]] for name, s in run["conditions"].items())),
+        f"{run['split']} pictures. Distortions are applied with the longer side at {run['reference_px']} px. "
+        f"Intervals come from resampling the {run['groups']:,} groups. A drop is the share of clean AP50 that is lost.",
+        _table(
+            ["Condition", "AP50", "95% interval", "AP", "Drop", "95% interval"],
+            (
+                [name, s["ap50"], interval(s, "ap50", ".3f"), s["ap"], s.get("drop"), interval(s, "drop", "z.3f")]
+                for name, s in rows.items()
+            ),
+        ),
     ]
 
 

@@ -12,7 +12,8 @@ from gunset.core.dataset import Dataset, concatenate
 from gunset.core.executor import map_items
 from gunset.core.findings import Finding
 from gunset.report.kinds import by_kind
-from gunset.report.plots import box_plots, condition_rows
+from gunset.report.plots import box_plots
+from gunset.report.score_plots import scores_view
 from gunset.report.thumbnails import thumbnail
 
 # These keep the page under 20 MB whatever the dataset: a thumbnail of pure noise takes 40 kB.
@@ -31,12 +32,14 @@ def render_report(
     others: Dataset | None = None,
     path: str | None = None,
     account: Mapping[str, Any] | None = None,
+    distorted: Mapping[str, np.ndarray] | None = None,
 ) -> str:
     """Return the page.
 
     `table` compares the splits. `twins` gives, by (kind, file), the picture to show beside a finding's own,
     which may be one of `others`.
     With `path`, the page opens with what to fix in the dataset there; with `account`, it tells of a build.
+    `distorted` is one picture under each condition that the build's baselines were scored in.
     """
     twins = twins or {}
     showable = dataset if others is None else concatenate([dataset, others])
@@ -68,7 +71,7 @@ def render_report(
         for file, address in zip(wanted, drawn, strict=True)
     }
     counts = table[-1]["classes"]
-    return _template().render(
+    return template("report.html").render(
         title=title,
         description=description,
         version=__version__,
@@ -84,7 +87,7 @@ def render_report(
         headlines=[section for section in sections if section["kind"].why][:_HEADLINES] if path else None,
         path=shlex.quote(path or ""),
         account=account,
-        condition_rows=condition_rows,
+        scores=scores_view(dataset, runs, distorted or {}) if (runs := account and account["baselines"]) else None,
     )
 
 
@@ -101,7 +104,7 @@ def _varied(findings: list[Finding], groups: Mapping[str, str]) -> list[Finding]
     return (first + later)[:_SHOWN_OF_A_KIND]
 
 
-def _template() -> Any:
+def template(name: str) -> Any:
     environment = Environment(
         loader=PackageLoader("gunset.report"),
         autoescape=True,
@@ -112,4 +115,4 @@ def _template() -> Any:
     environment.filters["count"] = "{:,}".format
     environment.filters["score"] = lambda value: "–" if value is None else f"{value:.3f}"
     environment.filters["brief"] = lambda text, most=300: text if len(text) <= most else f"{text[: most - 1]}…"
-    return environment.get_template("report.html")
+    return environment.get_template(name)

@@ -1,6 +1,5 @@
 """The numbers behind the page's plots, which its templates draw as SVG."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -33,14 +32,3 @@ def _heat(points: np.ndarray) -> list[tuple[int, int, float]]:
     counts = np.histogram2d(points[:, 0], points[:, 1], bins=_CELLS, range=[(0, 1), (0, 1)])[0]
     shades = np.log1p(counts) / np.log1p(counts.max())
     return [(int(x), int(y), round(float(shades[x, y]), 2)) for x, y in np.argwhere(counts)]
-
-
-def condition_rows(conditions: dict[str, dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
-    """Return each condition's scores and its drop in AP50 relative to clean, by family."""
-    clean = conditions["clean"]["ap50"]
-    families = defaultdict(list)
-    for name, scores in conditions.items():
-        family, _, level = name.rpartition("-")
-        drop = (clean - scores["ap50"]) / clean if clean and family else None
-        families[family or name].append(scores | {"level": level if family else "", "drop": drop})
-    return families

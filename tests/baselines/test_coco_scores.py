@@ -1,6 +1,5 @@
 import pytest
 
-from gunset.baselines.prediction import predict
 from gunset.baselines.scoring import COCO_FIGURES, score_conditions
 from tests.baselines.scenes import dataset_of, guesses_of, pycocotools_run, random_scene
 
@@ -42,7 +41,7 @@ def test_pictures_with_no_true_box_have_no_ap():
     assert assert_equals_pycocotools(dataset, guesses_of([("a.jpg", "gun", 0, 0, 9, 9, 0.9)]))["ap"] is None
 
 
-def test_real_predictions_score_as_in_pycocotools(real_test, real_weights):
-    scores = assert_equals_pycocotools(real_test, predict(real_weights, real_test).boxes["clean"])
+def test_real_predictions_score_as_in_pycocotools(real_test, real_predictions):
+    scores = assert_equals_pycocotools(real_test, real_predictions)
 
     assert scores["ap50"] == pytest.approx(0.69, abs=0.02)  # By Ultralytics' own measure.

@@ -1,0 +1,104 @@
+"""Every score of one model, and how several models compare."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gunset.baselines.bootstrap import Resamples, estimate, interval, mean_of_known, ratio
+from gunset.baselines.counts import PAPER_IOU, PAPER_SCORE, count_boxes, count_pictures
+from gunset.baselines.curves import precision_curves, voc_scores
+from gunset.baselines.matching import IGNORED, Matcher
+from gunset.baselines.mistakes import worst_mistakes
+from gunset.baselines.scoring import explain_errors, score_conditions
+from gunset.core.dataset import Dataset
+from gunset.core.progress import progress
+
+_DRAWS = "ap50_by_draw"
+
+
+def assess(
+    dataset: Dataset,
+    predictions: dict[str, pd.DataFrame],
+    *,
+    threshold: float | None = None,
+    leaked: pd.Series | None = None,
+) -> dict[str, Any]:
+    """Return the scores of predictions by condition, `clean` among them. Pass the result through `compare`.
+
+    `threshold` is the one chosen on val. `leaked` says which pictures the model may have met in training.
+    """
+    resamples = Resamples(dataset.images["group"])
+    groups, clean = resamples.effective_groups, Matcher(dataset, predictions["clean"])
+    conditions, ap50 = score_conditions(dataset, predictions), {}
+    with progress("Scoring", len(conditions)) as advance:
+        for name, scores in conditions.items():
+            matcher = clean if name == "clean" else Matcher(dataset, predictions[name])
+            by_class = resamples.average_precision(matcher, matcher.coco(0.5))
+            ap50[name] = mean_of_known(by_class)
+            counts = count_boxes(matcher, PAPER_SCORE, resamples)
+            for (label, own), draws in zip(counts.pop("classes").items(), by_class, strict=True):
+                scores["classes"][label] |= own | {"ap50_interval": interval(draws, groups)}
+            scores |= counts | {"ap50_interval": interval(ap50[name], groups)}
+            advance(1)
+    drops = {name: ratio(ap50["clean"] - draws, ap50["clean"]) for name, draws in ap50.items() if name != "clean"}
+    for name, draws in drops.items():
+        conditions[name] |= estimate("drop", draws, groups)
+    counted = clean.guesses.row[(clean.guesses.score >= PAPER_SCORE) & (clean.coco(PAPER_IOU) != IGNORED)]
+    tuned = None if threshold is None else {"threshold": threshold, **count_boxes(clean, threshold, resamples)}
+    return {
+        "pictures": len(dataset),
+        "groups": len(resamples.times),
+        "effective_groups": groups,
+        "conditions": conditions,
+        **estimate("mean_drop", np.mean(list(drops.values()) or [np.array([np.nan])], axis=0), groups),
+        "tuned": tuned,
+        "without_leaked": _without(leaked, dataset, predictions["clean"]),
+        "voc": voc_scores(clean),
+        "by_picture": count_pictures(clean, PAPER_SCORE, resamples, None)
+        | {
+            "classes": {
+                name: count_pictures(clean, PAPER_SCORE, resamples, at) for at, name in enumerate(dataset.classes)
+            }
+        },
+        "precision_curves": precision_curves(clean),
+        **explain_errors(dataset, predictions["clean"].iloc[counted], PAPER_IOU),
+        **worst_mistakes(clean),
+        _DRAWS: ap50["clean"].tolist(),
+    }
+
+
+def _without(leaked: pd.Series | None, dataset: Dataset, predictions: pd.DataFrame) -> dict[str, Any] | None:
+    if leaked is None or not leaked.any():
+        return None
+    rest = dataset.select(~leaked)
+    scores = {"leaked": int(leaked.sum()), "pictures": len(rest), "ap": None, "ap50": None, "ap50_interval": None}
+    if len(rest):
+        resamples, matcher = Resamples(rest.images["group"]), Matcher(rest, predictions)
+        draws = mean_of_known(resamples.average_precision(matcher, matcher.coco(0.5)))
+        scores["ap"] = score_conditions(rest, {"clean": predictions})["clean"]["ap"]
+        return scores | estimate("ap50", draws, resamples.effective_groups)
+    return scores
+
+
+def compare(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return assessed runs, each with a `name`, a `family` and a `split`, with `versus` and `repeats` added.
+
+    `versus` is a run's gain in AP50 over the first run on the same pictures, which were drawn alike for both.
+    `repeats` is the spread over its family's seeds and folds, which no resampling of pictures shows.
+    """
+    first: dict[str, dict[str, Any]] = {}
+    families = defaultdict(list)
+    for run in runs:
+        families[run["family"]].append(run["conditions"]["clean"]["ap50"])
+    compared = []
+    for run in runs:
+        other, versus, repeats = first.setdefault(run["split"], run), None, None
+        if other is not run:
+            gains = np.subtract(run[_DRAWS], other[_DRAWS])
+            versus = {"name": other["name"], **estimate("gain", gains, run["effective_groups"])}
+        if len(scores := [score for score in families[run["family"]] if score is not None]) > 1:
+            repeats = {"runs": len(scores), "ap50": float(np.mean(scores)), "ap50_sd": float(np.std(scores, ddof=1))}
+        compared.append({key: run[key] for key in run if key != _DRAWS} | {"versus": versus, "repeats": repeats})
+    return compared

@@ -1,0 +1,46 @@
+"""Callbacks that make a training run safe to kill. They can be pickled, as training on several GPUs needs."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from gunset.core.errors import GunsetError
+from gunset.core.files import write_atomically
+
+WEIGHTS = "weights.pt"
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, sizes: dict[str, int]) -> None:
+        self.folder, self.sizes, self.owner = folder, sizes, os.getpid()
+        self.scratch = folder / "ultralytics"
+        self.last, self.best = self.scratch / "whole-last.pt", self.scratch / "whole-best.pt"
+        self.finished = self.scratch / "finished"
+
+    def watch(self, model: Any) -> None:
+        model.add_callback("on_train_start", self.count_pictures)
+        model.add_callback("on_train_batch_end", self.stop_if_orphaned)
+        model.add_callback("on_model_save", self.keep_whole_copies)
+
+    def count_pictures(self, trainer: Any) -> None:
+        # Ultralytics drops a picture that it dislikes with only a line in the log.
+        loaded = {"train": len(trainer.train_loader.dataset), "val": len(trainer.test_loader.dataset)}
+        if loaded != self.sizes and trainer.args.fraction == 1:
+            raise GunsetError(
+                f"Ultralytics took {loaded} of the pictures {self.sizes}; {self.folder / 'train.log'} names the rest."
+            )
+
+    def stop_if_orphaned(self, trainer: Any) -> None:
+        # Each GPU's process would otherwise outlive a kill, and go on writing beside the next run.
+        if not psutil.pid_exists(self.owner):
+            raise SystemExit(1)
+
+    def keep_whole_copies(self, trainer: Any) -> None:
+        # Ultralytics rewrites its checkpoints in place, so a kill could leave half of one.
+        if trainer.best_fitness == trainer.fitness:
+            write_atomically(self.best, trainer.best.read_bytes())
+        if trainer.stop:
+            self.finished.touch()
+        write_atomically(self.last, trainer.last.read_bytes())

@@ -1,0 +1,64 @@
+"""The child process that detects. Threads decode and distort some pictures while others are in the network."""
+
+import os
+import statistics
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gunset.baselines.distortions import reference_size
+from gunset.baselines.views import Shot, load_views
+from gunset.baselines.yolo_detector import YoloDetector
+from gunset.core.detector import Detector
+
+_LATENCY_RUNS = 7
+
+
+def detect_in_child(task: tuple[Path, str | None, bool, int | None, list[Shot]], send: Callable[[Any], None]) -> None:
+    """Send what the model is, then for each shot its boxes under each of its conditions."""
+    weights, device, plain, reference_px, shots = task
+    detector = YoloDetector(weights, device, plain)
+    facts = {name: getattr(detector, name) for name in ("classes", "size_px", "parameters")}
+    send(facts | {"runtime": f"{detector.runtime.name} on {detector.hardware}", "latency_ms": latency_ms(detector)})
+    reference_px = reference_size([detector.size_px], reference_px)
+    for found in detect_shots(detector, shots, reference_px, int(os.environ["OMP_NUM_THREADS"])):
+        send(found)
+
+
+def latency_ms(detector: Detector) -> float:
+    """Return the median time from the pixels of one square picture to its boxes."""
+    picture, times = np.full((detector.size_px, detector.size_px, 3), 128, np.uint8), []
+    for _ in range(_LATENCY_RUNS):
+        start = time.perf_counter()
+        detector.detect([picture])
+        times.append(time.perf_counter() - start)
+    return round(1000 * statistics.median(times), 1)
+
+
+def detect_shots(
+    detector: Detector, shots: Sequence[Shot], reference_px: int, threads: int
+) -> Iterator[list[np.ndarray]]:
+    def work(some: Sequence[Shot]) -> list[list[np.ndarray]]:
+        views = [load_views(shot, reference_px, detector.size_px) for shot in some]
+        found = iter(detector.detect([view for own in views for view in own]))
+        return [[_in_pixels_of(shot, view, next(found)) for view in own] for shot, own in zip(some, views, strict=True)]
+
+    step = max(1, detector.batch // max((len(shot.conditions) for shot in shots), default=1))
+    pending: deque[Future[list[list[np.ndarray]]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(shots), step):
+            pending.append(pool.submit(work, shots[start : start + step]))
+            if len(pending) > 2 * threads:  # A long queue would keep a failure waiting for all the rest.
+                yield from pending.popleft().result()
+        for future in pending:
+            yield from future.result()
+
+
+def _in_pixels_of(shot: Shot, view: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    scales = [shot.width / view.shape[1], shot.height / view.shape[0]]
+    return (rows * [*scales, *scales, 1, 1]).astype(np.float32)

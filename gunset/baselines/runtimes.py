@@ -1,0 +1,87 @@
+"""Running a network fast on whatever the machine has. Import it only in a child process."""
+
+import sys
+import threading
+import traceback
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+_CPU_BATCH_PIXELS = 20 * 224**2  # Larger batches only take more memory.
+_GPU_BATCH_PIXELS = 32 * 640**2
+
+
+class Runtime(Protocol):
+    name: str
+    batch_pixels: int
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        """Return the network's output for RGB bytes laid out as picture, row, column, channel."""
+        ...
+
+
+class _FromBytes(torch.nn.Module):
+    def __init__(self, network: Any, dtype: Any) -> None:
+        super().__init__()
+        self.network, self.dtype = network, dtype
+
+    def forward(self, batch: Any) -> Any:
+        return self.network(batch.permute(0, 3, 1, 2).to(self.dtype) / 255)[0].float()
+
+
+class PyTorch:
+    def __init__(self, network: Any, device: str, half: bool) -> None:
+        self._device = torch.device(f"cuda:{device}" if device.isdecimal() else device)
+        dtype = torch.float16 if half else torch.float32
+        self._network = _FromBytes(network, dtype).to(self._device, dtype, memory_format=torch.channels_last)
+        self._turn = threading.Lock()  # The head keeps its anchors between calls.
+        self.name = f"PyTorch {'float16' if half else 'float32'}"
+        self.batch_pixels = _CPU_BATCH_PIXELS if device == "cpu" else _GPU_BATCH_PIXELS
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        with torch.inference_mode():
+            with self._turn:
+                output = self._network(torch.from_numpy(batch).to(self._device))
+            return output.cpu().numpy()
+
+
+class OpenVino:
+    """One single-threaded stream for each calling thread, which beats sharing each layer among the cores."""
+
+    batch_pixels = _CPU_BATCH_PIXELS
+
+    def __init__(self, network: Any, size_px: int, threads: int) -> None:
+        # OpenVINO reports its use on import, unless this module cannot be imported.
+        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+        import openvino
+
+        core, example = openvino.Core(), torch.zeros(1, size_px, size_px, 3, dtype=torch.uint8)
+        with torch.no_grad():
+            traced = torch.jit.trace(_FromBytes(network, torch.float32).eval(), example, check_trace=False)
+        bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        options = {
+            "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
+            "NUM_STREAMS": threads,
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_CPU_PINNING": False,
+        }
+        model = openvino.convert_model(traced, example_input=example, input=[-1, -1, -1, 3])
+        self._model = core.compile_model(model, "CPU", options)
+        self._own = threading.local()
+        self.name = f"OpenVINO {'bfloat16' if bfloat16 else 'float32'}"
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        if not hasattr(self._own, "request"):
+            self._own.request = self._model.create_infer_request()
+        return self._own.request.infer(batch, share_inputs=True)[0]
+
+
+def fastest_runtime(network: Any, size_px: int, device: str, threads: int) -> Runtime:
+    if device != "cpu":
+        return PyTorch(network, device, half=device != "mps")
+    try:
+        return OpenVino(network, size_px, threads)
+    except Exception:  # A custom layer may not convert. The scores say which runtime made them.
+        traceback.print_exc()
+        return PyTorch(network, device, half=False)

@@ -1,0 +1,43 @@
+"""A picture under several conditions, decoded once."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gunset.baselines.distortions import distort, reference_size, resize, size_with_longer_side
+from gunset.core.checksums import with_checksums
+from gunset.core.errors import GunsetError
+from gunset.core.pictures import UnreadablePicture, load_picture
+
+if TYPE_CHECKING:
+    from gunset.core.dataset import Dataset
+
+
+class Shot(NamedTuple):
+    """A picture and the conditions that are wanted of it."""
+
+    path: str
+    sha256: str
+    width: int
+    height: int
+    conditions: Sequence[str]
+
+
+def shots_of(dataset: "Dataset", conditions: Sequence[str]) -> list[Shot]:
+    if dataset.images["path"].isna().any():
+        raise GunsetError("This needs pictures, and the dataset has only labels; name one that holds both.")
+    rows = with_checksums(dataset).images[["path", "sha256", "width", "height"]].itertuples(index=False)
+    return [Shot._make([*row, conditions]) for row in rows]
+
+
+def load_views(shot: Shot, reference_px: int, clean_px: int) -> list[np.ndarray]:
+    """Return the picture under each condition, with its longer side at `reference_px` or, if clean, at `clean_px`."""
+    try:
+        # A model's clean picture is the same at any reference up to the usual one.
+        picture = load_picture(shot.path, min_side_px=reference_size([reference_px, clean_px]))
+    except UnreadablePicture as error:
+        raise GunsetError(f"{shot.path} {error}; replace or remove it.") from error
+    sides = {clean_px if name == "clean" else reference_px for name in shot.conditions}
+    at = {side: resize(picture, size_with_longer_side(shot.width, shot.height, side)) for side in sides}
+    return [at[clean_px] if n == "clean" else distort(at[reference_px], n, shot.sha256) for n in shot.conditions]

@@ -1,0 +1,67 @@
+"""Writing distorted copies of a dataset."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from gunset.baselines.copies import write_copies
+from gunset.baselines.distortions import choose_conditions, reference_size, size_with_longer_side
+from gunset.baselines.views import shots_of
+from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.executor import map_items, using_workers
+from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside
+from gunset.core.findings import Finding
+from gunset.formats.reading import read
+from gunset.formats.writing import format_name, write
+from gunset.jobs.baseline import choose_split
+
+
+def distort(
+    path: PathLike,
+    out: PathLike,
+    *,
+    condition: Sequence[str] | str = (),
+    suite: str | None = None,
+    split: str | None = None,
+    reference_px: int | None = None,
+    to: str | None = None,
+    classes: Sequence[str] | None = None,
+    workers: int | None = None,
+) -> list[Finding]:
+    """Write the dataset under one condition into `out`, or under several into a folder each; by default, the 17.
+
+    Pictures and boxes are scaled to a longer side of `reference_px`, exactly as `evaluate` shows them to a model.
+    """
+    conditions = choose_conditions(suite or (None if condition else "paper"), condition)
+    side_px, to = reference_size([], reference_px), to and format_name(to)
+    require_outside(out, path)
+    require_new_folder(Path(out))
+    with using_workers(workers):
+        dataset = read(path, classes=classes)
+        if split is not None:
+            dataset = dataset.select(dataset.images["split"] == choose_split(dataset.by_split(), split))
+        dataset = dataset.select(dataset.images["status"] != "rejected")
+        shots, scaled = shots_of(dataset, conditions), _scaled(dataset, side_px)
+        with new_folder(Path(out)) as folder, tempfile.TemporaryDirectory(dir=folder) as scratch:
+            paths = [[f"{scratch}/{name}-{number}.png" for name in conditions] for number in range(len(shots))]
+            list(map_items(write_copies, [(s, side_px, p) for s, p in zip(shots, paths, strict=True)], "Distorting"))
+            for name, copies in zip(conditions, zip(*paths, strict=True), strict=True):
+                losses = write(scaled.assign(path=copies, sha256=None), folder / name, to)
+                for copy in copies:
+                    Path(copy).unlink()
+            if len(conditions) == 1:
+                for child in list((folder / name).iterdir()):
+                    child.rename(folder / child.name)
+                (folder / name).rmdir()
+    return dataset.findings + losses
+
+
+def _scaled(dataset: Dataset, side_px: int) -> Dataset:
+    old = dataset.images.set_index("file")[["width", "height"]]
+    new = np.array([size_with_longer_side(width, height, side_px) for width, height in old.to_numpy()])
+    boxes = dataset.boxes.copy()
+    boxes[CORNERS] *= np.tile((new / old).loc[boxes["file"]], 2)
+    return replace(dataset.assign(width=new[:, 0], height=new[:, 1]), boxes=boxes)

@@ -1,0 +1,94 @@
+"""The curves and pictures beside the tables of scores, which the template draws."""
+
+import io
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from gunset.core.dataset import Dataset
+from gunset.report.score_tables import Scores, caveats, cell_text, overall_tables, run_tables
+from gunset.report.thumbnails import data_address, thumbnail
+
+_MOST_CURVES, _MOST_RUNS_PICTURED, _MOST_BOXES_DRAWN = 8, 8, 20
+_SAMPLE_PX = 320
+_MISTAKE_COLOUR, _TRUTH_COLOUR = 0, 2
+
+
+def scores_view(dataset: Dataset, runs: Sequence[Scores], samples: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Return what `baselines.html` needs. A mistake is pictured only if `dataset` has its picture."""
+    pictured = [_mistakes(dataset, run) if at < _MOST_RUNS_PICTURED else {} for at, run in enumerate(runs)]
+    return {
+        "tables": overall_tables(runs),
+        "runs": [
+            {
+                "tables": run_tables(run),
+                "caveats": caveats(run),
+                "curves": _curves(run),
+                "mistakes": mistakes,
+                "run": run,
+            }
+            for run, mistakes in zip(runs, pictured, strict=True)
+        ],
+        "families": condition_rows(runs[:_MOST_CURVES]),
+        "samples": {name: _sample(picture) for name, picture in samples.items()},
+        "text": cell_text,
+    }
+
+
+def condition_rows(runs: Sequence[Scores]) -> dict[str, dict[str, list[Scores | None]]]:
+    """Return, by family of distortion and then condition, each run's scores. Every family starts from clean."""
+    families: dict[str, dict[str, list[Scores | None]]] = defaultdict(dict)
+    for name in dict.fromkeys(name for run in runs for name in run["conditions"] if name != "clean"):
+        for step in ("clean", name):
+            families[name.rpartition("-")[0]][step] = [run["conditions"].get(step) for run in runs]
+    return families
+
+
+def _curves(run: Scores) -> dict[str, dict[str, Any]]:
+    names = list(run["precision_curves"])[:_MOST_CURVES]
+    by_epoch = run.get("val_ap50_by_epoch", [])
+    return {
+        "precision": {name: _evenly(run["precision_curves"][name]) for name in names},
+        "roc": {name: roc for name in names if (roc := run["by_picture"]["classes"][name]["roc"])},
+        "training": {"val": _evenly(by_epoch)} if len(by_epoch) > 1 else {},
+    }
+
+
+def _evenly(values: Sequence[float]) -> list[tuple[float, float]]:
+    return list(zip(np.linspace(0, 1, len(values)).tolist(), values, strict=True))
+
+
+def _mistakes(dataset: Dataset, run: Scores) -> dict[str, list[dict[str, Any]]]:
+    images, shown = dataset.images[dataset.images["path"].notna()], defaultdict(list)
+    for key, title in (("misses", "The worst misses"), ("false_alarms", "The worst false alarms")):
+        for mistake in run[key]:
+            # A release renames its pictures and leaves out private ones, so a name alone is not enough.
+            same = images[images["sha256"] == mistake["sha256"]]
+            if same.empty:
+                continue
+            image = same.iloc[(same["file"] == mistake["file"]).argmax()]
+            truth = dataset.boxes[dataset.boxes["file"] == image["file"]].to_dict("records")[:_MOST_BOXES_DRAWN]
+            box = mistake | {"label": f"{mistake['label']} {mistake['score']:.2f}"}
+            colours = {true["label"]: _TRUTH_COLOUR for true in truth} | {box["label"]: _MISTAKE_COLOUR}
+            shown[title].append(
+                {**image, "address": thumbnail(image["path"]), "boxes": [*truth, box], "colours": colours}
+            )
+    return shown
+
+
+def _sample(pixels: np.ndarray) -> dict[str, Any]:
+    picture, encoded = Image.fromarray(pixels), io.BytesIO()
+    picture.thumbnail((_SAMPLE_PX, _SAMPLE_PX))
+    picture.save(encoded, "JPEG", quality=85)
+    address = data_address("image/jpeg", encoded.getvalue())
+    return {
+        "address": address,
+        "width": picture.width,
+        "height": picture.height,
+        "boxes": [],
+        "split": None,
+        "label": None,
+    }

@@ -1,0 +1,150 @@
+"""The tables of scores, defined once for the page, the terminal, CSV, Markdown and LaTeX."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+Scores = Mapping[str, Any]
+_COUNTS, _RATES = ("tp", "fp", "fn"), ("precision", "recall", "f1")
+_COUNT_TITLES = ["TP", "FP", "FN", "Precision", "Recall", "F1"]
+
+
+class Estimate(NamedTuple):
+    value: float | None
+    interval: Sequence[float] | None
+    form: str = ".3f"
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[Any]]
+
+
+def estimate(scores: Scores | None, name: str, form: str = ".3f") -> Estimate:
+    return Estimate((scores or {}).get(name), (scores or {}).get(f"{name}_interval"), form)
+
+
+def cell_text(cell: Any) -> str:
+    if isinstance(cell, Estimate):
+        if cell.value is None:
+            return "–"
+        low_to_high = " to ".join(format(end, f"z{cell.form}") for end in cell.interval or ())
+        return format(cell.value, f"z{cell.form}") + (f" ({low_to_high})" if low_to_high else "")
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, float):
+        return f"{cell:.3f}" if cell <= 1 else f"{cell:,.1f}"
+    return "–" if cell is None else f"{cell:,}"
+
+
+def leaderboard(runs: Sequence[Scores]) -> Table:
+    """Return a row for each run, best first, less the columns that no run has."""
+    rows = [
+        {
+            "Model": run["name"],
+            "AP50": estimate(clean := run["conditions"]["clean"], "ap50"),
+            "AP": clean["ap"],
+            "F1": clean["f1"],
+            "AP50 without leaks": estimate(run["without_leaked"], "ap50"),
+            "Mean drop": estimate(run, "mean_drop", ".1%"),
+            "AP50 gain": estimate(run["versus"], "gain"),
+            "Over": run["versus"] and run["versus"]["name"],
+            "Parameters": run.get("parameters"),
+            "GFLOPs": run.get("gflops"),
+            "Latency, ms": run.get("latency_ms"),
+        }
+        for run in sorted(runs, key=lambda run: -(run["conditions"]["clean"]["ap50"] or 0))
+    ]
+    header = [name for name in rows[0] if name == "AP50" or any(cell_text(row[name]) != "–" for row in rows)]
+    return Table("Leaderboard", header, [[row[name] for name in header] for row in rows])
+
+
+def overall_tables(runs: Sequence[Scores]) -> dict[str, Table]:
+    repeats = {run["family"]: run["repeats"] for run in runs if run["repeats"]}
+    rows = [[family, spread["runs"], spread["ap50"], spread["ap50_sd"]] for family, spread in repeats.items()]
+    spreads = Table("Over seeds and folds", ["Model", "Runs", "Mean AP50", "Standard deviation"], rows)
+    return {"leaderboard": leaderboard(runs)} | ({"repeats": spreads} if rows else {})
+
+
+def run_tables(run: Scores) -> dict[str, Table]:
+    clean, confusion = run["conditions"]["clean"], run["confusion"]
+    names = [*confusion["classes"], "(background)"]
+    thresholds = {"0.5, the paper's": clean}
+    if run["tuned"]:
+        thresholds[f"{run['tuned']['threshold']:.3f}, chosen on val"] = run["tuned"]
+    return {
+        "classes": Table(
+            "By class",
+            ["Class", "AP50", "AP", "VOC AP", *_COUNT_TITLES],
+            [
+                [name, estimate(own, "ap50"), own["ap"], run["voc"]["classes"].get(name), *_counts(own)]
+                for name, own in clean["classes"].items()
+            ]
+            + [
+                [
+                    *("(mean of classes)", estimate(clean, "ap50"), clean["ap"], run["voc"]["ap"], None, None, None),
+                    *(clean[f"mean_{rate}"] for rate in _RATES),
+                ]
+            ],
+        ),
+        "thresholds": Table(
+            "All classes pooled",
+            ["Threshold", *_COUNT_TITLES],
+            [
+                [name, *(own[count] for count in _COUNTS), *(estimate(own, rate) for rate in _RATES)]
+                for name, own in thresholds.items()
+            ],
+        ),
+        "pictures": Table(
+            "By picture",
+            ["Holds", "TP", "FP", "FN", "TN", "Sensitivity", "Specificity", "Accuracy", "ROC AUC"],
+            [
+                [
+                    *(name, *(own[count] for count in (*_COUNTS, "tn"))),
+                    *(*(estimate(own, rate) for rate in ("sensitivity", "specificity", "accuracy")), own["auc"]),
+                ]
+                for name, own in [("(any class)", run["by_picture"]), *run["by_picture"]["classes"].items()]
+            ],
+        ),
+        "scales": Table(
+            "By scale",
+            ["Boxes", "AP", "AR"],
+            [[scale, clean[f"ap_{scale}"], clean[f"ar_{scale}"]] for scale in ("small", "medium", "large")],
+        ),
+        "confusion": Table(
+            "Confusion",
+            ["True, taken for", *names],
+            [[name, *row] for name, row in zip(names, confusion["matrix"], strict=True)],
+        ),
+        "errors": Table(
+            "Kinds of error", ["Kind", "Boxes"], [[kind.replace("_", " "), n] for kind, n in run["errors"].items()]
+        ),
+        "conditions": Table(
+            "By condition",
+            ["Condition", "AP50", "Drop", "AP", *_COUNT_TITLES],
+            [
+                [name, estimate(own, "ap50"), estimate(own, "drop", ".1%"), own["ap"], *_counts(own)]
+                for name, own in run["conditions"].items()
+            ],
+        ),
+    }
+
+
+def caveats(run: Scores) -> list[str]:
+    """Return what a reader must know before quoting the run's scores."""
+    notes = []
+    if leak := run["without_leaked"]:
+        rest = f"On the other {leak['pictures']:,}, AP50 is {cell_text(estimate(leak, 'ap50'))}."
+        notes.append(
+            f"{leak['leaked']:,} of the {run['pictures']:,} pictures share a group with another split. "
+            f"{rest if leak['ap50'] is not None else 'No box is left to score without them.'}"
+        )
+    if run["unknown_classes"]:
+        notes.append(f"It never names {', '.join(run['unknown_classes'][:10])}, which therefore scores 0.")
+    if run["conditions"]["clean"]["ap50"] is not None and run["conditions"]["clean"]["ap50_interval"] is None:
+        notes.append(f"The pictures amount to {run['effective_groups']:.1f} equal groups, too few for an interval.")
+    return notes
+
+
+def _counts(scores: Scores) -> list[Any]:
+    return [scores[name] for name in (*_COUNTS, *_RATES)]

@@ -1,0 +1,159 @@
+import csv
+import json
+import re
+import subprocess
+import time
+
+import psutil
+import pytest
+import yaml
+
+import gunset
+from gunset import GunsetError
+from gunset.baselines.settings import BaselineSettings
+from gunset.core.dataset import Dataset
+from gunset.jobs.baseline import plan_runs
+from tests.baselines.fixtures import network_attempts  # noqa: F401
+from tests.baselines.folders import contents, yolo_folder
+from tests.support import GUNSET, run_gunset
+
+TINY = ["--model", "yolov5n", "--no-pretrained", "--imgsz", "64", "--batch", "8", "--device", "cpu"]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = yolo_folder(tmp_path_factory.mktemp("data"), {"train": 20, "test": 6})
+    with (folder / "images/train/0000.jpg").open("ab") as picture:
+        picture.write(b"trailer")  # Ultralytics rewrites a JPEG that ends like this.
+    return folder
+
+
+def videos(splits):
+    """Return ten videos of three frames for each split."""
+    images = [
+        {"file": f"{split}/{n}.jpg", "group": f"{split}{n // 3}", "split": split, "status": "labelled"}
+        for split in splits
+        for n in range(30)
+    ]
+    boxes = [{"file": image["file"], "label": "gun", "x1": 0, "y1": 0, "x2": 9, "y2": 9} for image in images]
+    return Dataset.from_rows(images, boxes, ["gun"])
+
+
+@pytest.mark.parametrize(
+    ("splits", "held_out"),
+    [(["train", "test"], ["test"]), (["train", "val"], ["val"]), (["fold1", "fold2", "fold3"],) * 2],
+)
+def test_the_checkpoint_is_chosen_on_whole_groups_that_are_never_scored(splits, held_out):
+    dataset = videos(splits)
+
+    runs = plan_runs(dataset, BaselineSettings())
+
+    assert [run.held_out for run in runs] == held_out
+    for run in runs:
+        images = run.arrange(dataset).images
+        assert set(images["split"]) == {"train", "val", "test"}
+        assert images.groupby("group")["split"].nunique().max() == 1
+        assert (images["split"] == "test").equals(dataset.images["split"] == run.held_out)
+
+
+def test_a_killed_training_goes_on_from_its_last_epoch(data, tmp_path, request):
+    before, out = contents(data), tmp_path / "out"
+    command = ["train", data, out, *TINY, "--epochs", "8", "--json"]
+    with subprocess.Popen([GUNSET, *map(str, command)], stderr=subprocess.DEVNULL) as first:
+        while not (out / "ultralytics/whole-last.pt").exists():
+            assert first.poll() is None
+            time.sleep(0.01)
+        children = psutil.Process(first.pid).children()
+        first.kill()
+    while any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children):
+        time.sleep(0.01)
+    assert not (out / "weights.pt").exists()
+    (out / "ultralytics/weights/last.pt").write_bytes(b"half of a checkpoint")
+
+    done = run_gunset(*command)
+
+    run = json.loads(done.stdout)
+    resumed = (out / "train.log").read_text(encoding="utf-8").partition("Resuming training")[2]
+    assert set(re.findall(r" ([18])/8 ", resumed)) == {"8"}
+    assert (run["name"], len(run["val_ap50_by_epoch"]), run["trained_on"]) == ("yolov5nu", 8, {"train": 18, "val": 2})
+    assert (run["split"], run["pictures"], len(run["conditions"])) == ("test", 6, 17)
+    assert run["parameters"] == pytest.approx(2.5e6, rel=0.01)
+    assert all(run[key] for key in ("version", "hardware", "gflops", "latency_ms", "weights_sha256"))
+    assert run["versions"].keys() == {"python", "ultralytics", "gunset", "torch"}
+    assert json.loads((out / "scores.json").read_bytes()) == run
+    assert {"report.html", "weights.pt", "split.csv", "tables"} <= {path.name for path in out.iterdir()}
+    assert contents(data) == before
+    assert request.getfixturevalue("network_attempts").read_text() == ""
+
+    weights = (out / "weights.pt").stat().st_mtime_ns
+    assert "yolov5nu" in run_gunset(*command[:-1]).stdout
+    assert "holds a training with other data or settings" in run_gunset(*command, "--seed", "1").stderr
+    assert (out / "weights.pt").stat().st_mtime_ns == weights
+
+
+def test_folds_are_each_held_out_once(data, tmp_path):
+    options = {"pretrained": False, "imgsz": 64, "epochs": 1, "suite": "none", "options": {"mosaic": "0"}}
+
+    first = gunset.train(data, tmp_path, model="yolo11n", folds=2, **options)
+
+    (second,) = first["others"]
+    assert [run["name"] for run in (first, second)] == ["yolo11n fold1", "yolo11n fold2"]
+    assert first["pictures"] == sum(second["trained_on"].values()) == 26 - second["pictures"]
+    assert (second["versus"], second["repeats"]["runs"]) == (None, 2)
+    assert len(list(csv.DictReader((tmp_path / "tables/leaderboard.csv").read_text().splitlines()))) == 2
+
+
+def test_a_workspace_trains_each_seed_and_compares_them(data, tmp_path):
+    baseline = {"model": "yolov8n", "pretrained": False, "imgsz": 64, "epochs": 1, "seeds": 2, "suite": "camera"}
+    source = {"import": str(data), "licence": "CC0-1.0"}
+    settings = {"classes": ["gun", "knife"], "sources": [source], "split": {"ratios": [50, 20, 30]}}
+    (tmp_path / "datasets.yaml").write_text(yaml.safe_dump({"datasets": {"toy": settings | {"baselines": [baseline]}}}))
+
+    first, second = gunset.build("toy", workspace=tmp_path)["baselines"]
+    gunset.publish("toy", tmp_path / "release", workspace=tmp_path)
+
+    assert (first["name"], second["name"], second["versus"]["name"]) == (
+        "yolov8n seed0",
+        "yolov8n seed1",
+        first["name"],
+    )
+    assert first["weights_sha256"] != second["weights_sha256"]
+    assert (first["version"], "fog-0.5" in first["conditions"]) == (1, True)
+    assert "| Condition | AP50 | 95% interval |" in (tmp_path / "release/README.md").read_text(encoding="utf-8")
+    assert "The worst misses" in (tmp_path / "release/report.html").read_text(encoding="utf-8")
+    assert gunset.build("toy", workspace=tmp_path)["ran"] == []
+
+
+def test_a_failed_download_says_so_and_trains_nothing(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("NETWORK_ATTEMPTS", str(tmp_path / "attempts.txt"))
+
+    done = run_gunset("train", data, tmp_path / "out", "--epochs", "1")
+
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "yolo11n.pt could not be downloaded" in done.stderr
+    assert (tmp_path / "attempts.txt").read_text()
+    assert not list((tmp_path / "out").rglob("*.pt"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "yolo9000"}, "neither a file nor a known model"),
+        ({"device": "63"}, "has no device 63"),
+        ({"options": {"mosiac": 0}}, "Ultralytics refuses .*mosiac"),
+        ({"options": {"lr0": 0.1}}, "ignores lr0"),
+        ({"imgsz": 100}, "multiple of 32"),
+    ],
+)
+def test_a_bad_setting_gets_its_remedy(data, tmp_path, options, message):
+    with pytest.raises(GunsetError, match=message):
+        gunset.train(data, tmp_path, pretrained=False, **options)
+
+
+def test_a_folder_of_the_users_is_not_trained_into(data, tmp_path):
+    (tmp_path / "data").mkdir()
+
+    with pytest.raises(GunsetError, match="not an empty folder"):
+        gunset.train(data, tmp_path)
+    with pytest.raises(GunsetError, match="never writes to"):
+        gunset.train(data, data / "run")
