@@ -3,7 +3,7 @@
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ SUFFIX_OF_FORMAT = {
 }
 PICTURE_SUFFIXES = frozenset({*SUFFIX_OF_FORMAT.values(), ".jpeg", ".jpe", ".jfif", ".tiff", ".heif"})
 _TRAILERS = {"JPEG": jpeg.END, "PNG": b"IEND\xaeB`\x82"}
+_HEAD_BYTES, _TAIL_BYTES = 4096, 8
 
 Source = str | os.PathLike[str] | BinaryIO
 
@@ -49,13 +50,10 @@ class Header(NamedTuple):
 
 def read_header(source: Source) -> Header:
     """Return what a picture is, having made sure that it is not cut short."""
+    head, tail = _ends(source)
+    if tail.endswith(jpeg.END) and (size := jpeg.plain_size(head)) and size[0] * size[1] <= MAX_PIXELS:
+        return Header(*size, "JPEG", 1, True)
     with _stream(source) as stream:
-        stream.seek(max(0, stream.seek(0, os.SEEK_END) - 8))
-        tail = stream.read()
-        stream.seek(0)
-        if tail.endswith(jpeg.END) and stream.read(2) == jpeg.START and (size := jpeg.plain_size(stream)):
-            _check_size(size)
-            return Header(*size, "JPEG", 1, True)
         picture = _open(stream)
         width, height = picture.size
         kind = "JPEG" if picture.format == "MPO" else str(picture.format)
@@ -98,6 +96,20 @@ def load_picture(source: Source, *, grey: bool = False, min_side_px: int | None 
         return np.asarray(picture if picture.mode == mode else picture.convert(mode))
 
 
+def _ends(source: Source) -> tuple[bytes, bytes]:
+    """Return a file's first and last bytes, or none if it is too short or cannot be opened; decoding will say which."""
+    try:
+        with (
+            open(source, "rb", buffering=0) if isinstance(source, (str, os.PathLike)) else nullcontext(source) as stream
+        ):
+            stream.seek(-_TAIL_BYTES, os.SEEK_END)
+            tail = stream.read(_TAIL_BYTES)
+            stream.seek(0)
+            return stream.read(_HEAD_BYTES), tail
+    except (OSError, ValueError):
+        return b"", b""
+
+
 @contextmanager
 def _stream(source: Source) -> Iterator[BinaryIO]:
     try:
@@ -120,13 +132,9 @@ def _open(stream: BinaryIO) -> Image.Image:
     stream.seek(0)
     # Naming the formats keeps Pillow from handing a PostScript file to Ghostscript.
     picture = Image.open(stream, formats=list(SUFFIX_OF_FORMAT))
-    _check_size(picture.size)
-    return picture
-
-
-def _check_size(size: tuple[int, int]) -> None:
-    if size[0] * size[1] > MAX_PIXELS:
+    if picture.width * picture.height > MAX_PIXELS:
         raise Image.DecompressionBombError
+    return picture
 
 
 def _is_opaque_8_bit(picture: Image.Image) -> bool:

@@ -27,7 +27,9 @@ class PictureIndex:
 
     def beside(self, label_file: str) -> list[str]:
         """Return the best candidates for the picture that has a label file's own name."""
-        return self.named(label_file[label_file.rfind("/") + 1 : label_file.rfind(".")], label_file)
+        home, _, stem = label_file[: label_file.rfind(".")].rpartition("/")
+        usual = self._by_place.get((_fold(stem), _marks(home)), [])
+        return usual if len(usual) == 1 else self.named(stem, label_file)
 
     def beside_or_named(self, label_file: str, reference: str) -> list[str]:
         """Prefer the label file's own name: files are renamed in pairs, and what is inside them goes stale."""

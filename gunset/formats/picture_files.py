@@ -51,7 +51,7 @@ def _without_metadata(content: bytes, header: Header) -> bytes:
             start = end
         return b"".join(kept)
     kept = [jpeg.START]
-    for marker, start, end in jpeg.segments(io.BytesIO(content)):
+    for marker, start, end in jpeg.segments(content):
         if marker == jpeg.SCAN:
             # Phones append previews and clips, each with metadata of its own, after the picture's end.
             return b"".join([*kept, content[start:].partition(jpeg.END)[0], jpeg.END])

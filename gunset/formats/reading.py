@@ -1,7 +1,9 @@
 """`gunset.read`: open a dataset in whatever form it was saved."""
 
+import gc
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,8 +40,9 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
     """
     path = Path(path).expanduser()
     try:
-        tree, chosen = open_tree(path)
-        dataset = _read_tree(tree, chosen, _given_names(classes), image_size)
+        with _collector_paused():
+            tree, chosen = open_tree(path)
+            dataset = _read_tree(tree, chosen, _given_names(classes), image_size)
     except OSError as error:
         raise GunsetError(f"{error.filename or path} cannot be read ({error.strerror}); check it.") from error
     _refuse_if_nothing_was_read(path, tree, dataset)
@@ -77,6 +80,18 @@ def open_tree(path: Path) -> tuple[Tree, str | None]:
     if not tree.pictures and _LABEL_FOLDER.fullmatch(path.parent.name):
         tree = Tree(path.parent.parent)
     return tree, path.relative_to(tree.root).as_posix() if suffix in _ANNOTATION_SUFFIXES else None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes many objects and no cycles, so searching them for garbage only adds a third to its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _given_names(classes: Sequence[str] | None) -> list[str] | None:

@@ -23,8 +23,10 @@ Rows = list[tuple[int, dict[str, str]]]
 
 def decode(content: bytes) -> tuple[str, str | None]:
     """Return the text and the encoding that it was read in."""
+    if content.isascii():  # Label files come by the thousand, and nearly all are plain.
+        return content.decode(), "ascii"
     encodings = ["utf-8", EncodingDetector.find_declared_encoding(content) or ASSUMED_ENCODING]
-    decoded = UnicodeDammit(content or b"\n", user_encodings=encodings)  # It logs a warning for no bytes.
+    decoded = UnicodeDammit(content, user_encodings=encodings)
     return decoded.unicode_markup or "", decoded.original_encoding
 
 
