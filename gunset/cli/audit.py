@@ -31,8 +31,6 @@ def audit(
     workers: Workers = None,
 ) -> None:
     """Say what is wrong with a dataset."""
-    import shlex
-
     from gunset.report.kinds import by_kind
 
     out = out or (None if as_json else _default_report(path, against))
@@ -51,7 +49,7 @@ def audit(
     for place, (_, kind, findings) in enumerate(kinds[:_HEADLINES]):
         typer.echo(f"{len(findings):>7,}  {kind.title}")
         if kind.remedy.startswith("`") and place < _HEADLINES / 2:
-            typer.echo(f"{'':9}  {kind.remedy.replace('`', '').format(path=shlex.quote(str(path)))}")
+            typer.echo(f"{'':9}  {kind.remedy.replace('`', '').format(path=result.arguments)}")
     if kinds[_HEADLINES:] or not kinds:
         typer.echo(f"{'':9}and {len(kinds[_HEADLINES:])} lesser kinds" if kinds else "The checks found nothing to fix.")
     typer.echo(f"\nReport: {out}")

@@ -42,7 +42,7 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
     try:
         with _collector_paused():
             tree, chosen = open_tree(path)
-            dataset = _read_tree(tree, chosen, _given_names(classes), image_size)
+            dataset = _read_tree(path, tree, chosen, _given_names(classes), image_size)
     except OSError as error:
         raise GunsetError(f"{error.filename or path} cannot be read ({error.strerror}); check it.") from error
     _refuse_if_nothing_was_read(path, tree, dataset)
@@ -103,7 +103,9 @@ def _given_names(classes: Sequence[str] | None) -> list[str] | None:
         raise GunsetError(f"One of the classes {classes!r} is empty; name each id, in order.") from error
 
 
-def _read_tree(tree: Tree, chosen: str | None, given: list[str] | None, image_size: tuple[int, int] | None) -> Dataset:
+def _read_tree(
+    path: Path, tree: Tree, chosen: str | None, given: list[str] | None, image_size: tuple[int, int] | None
+) -> Dataset:
     def files(*suffixes: str) -> list[str]:
         found = tree.files(*suffixes)
         return [f for f in found if f == chosen] if chosen else [f for f in found if not f.endswith(_NEVER_LABELS)]
@@ -122,13 +124,13 @@ def _read_tree(tree: Tree, chosen: str | None, given: list[str] | None, image_si
     records += (("csv", record) for file in files(".csv", ".tsv") for record in box_csv.read(tree, file))
     if records and not tree.pictures and not image_size and not any(record.size for _, record in records):
         raise GunsetError(
-            f"{tree.root if chosen is None else chosen} has labels but no pictures; "
+            f"{path} has labels but no pictures; "
             "put the pictures beside them, or give their size, as in --image-size 1280x720."
         )
     _take_fractions_as_relative(records, tree)
 
     dataset = assemble(tree, records, image_size, only_listed=chosen is not None)
-    splits = declared_splits(tree, configs) if not chosen else {}
+    splits = declared_splits(tree, configs) if tree.pictures and not chosen else {}
     if splits:
         dataset = dataset.assign(split=dataset.images["file"].map(splits).fillna(dataset.images["split"]))
     if not records and (labels := labels_from_folders(dataset.images["file"].tolist())):
@@ -173,4 +175,7 @@ def _refuse_if_nothing_was_read(path: Path, tree: Tree, dataset: Dataset) -> Non
             if tree.pictures and "unreadable" in first
             else ""
         )
-        raise GunsetError(f"{path} holds no pictures{detail}; name the folder that has them.")
+        remedy = (
+            f"name a zip in it, such as {zips[0]}" if (zips := tree.files(".zip")) else "name the folder that has them"
+        )
+        raise GunsetError(f"{path} holds no pictures{detail}; {remedy}.")

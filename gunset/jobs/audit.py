@@ -1,5 +1,6 @@
 """Saying what is wrong with a dataset."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -31,9 +32,10 @@ _OTHER = "[other]"
 
 @dataclass
 class Audit:
-    """`dataset` has the groups that were found, and every finding."""
+    """`dataset` has the groups that were found, and every finding. `arguments` open it on the command line."""
 
     dataset: Dataset
+    arguments: str
 
     @property
     def findings(self) -> list[Finding]:
@@ -72,6 +74,8 @@ def audit(
         for source in filter(None, (path, against)):
             require_outside(output, source)
     limits = QualityLimits()
+    words = [str(path), *(["--classes", ",".join(classes)] if classes else [])]
+    arguments = shlex.join([*words, *(["--image-size", "{}x{}".format(*image_size)] if image_size else [])])
     with using_workers(workers):
         dataset = read(path, classes=classes, image_size=image_size)
         other = None if against is None else read(against, image_size=image_size).under(_OTHER)
@@ -90,12 +94,17 @@ def audit(
         dataset = replace(dataset.assign(group=groups), findings=findings + related)
         if out is not None:
             page = render_report(
-                Path(path).resolve().name, dataset, compare_parts(dataset), twins=twins, others=other, path=str(path)
+                Path(path).resolve().name,
+                dataset,
+                compare_parts(dataset),
+                twins=twins,
+                others=other,
+                arguments=arguments,
             )
             write_atomically(Path(out), page.encode(errors="replace"))
     if csv is not None:
         write_csv(pd.DataFrame(dataset.findings, columns=Finding._fields), Path(csv))
-    return Audit(dataset)
+    return Audit(dataset, arguments)
 
 
 def _relate(dataset: Dataset, other: Dataset | None) -> tuple[pd.Series, list[Finding], dict[tuple[str, str], str]]:

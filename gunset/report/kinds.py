@@ -58,7 +58,7 @@ KINDS = {
     "class_spelling": Kind(
         "Class names that differ only in spelling",
         "One class is being learnt and scored as two.",
-        "`gunset init DIR --data {path}`, then list them under one class.",
+        "Run `gunset init DIR --data PATH`, and list them under one class in its datasets.yaml.",
     ),
     "labels_disagree": Kind(
         "Copies whose labels disagree",

@@ -1,6 +1,5 @@
 """The report: one HTML file that needs nothing else."""
 
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,8 +15,8 @@ from gunset.report.plots import box_plots
 from gunset.report.score_plots import scores_view
 from gunset.report.thumbnails import thumbnail
 
-# These keep the page under 20 MB whatever the dataset: a thumbnail of pure noise takes 40 kB.
-_MOST_THUMBNAILS, _SHOWN_OF_A_KIND, _SAMPLES = 330, 18, 12
+# These keep the page under 20 MB whatever the dataset: a thumbnail of pure noise takes about 50 kB.
+_MOST_THUMBNAILS, _SHOWN_OF_A_KIND, _SAMPLES = 280, 18, 12
 _LISTED_OF_A_KIND, _MOST_BOXES_DRAWN, _MOST_CLASSES = 100, 20, 100
 _HEADLINES = 5
 
@@ -30,7 +29,7 @@ def render_report(
     description: str | None = None,
     twins: Mapping[tuple[str, str], str] | None = None,
     others: Dataset | None = None,
-    path: str | None = None,
+    arguments: str | None = None,
     account: Mapping[str, Any] | None = None,
     distorted: Mapping[str, np.ndarray] | None = None,
 ) -> str:
@@ -38,7 +37,7 @@ def render_report(
 
     `table` compares the splits. `twins` gives, by (kind, file), the picture to show beside a finding's own,
     which may be one of `others`.
-    With `path`, the page opens with what to fix in the dataset there; with `account`, it tells of a build.
+    With `arguments`, which name the dataset in commands, it opens with what to fix; with `account`, it tells of a build.
     `distorted` is one picture under each condition that the build's baselines were scored in.
     """
     twins = twins or {}
@@ -50,14 +49,14 @@ def render_report(
     own = dataset.images[dataset.images["path"].notna()]
     labelled = own["file"][own["status"] == "labelled"].tolist() or own["file"].tolist()
     samples = [labelled[int(at)] for at in np.linspace(0, len(labelled) - 1, min(_SAMPLES, len(labelled)))]
-    wanted = dict.fromkeys(samples)
+    wanted, room = dict.fromkeys(samples), _MOST_THUMBNAILS - len(samples)
     sections: list[dict[str, Any]] = []
     for key, kind, findings in kinds:
         pictured = [f for f in findings if f.file in drawable and key != "unreadable"]
         shown: list[tuple[Finding, list[str]]] = []
         for finding in _varied(pictured, images["group"]):
             files = [file for file in (finding.file, twins.get((key, finding.file), "")) if file in drawable]
-            if len(wanted) < _MOST_THUMBNAILS:
+            if (room := room - len(files)) >= 0:
                 wanted.update(dict.fromkeys(files))
                 shown.append((finding, files))
         done = {finding for finding, _ in shown}
@@ -84,8 +83,8 @@ def render_report(
         samples=samples,
         pictures=pictures,
         sections=sections,
-        headlines=[section for section in sections if section["kind"].why][:_HEADLINES] if path else None,
-        path=shlex.quote(path or ""),
+        headlines=[section for section in sections if section["kind"].why][:_HEADLINES] if arguments else None,
+        path=arguments,
         account=account,
         scores=scores_view(dataset, runs, distorted or {}) if (runs := account and account["baselines"]) else None,
     )

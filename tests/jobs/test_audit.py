@@ -8,6 +8,9 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 import gunset
 from gunset.curation.label_errors import find_label_errors
 from gunset.report.anchors import find_anchors
+from gunset.report.kinds import KINDS
+from gunset.report.page import render_report
+from gunset.splits.tables import compare_parts
 from tests.support import run_gunset, save_picture, snapshot, write_files, yolo_files
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -143,3 +146,14 @@ def test_anchors_find_the_clusters_of_sizes():
 
     assert anchors.tolist() == [[11, 20], [100, 42]]
     assert fit == pytest.approx(np.mean([10 / 11, 11 / 12, 40 / 42, 42 / 44]))
+
+
+def test_the_report_stays_under_20_mb_when_every_picture_is_noise_with_every_fault(tmp_path):
+    noise = tmp_path / "noise.png"
+    Image.fromarray(np.random.default_rng(0).integers(2, size=(240, 240, 3), dtype=np.uint8) * 255).save(noise)
+    files = [f"{number}{'x' * 200}.png" for number in range(150)]
+    images = [{"file": file, "path": str(noise), "width": 240, "height": 240} for file in files]
+    findings = [gunset.Finding(kind, file, "y" * 999) for kind in KINDS for file in files]
+    dataset = gunset.Dataset.from_rows(images, findings=findings)
+
+    assert 10e6 < len(render_report("noise", dataset, compare_parts(dataset)).encode()) < 20e6
