@@ -23,7 +23,9 @@ def train(
     folds: Annotated[int | None, typer.Option(help="Cross-validate over this many new folds.")] = None,
     device: Device = None,
     suite: Suite = None,
-    option: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="An Ultralytics argument.")] = None,
+    options: Annotated[
+        list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="An Ultralytics argument.")
+    ] = None,
     cache: UseCache = True,
     as_json: AsJson = False,
     classes: Classes = None,
@@ -43,7 +45,7 @@ def train(
         folds=folds,
         device=device,
         suite=suite,
-        options=parse_pairs(option, "--option"),
+        options=parse_pairs(options, "--option"),
         cache=cache,
         classes=reading_options(classes, None)["classes"],
         workers=workers,

@@ -1,0 +1,75 @@
+"""Time the 17 conditions against distorted copies and Ultralytics' val, side by side, from cold caches.
+
+    python benchmarks/robustness.py [--sets real 720p] [--weights F]
+
+It needs ../shared. Each time is of a whole command, with its start-up.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from PIL import Image
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+REAL = SHARED / "data/guns-knives-yolo/test"
+GUNSET = Path(sys.executable).with_name("gunset")
+LEAST_SPEED_UP, MOST_AP50_GAP = 3, 0.005
+
+
+def timed(*command, cache):
+    """Return a command's output, wall seconds, and CPU seconds with those of its children."""
+    start, cpu = time.perf_counter(), sum(os.times()[2:4])
+    env = os.environ | {"XDG_CACHE_HOME": str(cache)}
+    output = subprocess.run(list(map(str, command)), env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return output, time.perf_counter() - start, sum(os.times()[2:4]) - cpu
+
+
+def copy_part(source, folder, every, size=None):
+    """Copy every so many of a split's pictures with their labels. YOLO's fractions hold at any size."""
+    for kind in ("images", "labels"):
+        (folder / kind).mkdir(parents=True)
+    for path in sorted((source / "images").iterdir())[::every]:
+        shutil.copyfile(source / f"labels/{path.stem}.txt", folder / f"labels/{path.stem}.txt")
+        if size:
+            Image.open(path).resize(size, Image.Resampling.BICUBIC).save(folder / "images" / path.name, quality=90)
+        else:
+            shutil.copyfile(path, folder / "images" / path.name)
+    return folder
+
+
+def compare(name, weights, scratch):
+    """Print one set's figures, and return whether they meet the targets."""
+    # A copy, since Ultralytics writes beside the labels that it reads.
+    split = copy_part(REAL, scratch / name / "test", *((1,) if name == "real" else (2, (1280, 720))))
+    ours = GUNSET, "evaluate", split, "--classes", "knife,pistol", "--model", weights, "--robustness", "--json"
+    cache = scratch / name / "cache"
+    peer = timed(
+        sys.executable, SHARED / "tools/robustness_peer.py", split, weights, scratch / name / "peer", cache=cache
+    )
+    cold, warm, plain = (timed(*ours, *more, cache=cache) for more in ([], [], ["--plain"]))
+
+    fast, exact = json.loads(cold[0]), json.loads(plain[0])
+    gap = max(abs(own["ap50"] - exact["conditions"][name]["ap50"]) for name, own in fast["conditions"].items())
+    print(f"{name}: {fast['pictures']} pictures, {fast['runtime']}")
+    for title, (_, wall_s, cpu_s) in {"peer": peer, "gunset": cold, "cached": warm, "--plain": plain}.items():
+        print(f"  {title:8} {wall_s:6.1f} s wall {cpu_s:6.1f} s CPU {peer[1] / wall_s:5.1f}x")
+    print(f"  clean AP50 {fast['conditions']['clean']['ap50']:.3f}; the peer's {peer[0].split('clean')[1].split()[0]}")
+    print(f"  largest gap in AP50 to --plain {gap:.4f}", flush=True)
+    return peer[1] / cold[1] >= LEAST_SPEED_UP and gap <= MOST_AP50_GAP
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sets", nargs="+", choices=["real", "720p"], default=["real", "720p"])
+    parser.add_argument("--weights", type=Path, default=SHARED / "detector/knife-pistol.pt")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        met = [compare(name, arguments.weights, Path(scratch)) for name in arguments.sets]
+    sys.exit(0 if all(met) else "A target was missed.")
