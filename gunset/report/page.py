@@ -37,7 +37,7 @@ def render_report(
 
     `table` compares the splits. `twins` gives, by (kind, file), the picture to show beside a finding's own,
     which may be one of `others`.
-    With `arguments`, which name the dataset in commands, it opens with what to fix; with `account`, it tells of a build.
+    With `arguments`, which name the dataset in commands, it opens with what to fix. `account` tells of a build.
     `distorted` is one picture under each condition that the build's baselines were scored in.
     """
     twins = twins or {}
