@@ -67,6 +67,8 @@ def read_header(source: Source) -> Header:
         if not whole:
             picture.draft(None, (1, 1))
             picture.load()
+        elif kind == "PNG":  # Its checksums show damage in the middle without decoding it.
+            picture.verify()
         return Header(width, height, kind, orientation, plain)
 
 

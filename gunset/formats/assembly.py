@@ -84,7 +84,17 @@ def _by_picture(
         else:
             findings.append(Finding("missing_picture", record.label_file, f"its picture {record.name} is not there"))
             continue
-        labelled.setdefault(file, []).append((name, record))
+        found = labelled.setdefault(file, [])
+        first = found[0][1] if found and found[0][0] == name else None
+        if first and name in ("coco", "csv") and (first.label_file, first.split) == (record.label_file, record.split):
+            # One file has listed the picture twice, perhaps spelt two ways, with some boxes under each.
+            known = {box[:2] for box in first.boxes}
+            first.boxes += [box for box in record.boxes if box[:2] not in known]
+            first.bad_rows += record.bad_rows
+        elif first and stem_of(record.label_file) == stem_of(file) != stem_of(first.label_file):
+            found.insert(0, (name, record))  # The picture's own label file beats one that only names it.
+        else:
+            found.append((name, record))
     return labelled, pictureless
 
 

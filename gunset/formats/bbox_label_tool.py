@@ -1,5 +1,6 @@
 """BBox-Label-Tool: a count, then a row of pixel corners for each box, with or without a class name."""
 
+import re
 from pathlib import Path
 
 from gunset.core.boxes import whole_pixels
@@ -7,9 +8,12 @@ from gunset.core.dataset import Dataset
 from gunset.core.names import stem_of
 from gunset.formats.records import Box, Record, class_name, corners_of
 
+_YOLO_ROW = re.compile(r"\s*\d+(\s+[01][.,]\d+){4}\s*")
+
 
 def recognises(text: str) -> bool:
-    return text.strip().splitlines()[0].strip().isdecimal()
+    first, *rows = text.strip().splitlines()
+    return first.strip().isdecimal() and not any(_YOLO_ROW.fullmatch(row) for row in rows)
 
 
 def read(record: Record, text: str) -> None:

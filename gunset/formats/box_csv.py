@@ -62,7 +62,10 @@ def read(tree: Tree, file: str) -> Iterator[Record]:
                 raise ValueError("it names no picture")
             sides = [row[side] for side in _SIDES]
             if any(sides) or row.get("class"):
-                record.boxes.append(Box("0" if nameless else class_name(row["class"]), corners_of(*sides), line))
+                x1, y1, x2, y2 = corners = corners_of(*sides)
+                record.boxes.append(Box("0" if nameless else class_name(row["class"]), corners, line))
+                if record.size == (round(x2 - x1), round(y2 - y1)):  # The columns are the box's size.
+                    record.size = None
     yield from records.values()
 
 

@@ -19,6 +19,9 @@ _FORMATS: dict[str, dict[str, Any]] = {
     ".xml": {"voc": voc, "cvat": cvat},
     ".json": {"coco": coco, "label-studio": label_studio, "labelme": labelme, "via": via},
 }
+NAMED_AS_LABELS = re.compile(
+    r"annot|label|\bann/|(?<![a-z])(instances|b?boxes|coco|via|export|train|val|valid|test)(?![a-z])[^/]*$", re.I
+)
 _LABELS_MANY = re.compile(r'"(images|annotations|categories|regions|rectanglelabels)"|<annotations')
 
 
@@ -34,7 +37,7 @@ def read_documents(tree: Tree, files: list[str], classes: list[str]) -> Iterator
             problem = f"{file} is not valid {suffix[1:].upper()} ({cause})"
             if candidates := tree.index.beside(file):
                 yield next(iter(_FORMATS[suffix])), Record(file, stem_of(file), candidates, bad_rows=[problem])
-            elif _LABELS_MANY.search(text):
+            elif _LABELS_MANY.search(text) or NAMED_AS_LABELS.search(file.rpartition("/")[2]):
                 raise GunsetError(f"{problem}; export or download it again.") from error
             else:
                 tree.findings.append(Finding("unread_file", file, problem))

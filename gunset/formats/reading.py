@@ -16,7 +16,7 @@ from gunset.formats import box_csv, provenance
 from gunset.formats.archive import unpack
 from gunset.formats.assembly import assemble
 from gunset.formats.class_folders import labels_from_folders
-from gunset.formats.documents import read_documents
+from gunset.formats.documents import NAMED_AS_LABELS, read_documents
 from gunset.formats.label_texts import read_label_texts
 from gunset.formats.records import Record, class_name
 from gunset.formats.split_lists import declared_splits, is_split_list
@@ -26,9 +26,6 @@ from gunset.formats.yolo_config import is_name_list, read_configs
 
 _ANNOTATION_SUFFIXES = (".xml", ".json", ".csv", ".tsv")
 _LABEL_FOLDER = re.compile(r"(annotation|ann|label|json|xml|csv|config|export)s?|(meta)?data|meta", re.I)
-_NAMED_AS_LABELS = re.compile(
-    r"annot|label|\bann/|(?<![a-z])(instances|b?boxes|coco|export|train|val|valid|test)(?![a-z])[^/]*$", re.I
-)
 _NEVER_LABELS = ("croissant.json", "notes.json", "scores.json", *provenance.TABLES)
 
 
@@ -164,7 +161,7 @@ def _refuse_if_nothing_was_read(path: Path, tree: Tree, dataset: Dataset) -> Non
     if dataset.format in (None, "folders"):
         # Passing these pictures off as unlabelled would send finished work back to annotators.
         for finding in dataset.findings:
-            if finding.kind == "unread_file" and (path.is_file() or _NAMED_AS_LABELS.search(finding.file)):
+            if finding.kind == "unread_file" and (path.is_file() or NAMED_AS_LABELS.search(finding.file)):
                 raise GunsetError(f"{finding.message}; export the labels as YOLO, COCO or VOC, or move the file away.")
     cause = next((first[k] for k in ("ambiguous_picture", "missing_picture", "link_outside") if k in first), None)
     if cause and (not len(dataset) or (dataset.format is None and cause.kind != "link_outside")):

@@ -18,12 +18,14 @@ _LARGEST_FRACTION = 1.5  # Leaves room for a box that overhangs.
 
 def read(record: Record, text: str, names: dict[int, str], has_keypoints: bool) -> None:
     record.relative = True
-    for number, line in enumerate(text.splitlines(), start=1):
+    lines = text.splitlines()
+    for number, line in enumerate(lines, start=1):
         if cells := _cells(line):
             try:
                 record.boxes.append(_box(cells[:5] if has_keypoints else cells, names, number))
             except ValueError as error:
-                if _HEADER.match(line):
+                # A title or a count of the rows may stand above them.
+                if _HEADER.match(line) or (number == 1 and cells == [str(sum(1 for row in lines[1:] if row.strip()))]):
                     continue
                 record.bad_rows.append(f"{record.place(number)}: cannot read {line.strip()[:60]!r}: {error}")
 

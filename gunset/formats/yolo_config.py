@@ -13,7 +13,7 @@ from gunset.formats.text import read_text
 from gunset.formats.tree import Tree
 
 _NAME_LIST = re.compile(
-    r"(.*/)?(_?(classes|class[_-]?(names|list)|names|labels|obj\.names)\.txt|[^/]*\.(names|labels))", re.I
+    r"(.*/)?(_?(classes|class[_-]?(names|list)?|names|labels|obj\.names)\.txt|[^/]*\.(names|labels))", re.I
 )
 _PATH_LINE = re.compile(r"^\s*(path|train|val\w*|test)\s*:.*$", re.M | re.I)
 _HAS_NAMES = re.compile(r"^\s*[\"']?names[\"']?\s*:", re.M | re.I)
@@ -67,7 +67,10 @@ def config_for(folder: str, configs: list[Config]) -> Config:
 
 
 def _read_name_list(text: str) -> dict[int, str]:
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    lines = text.strip().splitlines()
+    if len(lines) == 1 and not re.match(r"\s*0\W", text):
+        lines = re.split(r"[,;\t]", lines[0].strip("[]"))
+    lines = [name for line in lines if (name := line.strip().strip(",;\"'").strip())]
     numbered = [re.fullmatch(r"(\d+)\s*[:,;\s]\s*(\D.*)", line) for line in lines]
     ids = {int(match[1]): class_name(match[2]) for match in numbered if match}
     # "12 gauge" is a name; numbers are ids only when they count up from 0.

@@ -64,6 +64,11 @@ SAVED_ANOTHER_WAY = {
     "csv of fractions": {"x.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax\na,gun,0.15,0.35,0.3,0.7"},
     "csv with full-width digits": {"x.csv": CSV_HEADER + "a.jpg,200,100,gun\0,\uff13\uff10\uff0e0,30,70,70"},
     "yaml pasted from a page": {"a.txt": ROW, "data.yaml": "nc:\xa01\nnames:\xa0[gun]"},
+    "names on one line": {"a.txt": ROW, "class.txt": "['gun', 'knife']"},
+    "count above the rows": {"a.txt": f"1\n{ROW}", "classes.txt": "gun"},
+    "csv with the box's size": {"x.csv": CSV_HEADER + "a.jpg,40,40,gun,30,30,70,70"},
+    "csv naming a picture two ways": {"x.csv": CSV_HEADER + "a.jpg,200,100,,,,,\nA.JPG,200,100,gun,30,30,70,70"},
+    "stale xml that names the picture": {"a.xml": voc(), "0.xml": voc("knife")},
     "csv joined from two": {"x.csv": CSV_HEADER * 2 + "a.jpg,200,100,gun,30,30,70,70"},
 }
 
@@ -132,6 +137,7 @@ REFUSED = {
     "unknown format": ({"_annotations.json": '[{"image": "a.jpg", "boxes": []}]'}, "_annotations.json"),
     "headerless csv": ({"_annotations.csv": "a.jpg,30,30,70,70,gun"}, "_annotations.csv has no header"),
     "labels of other pictures": ({"x.json": coco(images=[{"id": 1, "file_name": "z.jpg"}])}, "z.jpg"),
+    "one split's empty file": ({"a.xml": voc(), "valid/_annotations.coco.json": ""}, "valid/_annotations.coco.json"),
     "nested json": ({"annotations.json": '{"images":' + "[" * 100_000}, "nested too deeply"),
 }
 
@@ -301,3 +307,10 @@ def test_a_file_name_from_a_windows_code_page_matches_its_label(tmp_path):
     dataset = gunset.read(write_files(tmp_path, {os.fsdecode("café.jpg".encode("cp1252")): 0, "x.json": labels}))
 
     assert (dataset.images["file"].tolist(), boxes(dataset)) == (["café.jpg"], [BOX])
+
+
+def test_a_png_damaged_in_the_middle_is_left_out(tmp_path):
+    content = bytearray(write_files(tmp_path, {"good.png": 0}).joinpath("good.png").read_bytes())
+    content[5000:5100] = bytes(100)
+
+    assert gunset.read(write_files(tmp_path, {"bad.png": bytes(content)})).images["file"].tolist() == ["good.png"]
