@@ -11,6 +11,7 @@ import httpx
 from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
 
+from gunset.annotation.server import PICTURES
 from gunset.annotation.tasks import Exported, read_export
 from gunset.core.errors import GunsetError
 
@@ -25,11 +26,14 @@ class Client:
         self.url, self.http, self.folder = url, http, folder
         # An import that failed may still have happened, so a blind retry could add its tasks twice.
         self.sdk = LabelStudio(base_url=url, api_key=token, httpx_client=http, max_retries=0)
-        self.emails = {user.id: user.email for user in self.sdk.users.list()}
+        try:
+            self.emails = {user.id: user.email for user in self.sdk.users.list()}
+        except (AttributeError, TypeError) as error:  # The SDK does not check the shape of a reply.
+            raise ApiError(status_code=200) from error
 
     def find_project(self, marker: str, stamp: str | None) -> Any:
         """Return the project with this stamp or, as after a crash that left none, this marker in its description."""
-        projects: Any = self.sdk.projects.list(include="id,created_at,description", page_size=100)
+        projects = self.list_projects()
         return next((p for p in projects if stamp_of(p) == stamp or f"[{marker}]" in (p.description or "")), None)
 
     def create_project(self, marker: str, title: str, form: str, instructions: str) -> Any:
@@ -45,6 +49,21 @@ class Client:
     def export(self, project: int, marker: str) -> list[Exported]:
         chunks = self.sdk.projects.exports.download_sync(project, export_type="JSON", download_all_tasks=True)
         return [task for task in read_export(b"".join(chunks), f"The reply of {self.url}") if task.marker == marker]
+
+    def show_pictures(self, project: int) -> Path:
+        """Let our own server show a project the folder of pictures, wherever the workspace now is, and return it."""
+        assert self.folder is not None
+        folder, storages = self.folder / PICTURES, self.sdk.import_storage.local
+        folder.mkdir(exist_ok=True)
+        ours = next((storage for storage in storages.list(project=project) if storage.title == "gunset"), None)
+        if ours is None:  # Syncing it would add a task for each file, so it matches none.
+            storages.create(project=project, path=str(folder), title="gunset", regex_filter="^$")
+        elif ours.path != str(folder):
+            storages.update(ours.id, project=project, path=str(folder))
+        return folder
+
+    def list_projects(self) -> Any:
+        return self.sdk.projects.list(include="id,created_at,description", page_size=100)
 
     def upload(self, project: int, paths: Sequence[Path]) -> dict[str, str]:
         """Upload pictures without making tasks of them, and return their addresses by file name."""
@@ -89,13 +108,15 @@ def connect(url: str, token: str, folder: Path | None) -> Iterator[Client]:
         remedy = "start it with 'gunset annotate serve'" if folder else "check LABEL_STUDIO_URL and the server"
         raise GunsetError(f"Label Studio at {url} does not answer ({error}); {remedy}. {_SAFE_TO_REPEAT}") from None
     except ApiError as error:
-        raise GunsetError(_explain(error, url).replace(token, "…")) from None
+        raise GunsetError(_explain(error, url, is_ours=bool(folder)).replace(token, "…")) from None
     except json.JSONDecodeError as error:
         raise GunsetError(f"{url} does not answer as Label Studio would; check LABEL_STUDIO_URL.") from error
 
 
-def _explain(error: ApiError, url: str) -> str:
+def _explain(error: ApiError, url: str, is_ours: bool) -> str:
     detail = " ".join(str(error.body).split())[:300]
+    if is_ours and error.status_code == 401:
+        return f"Another workspace's Label Studio now runs at {url}; start this one's with 'gunset annotate serve'."
     if error.status_code in (401, 403):
         return (
             f"Label Studio at {url} refused the token ({detail}); "

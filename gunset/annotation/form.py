@@ -9,23 +9,25 @@ UNCERTAIN = "uncertain "
 REJECTIONS = {"poor quality": "q", "game footage": "g", "out of scope": "x"}
 _COLOURS = ("#e6194b", "#3cb44b", "#4363d8", "#911eb4", "#42d4f4", "#f032e6", "#9a6324", "#469990", "#000075")
 _UNCERTAIN_COLOUR = "#ffa500"
-# The form would replace "$name" in a label with the task's data, and it has no escape.
-_DOLLAR, _WIDE_DOLLAR = "$", "\N{FULLWIDTH DOLLAR SIGN}"
+# The form would replace "$name" in a label with the task's data, and it has no escape, so unseen marks part them.
+_PLAIN_DOLLAR = "\N{WORD JOINER}$\N{WORD JOINER}"
 
 
 def form_label(name: str, uncertain: bool = False) -> str:
-    return (UNCERTAIN * uncertain + name).replace(_DOLLAR, _WIDE_DOLLAR)
+    return (UNCERTAIN * uncertain + name).replace("$", _PLAIN_DOLLAR)
 
 
 def plain_label(label: str) -> str:
-    return label.replace(_WIDE_DOLLAR, _DOLLAR)
+    return label.replace(_PLAIN_DOLLAR, "$")
 
 
 def make_form(classes: Sequence[str]) -> str:
     view = ElementTree.Element("View")
     ElementTree.SubElement(view, "Header", value="$note", size="5")
     # A turned box is stored as the upright box around it, which is looser than what its annotator saw.
-    labels = ElementTree.SubElement(view, "RectangleLabels", name="box", toName="image", canRotate="false")
+    labels = ElementTree.SubElement(
+        view, "RectangleLabels", name="box", toName="image", canRotate="false", strokeWidth="2"
+    )
     colours = {form_label(name): colour for name, colour in zip(classes, cycle(_COLOURS))}
     for label, key in _hot_keys(classes).items():
         tag = ElementTree.SubElement(labels, "Label", value=label, background=colours.get(label, _UNCERTAIN_COLOUR))

@@ -34,6 +34,7 @@ if __name__ == "__main__":
     sys.path.insert(0, server.LS_PATH)
     os.environ["DJANGO_SETTINGS_MODULE"] = "label_studio.core.settings.label_studio"
     settings.MIDDLEWARE.insert(0, "__main__.stay_at_home")
+    settings.LOGGING["loggers"]["django.server"] = {"level": "CRITICAL"}  # An invitation's address holds a token.
     # Otherwise an annotator who submits during a push, or beside another, can get "database is locked".
     settings.DATABASES["default"]["OPTIONS"] = {
         "timeout": 60,

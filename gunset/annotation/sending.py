@@ -46,12 +46,7 @@ def _drop_repeats(client: Client, project: int, marker: str) -> dict[str, int]:
 
 
 def _share(client: Client, project: int, tasks: Sequence[Task]) -> Iterator[tuple[Sequence[Task], list[str]]]:
-    assert client.folder is not None
-    folder = client.folder / PICTURES
-    folder.mkdir(exist_ok=True)
-    if not client.sdk.import_storage.local.list(project=project):
-        # It only lets the server show these files. Syncing it would add a task for each, so it matches none.
-        client.sdk.import_storage.local.create(project=project, path=str(folder), title="gunset", regex_filter="^$")
+    folder = client.show_pictures(project)
     urls = [f"/data/local-files/?d={PICTURES}/{path.name}" for path in _write_pictures(tasks, folder)]
     for start in range(0, len(tasks), _TASKS_AT_ONCE):
         yield tasks[start : start + _TASKS_AT_ONCE], urls[start : start + _TASKS_AT_ONCE]

@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from gunset.core.checksums import digest
 from gunset.core.errors import GunsetError
 from gunset.core.files import write_atomically
 from gunset.core.progress import progress
@@ -38,6 +39,8 @@ _SETTINGS = {
     "HOST": "",
     # Its history of each task's states, which nothing here reads, costs several queries for each task imported.
     "fflag_feat_fit_568_finite_state_management": "false",
+    # It would parse the form again for each suggestion, and ours are made from the form's own labels.
+    "fflag_feat_utc_210_prediction_validation_15082025": "false",
 }
 
 
@@ -111,6 +114,7 @@ def run_server(folder: Path, port: int, public_url: str | None) -> Iterator[Runn
             stack.enter_context(FileLock(folder / "lock", timeout=0))
         except Timeout as error:
             raise GunsetError("This workspace's Label Studio is already running; use it, or stop it first.") from error
+        _free_port(port)  # Said at once, and not after minutes of installing.
         install()
         port = _free_port(port)
         old = saved_login(folder)
@@ -128,6 +132,8 @@ def run_server(folder: Path, port: int, public_url: str | None) -> Iterator[Runn
             CSRF_TRUSTED_ORIGINS=public_url or "",
             SESSION_COOKIE_SECURE=str(int((public_url or "").startswith("https:"))),
         )
+        # The key that the server would draw is misread when it starts with "$", which logs everyone out at a restart.
+        environment["SECRET_KEY"] = digest("sessions", token)
         options = "--no-browser", "--enable-legacy-api-token", "--internal-host", _HOST, "--port", str(port)
         log = folder / "server.log"
         process = stack.enter_context(_child(_command("start", *options), environment, log))

@@ -26,7 +26,7 @@ class Batch:
 
 
 class TaskRow(NamedTuple):
-    """`copies` are the checksums of its unlabelled copies, and `applied` stands for the labels that it last gave."""
+    """`copies` are the checksums of its dropped copies, and `applied` stands for the labels that it last gave."""
 
     sha256: str
     path: str

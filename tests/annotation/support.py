@@ -1,11 +1,15 @@
 """Workspaces of pictures that wait, and answers as Label Studio writes them."""
 
+from types import SimpleNamespace
+
+import pandas as pd
 import yaml
 
 import gunset
+from gunset.core.dataset import CORNERS
 from gunset.workspace.opening import open_project
 from gunset.workspace.standing import load_standing
-from tests.support import save_picture
+from tests.support import save_picture, write_files
 
 
 def add_dataset(root, name, pictures, build=True, classes=("gun", "person"), **source):
@@ -58,3 +62,23 @@ def rejection(reason):
         "to_name": "image",
         "value": {"choices": [reason]},
     }
+
+
+def fake_model(monkeypatch, classes, found):
+    """Stand in for a detector. `found` gives rows of label, corners and score by the last part of a picture's name."""
+
+    def predict(weights, dataset):
+        rows = [(file, *row) for file in dataset.images["file"] for row in found.get(file.rpartition("/")[2], [])]
+        return SimpleNamespace(
+            classes=classes, boxes={"clean": pd.DataFrame(rows, columns=["file", "label", *CORNERS, "score"])}
+        )
+
+    monkeypatch.setattr("gunset.baselines.prediction.predict", predict)
+    return "fake.pt"
+
+
+def add_gun_dataset(root, name, labels, **source):
+    """Add a YOLO dataset with one picture for each text in `labels`, in which class 0 is gun."""
+    files = {"classes.txt": "gun"} | {f"labels/{number}.txt": text for number, text in enumerate(labels)}
+    write_files(root / name, files | {f"images/{number}.jpg": number for number in range(len(labels))})
+    return add_dataset(root, name, 0, **source)

@@ -2,14 +2,8 @@
 
 import io
 import json
-import os
 import re
 import shutil
-import socket
-import subprocess
-import sys
-from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
 import numpy as np
@@ -20,85 +14,9 @@ import gunset
 from gunset.annotation import sending, server
 from gunset.annotation.client import Client
 from gunset.core.dataset import CORNERS
-from tests.annotation.support import add_dataset, box, boxes_of, rejection, standing
-from tests.support import GUNSET, run_gunset, save_picture
-
-
-def require(found, what):
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}; run .ci/install-label-studio")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-class Person:
-    """Uses the server as its own pages do, with a session."""
-
-    def __init__(self, url, email, password):
-        self.email, self.password = email, password
-        self.http = httpx.Client(base_url=url, timeout=120, trust_env=False)
-        csrf = self.http.get("/user/login/").cookies["csrftoken"]
-        form = {"email": email, "password": password, "csrfmiddlewaretoken": csrf}
-        reply = self.http.post("/user/login/", data=form, headers={"Cookie": f"csrftoken={csrf}"})
-        assert reply.is_redirect
-        # The cookies are for HTTPS only, since the server has a public address; browsers send them to loopback too.
-        self.http.headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in reply.cookies.items())
-
-    def call(self, method, path, body=None):
-        reply = self.http.request(method, path, json=body).raise_for_status()
-        return reply.json() if reply.content else None
-
-    def projects(self, name):
-        return {p["title"]: p["id"] for p in self.call("GET", f"/api/projects?title={name}:")["results"]}
-
-    def tasks(self, project):
-        return self.call("GET", f"/api/projects/{project}/export?exportType=JSON&download_all_tasks=true")
-
-    def answer(self, task, *result, **more):
-        body = {"result": result, "lead_time": 4.0} | more
-        return self.call("POST", f"/api/tasks/{task['id']}/annotations/", body)
-
-
-class Studio:
-    def __init__(self, root, public_url):
-        self.root, self.public_url, self.port = root, public_url, free_port()
-        self.start()
-
-    def start(self):
-        command = [GUNSET, "annotate", "serve", "--port", str(self.port), "--public-url", self.public_url]
-        self.process = subprocess.Popen(command, cwd=self.root, stdout=subprocess.PIPE, text=True)
-        self.printed = "".join(self.process.stdout.readline() for _ in range(4))
-        self.login = server.saved_login(self.root / ".gunset/label-studio")
-
-    def stop(self):
-        self.process.kill()
-        self.process.communicate()
-        while server._is_listening(self.port):
-            pass
-
-    def invite(self, email):
-        printed = run_gunset("annotate", "invite", email, cwd=self.root).stdout
-        assert self.public_url in printed
-        return Person(self.login.url, email, printed.split()[-1])
-
-    def push(self, name, **options):
-        """Push a batch, and return its tasks by the name of their picture."""
-        pushed = gunset.annotate_push(name, workspace=self.root, **options)
-        return self.tasks(name, int(pushed["url"].split("/")[-2]))
-
-    def tasks(self, name, project):
-        images = standing(self.root, name).images
-        kept = images.sort_values("reason", na_position="last")
-        names = dict(zip(kept["sha256"], kept["file"].str.rpartition("/")[2], strict=True))
-        tasks = self.first.tasks(project)
-        assert len({task["data"]["image_id"] for task in tasks}) == len(tasks)
-        return {names[task["data"]["image_id"]]: task for task in tasks}
-
-    def pull(self, name, **options):
-        return gunset.annotate_pull(name, workspace=self.root, **options)
+from tests.annotation.studio import Person, Studio, documented_proxy, free_port, require, start_labelling, submit
+from tests.annotation.support import add_dataset, add_gun_dataset, box, boxes_of, fake_model, rejection, standing
+from tests.support import run_gunset, save_picture
 
 
 @pytest.fixture(scope="module")
@@ -129,6 +47,7 @@ def test_serve_prints_a_login_that_works_and_keeps_the_token_to_itself(studio):
     log = (studio.root / ".gunset/label-studio/server.log").read_text()
     assert studio.login.token not in studio.printed + log
     assert password not in log
+    assert studio.first.call("GET", "/api/invite")["token"] not in log
     assert "already running" in run_gunset("annotate", "serve", cwd=studio.root).stderr
 
 
@@ -190,8 +109,7 @@ def test_200_pictures_go_round_through_two_annotators_and_review(studio, tmp_pat
     reviews = studio.tasks("round", studio.first.projects("round")["round: one (review)"])
     assert sorted(reviews) == sorted(disputed)
     for name, task in reviews.items():
-        [prediction] = studio.reviewer.call("GET", f"/api/tasks/{task['id']}")["predictions"]
-        assert [r["value"]["rectanglelabels"] for r in prediction["result"]] == [["gun"], ["uncertain person"]]
+        assert studio.shown(task) == ["gun", "uncertain person"]
         studio.reviewer.answer(task, answers[name])
     assert counts(studio.pull("round")) == {"labelled": 200}
     assert gunset.build("round", workspace=studio.root)["waiting"] == 0
@@ -242,12 +160,86 @@ def test_pull_tells_the_states_apart_and_follows_edits_and_deletions(studio):
 def test_the_servers_export_can_be_pulled_from_a_file(studio, tmp_path):
     add_dataset(studio.root, "filed", 2)
     task = studio.push("filed")["000.jpg"]
-    studio.second.answer(task, box("gun", (10, 10, 50, 50)))
+    annotation = studio.second.answer(task, box("gun", (10, 10, 50, 50)))
     (tmp_path / "export.json").write_text(json.dumps(studio.first.tasks(task["project"])))
     done = run_gunset("annotate", "pull", "filed", "--file", tmp_path / "export.json", cwd=studio.root)
     assert "1 labelled, 1 to do" in done.stdout
     assert "second@example.org" in done.stdout
     assert studio.pull("filed")["new"] == 0
+
+    edit = {"result": [box("gun", (20, 20, 60, 60))]}
+    studio.second.call("PATCH", f"/api/annotations/{annotation['id']}/", edit)
+    studio.pull("filed")
+    studio.pull("filed", file=tmp_path / "export.json")
+    assert boxes_of(studio.root, "filed") == {"000.jpg": [("gun", 20, 20, 60, 60)]}
+
+
+def test_a_label_that_the_form_does_not_know_is_kept_until_a_class_claims_it(studio):
+    add_dataset(studio.root, "unknown", 2)
+    for task, label in zip(studio.push("unknown").values(), ("rifle", "gun"), strict=True):
+        studio.first.answer(task, box(label, (10, 10, 50, 50)))
+    printed = run_gunset("annotate", "pull", "unknown", cwd=studio.root).stdout
+    assert "1 labelled, 1 unknown label" in printed
+    assert "first@example.org used 'rifle' in batch-1, which no class claims" in printed
+    assert len(boxes_of(studio.root, "unknown")) == 1
+    studio.first.call("DELETE", f"/api/projects/{task['project']}/")
+    add_dataset(studio.root, "unknown", 0, build=False, classes={"gun": ["rifle"], "person": []})
+    assert counts(studio.pull("unknown")) == {"labelled": 2}
+    assert list(boxes_of(studio.root, "unknown").values()) == [[("gun", 10, 10, 50, 50)]] * 2
+
+
+def test_a_rejected_pictures_copy_is_not_sent_in_its_place(studio):
+    folder = add_dataset(studio.root, "copied", 1, build=False)
+    Image.open(folder / "000.jpg").save(folder / "again.jpg", quality=60)
+    assert gunset.build("copied", workspace=studio.root)["dropped"] == {"copy": 1}
+    [task] = studio.push("copied").values()
+    annotation = studio.first.answer(task, rejection("out of scope"))
+    studio.pull("copied")
+    assert gunset.annotate_push("copied", workspace=studio.root)["files"] == []
+    studio.first.call("PATCH", f"/api/annotations/{annotation['id']}/", {"result": [box("gun", (1, 1, 50, 50))]})
+    studio.pull("copied")
+    assert gunset.status("copied", workspace=studio.root)["dropped"] == {"copy": 1}
+
+
+def test_a_disputed_copy_is_sent_once_whatever_the_answer(studio):
+    gun = "0 0.5 0.5 0.5 0.5\n"
+    folder = add_gun_dataset(studio.root, "disputed", [gun + "0 0.1 0.1 0.1 0.1"], classes=["gun"], build=False)
+    Image.open(folder / "images/0.jpg").save(folder / "images/again.jpg", quality=60)
+    (folder / "labels/again.txt").write_text(gun)
+    assert gunset.build("disputed", until="curate", workspace=studio.root)["images"]["uncertain"] == 1
+    studio.first.answer(studio.push("disputed")["again.jpg"], box("gun", (50, 25, 150, 75), (200, 100)))
+    studio.pull("disputed")
+    assert gunset.annotate_push("disputed", workspace=studio.root)["files"] == []
+
+
+def test_false_alarms_and_label_errors_get_one_second_look(studio, monkeypatch):
+    folder = add_gun_dataset(studio.root, "look", ["0 0.5 0.5 0.5 0.5"] * 2 + ["", ""], classes=["gun"], build=False)
+    Image.open(folder / "images/0.jpg").save(folder / "images/0-again.jpg", quality=60)
+    shutil.copy(folder / "labels/0.txt", folder / "labels/0-again.txt")
+    assert gunset.build("look", workspace=studio.root)["dropped"] == {"copy": 1}
+    right, extra = ("gun", 50, 25, 150, 75, 0.9), ("gun", 0, 0, 20, 10, 0.9)
+    found = {"0.jpg": [right, extra], "0-again.jpg": [right, extra], "1.jpg": [right], "2.jpg": [extra]}
+    model = fake_model(monkeypatch, ["gun"], found)
+
+    [(name, alarm)] = studio.push("look", select="false-alarms", model=model).items()
+    [(wrong, error)] = studio.push("look", select="label-errors", model=model).items()
+    assert (name, wrong[0]) == ("2.jpg", "0")
+    assert "where there is no box" in error["data"]["note"]
+    assert studio.shown(error) == ["gun", "uncertain gun"]
+    assert gunset.status("look", workspace=studio.root)["waiting"] == 0
+
+    studio.first.answer(alarm, box("uncertain gun", extra[1:5], (200, 100)))
+    studio.first.answer(error)
+    assert studio.pull("look")["sent_to_review"] == 1
+    # The copy does not bring back the box that was just taken away.
+    assert list(boxes_of(studio.root, "look")) == ["1.jpg"]
+    [review] = studio.first.tasks(studio.first.projects("look")["look: batch-1 (review)"])
+    annotation = studio.reviewer.answer(review, box("uncertain gun", extra[1:5], (200, 100)))
+    assert [finding.kind for finding in studio.pull("look")["findings"]] == ["still_uncertain"]
+    studio.reviewer.call("PATCH", f"/api/annotations/{annotation['id']}/", {"result": []})
+    studio.pull("look")
+    assert gunset.status("look", workspace=studio.root)["images"]["negative"] == 3
+    assert gunset.annotate_push("look", select="false-alarms", model=model, workspace=studio.root)["files"] == []
 
 
 @pytest.mark.parametrize("kind", ["legacy", "personal"])
@@ -307,29 +299,28 @@ def test_a_crash_just_after_making_the_project_makes_no_second_one(studio, monke
     assert studio.first.call("GET", "/api/projects?title=crashed:")["count"] == 1
 
 
-@contextmanager
-def documented_proxy(studio, folder):
-    """Run nginx with the recipe in the manual, changing only its names, ports and certificate."""
-    nginx = shutil.which("nginx", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
-    require(nginx, "nginx")
-    manual = (Path(__file__).parents[2] / "docs/annotating.md").read_text(encoding="utf-8")
-    recipe, port = re.search(r"```nginx\n(.*?)```", manual, re.S)[1], int(studio.public_url.rpartition(":")[2])
-    changes = {"443": f"127.0.0.1:{port}", ":8080": f":{studio.port}", "/etc/ssl/": f"{folder}/"}
-    recipe = re.sub("|".join(changes), lambda match: changes[match[0]], recipe)
-    certificate = ["-keyout", folder / "label.example.org.key", "-out", folder / "label.example.org.pem"]
-    openssl = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost", *certificate]
-    subprocess.run(openssl, check=True, capture_output=True)
-    scratch = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ access_log off; {scratch} {recipe} }}"
-    )
-    with subprocess.Popen([nginx, "-e", "stderr", "-c", folder / "nginx.conf"]) as process:
-        try:
-            while not server._is_listening(port):
-                assert process.poll() is None
-            yield
-        finally:
-            process.kill()
+def test_the_form_starts_from_present_and_suggested_boxes_and_rejects_by_hot_key(studio, page, monkeypatch):
+    add_gun_dataset(studio.root, "suggested", ["0 0.5 0.5 1 1"] * 4, unlabelled=["person"])
+    found = {f"{n}.jpg": [("human", 10, 20, 60, 100, 0.6 + n / 10)] for n in range(4)}
+    model = fake_model(monkeypatch, ["human"], found)
+    with pytest.raises(gunset.GunsetError, match="The form has no label 'people'"):
+        studio.push("suggested", model=model, class_map={"human": "people"})
+    tasks = studio.push("suggested", model=model, class_map={"human": "person"})
+    assert studio.pull("suggested")["batches"][0]["to_do"] == 4
+    assert boxes_of(studio.root, "suggested") == {}
+
+    start_labelling(page, studio.login.url, studio.second, tasks["0.jpg"]["project"])
+    for number, key in enumerate([None, *"qgx"], start=1):
+        page.get_by_text(f"{number} of {number}").wait_for()
+        page.locator(".konvajs-content canvas").first.wait_for()
+        if key:
+            page.keyboard.press(key)
+        submit(page)
+    [annotator] = studio.pull("suggested")["annotators"]
+    assert boxes_of(studio.root, "suggested") == {"0.jpg": [("gun", 0, 0, 200, 100), ("person", 10, 20, 60, 100)]}
+    assert annotator["suggestions_untouched"] == 1 / 4
+    reasons = {"poor_quality": 1, "game_footage": 1, "out_of_scope": 1}
+    assert gunset.status("suggested", workspace=studio.root)["dropped"] == reasons
 
 
 def test_a_box_drawn_with_the_mouse_through_the_proxy_comes_back(studio, page, tmp_path):
@@ -341,18 +332,14 @@ def test_a_box_drawn_with_the_mouse_through_the_proxy_comes_back(studio, page, t
     gunset.build("browser", workspace=studio.root)
     project = studio.push("browser")["turned.jpg"]["project"]
     page = page.context.browser.new_page(ignore_https_errors=True, viewport={"width": 1400, "height": 1100})
-    page.set_default_timeout(90_000)
     loaded = []
     page.on("response", lambda response: loaded.append(response.url))
 
     with documented_proxy(studio, tmp_path):
-        page.goto(f"{studio.public_url}/user/login/?next=/projects/{project}/data%3Flabeling=1")
-        page.fill("#email", studio.first.email)
-        page.fill("#password", studio.first.password)
-        page.keyboard.press("Enter")
+        start_labelling(page, studio.public_url, studio.first, project)
         picture = page.locator("img[alt=image]")
         page.wait_for_function("document.querySelector('img[alt=image]')?.naturalWidth === 480")
-        page.get_by_text("<b>R&D</b> \N{FULLWIDTH DOLLAR SIGN}note", exact=False).first.wait_for()
+        page.get_by_text(re.compile(r"<b>R&D</b> .\$.note")).first.wait_for()
         page.locator(".konvajs-content canvas").first.wait_for()
         page.keyboard.press("2")
         frame = picture.bounding_box()
@@ -365,9 +352,7 @@ def test_a_box_drawn_with_the_mouse_through_the_proxy_comes_back(studio, page, t
         page.mouse.down()
         page.mouse.move(*end, steps=8)
         page.mouse.up()
-        with page.expect_response(lambda r: "/annotations" in r.url and r.request.method == "POST") as submitted:
-            page.get_by_role("button", name="Submit").first.click()
-        assert submitted.value.status == 201
+        submit(page)
 
     studio.pull("browser")
     [(label, *corners)] = boxes_of(studio.root, "browser")["turned.jpg"]
@@ -376,7 +361,7 @@ def test_a_box_drawn_with_the_mouse_through_the_proxy_comes_back(studio, page, t
     assert all(url.startswith((studio.public_url, "blob:", "data:")) for url in loaded)
 
 
-def test_a_server_that_dies_mid_push_loses_nothing(studio, monkeypatch):
+def test_a_server_that_dies_mid_push_loses_nothing_even_if_the_workspace_then_moves(studio, monkeypatch):
     add_dataset(studio.root, "dying", 5)
     share = sending._share
 
@@ -394,10 +379,12 @@ def test_a_server_that_dies_mid_push_loses_nothing(studio, monkeypatch):
     assert (down.returncode, down.stderr.count("\n")) == (1, 1)
     assert "not all sent" in run_gunset("status", "dying", cwd=studio.root).stdout
 
+    studio.root = studio.root.rename(studio.root.with_name("moved"))
     studio.start()
+    [project] = studio.first.projects("dying").values()
+    assert [studio.first.http.get(t["data"]["image"]).status_code for t in studio.first.tasks(project)] == [200, 200]
     pushed = gunset.annotate_push("dying", workspace=studio.root)
     assert (pushed["batch"], pushed["added"]) == ("batch-1", 3)
-    [project] = studio.first.projects("dying").values()
     for task in studio.tasks("dying", project).values():
         studio.first.answer(task)
     assert counts(studio.pull("dying")) == {"negative": 3, "awaiting_second": 2}

@@ -66,7 +66,7 @@ def annotate_push(
                 title, server = batch or _free_name(known), servers.server_name(client)
                 sending = Batch(0, title, select, secrets.token_hex(8), classes, server, False, {})
                 _record(project, sending, pool, selection, overlap)
-            tasks = [as_task(row) for row in batches.load_tasks(catalogue, sending)]
+            tasks = [as_task(row) for row in batches.load_tasks(catalogue, sending) if not row.applied]
             added, url = servers.send(project, client, sending, servers.FIRST, tasks)
         sending.sent = True
         with catalogue.transaction():
@@ -98,7 +98,7 @@ def _record(project: Project, batch: Batch, pool: Dataset, selection: Selection,
     """Fix the batch before anything is sent, so that a push after a crash sends the same one."""
     images = pool.images
     checksums, copies = dict(zip(images["file"], images["sha256"], strict=True)), defaultdict(set)
-    for copy in images[(images["reason"] == "copy") & images["labelled_by"].isna()].itertuples():
+    for copy in images[images["reason"] == "copy"].itertuples():
         copies[copy.twin].add(copy.sha256)
     tasks = [
         (

@@ -71,7 +71,10 @@ def load_pool(project: Project) -> Dataset:
 
 
 def waiting(pool: Dataset) -> Dataset:
-    return pool.select(~pool.is_usable & (pool.images["status"] != "rejected") & ~pool.images["out"])
+    images = pool.images
+    # A person's answer can still differ from a copy's labels, and asking again would not change that.
+    answered = (images["status"] == "uncertain") & (images["labelled_by"] == "person")
+    return pool.select(~pool.is_usable & (images["status"] != "rejected") & ~images["out"] & ~answered)
 
 
 def detect(project: Project, dataset: Dataset, model: Model) -> Detected:
@@ -79,6 +82,10 @@ def detect(project: Project, dataset: Dataset, model: Model) -> Detected:
 
     if not 0 < model.min_score <= 1:
         raise GunsetError(f"The least score must be above 0 and at most 1, not {model.min_score}.")
+    if not len(dataset):
+        raise GunsetError(
+            f"{project.name} has no labelled pictures of that kind for the model to check; label some first."
+        )
     predictions = predict(Path(model.weights), dataset)
     names = choosing.map_model_classes(predictions.classes, model.class_map, class_map(project))
     boxes = predictions.boxes["clean"]

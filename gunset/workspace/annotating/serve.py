@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from gunset.annotation.client import connect
 from gunset.annotation.server import Running, new_password, run_server, saved_login
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike
@@ -25,7 +26,12 @@ def annotate_serve(
     *, port: int = 8080, public_url: str | None = None, workspace: PathLike | None = None
 ) -> Iterator[Running]:
     """Run the workspace's own Label Studio for as long as the block lasts."""
-    with run_server(server_folder(find_config(workspace).path.parent), port, public_url) as running:
+    folder = server_folder(find_config(workspace).path.parent)
+    with run_server(folder, port, public_url) as running:
+        # The server knows the pictures' folder by its whole path, and the workspace may have been moved.
+        with connect(running.login.url, running.login.token, folder) as client:
+            for project in client.list_projects():
+                client.show_pictures(project.id)
         yield running
 
 

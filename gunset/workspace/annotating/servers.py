@@ -67,7 +67,8 @@ def send(project: Project, client: "Client", batch: Batch, stage: str, tasks: Se
     from gunset.annotation.client import stamp_of
     from gunset.annotation.sending import send_tasks
 
-    marker = marker_of(batch, stage)
+    rejected = {sha256 for sha256, mark in project.catalogue.marks(project.name).items() if mark.verdict == "reject"}
+    marker, tasks = marker_of(batch, stage), [task for task in tasks if task.sha256 not in rejected]
     found = client.find_project(marker, batch.projects.get(stage))
     if found is None:
         ending = " (review)" * (stage == REVIEW)

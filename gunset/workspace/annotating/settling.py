@@ -54,7 +54,7 @@ def settle_batches(project: Project) -> Settled:
                     continue
                 newer.add(row.sha256)
                 if _key(verdict) != row.applied:
-                    changed.append((row, verdict))
+                    changed.append((row._replace(copies=[c for c in row.copies if c not in newer]), verdict))
                 if verdict and verdict.state == "in_review" and not review:
                     settled.to_review[batch.id].append(task._replace(shown=verdict.regions, note=verdict.why, wanted=1))
                 elif verdict and verdict.state not in DONE:
@@ -91,7 +91,7 @@ def _load_answers(project: Project, batch: Batch, tasks: dict[str, Task]) -> dic
 
 
 def _key(verdict: Verdict | None) -> str:
-    return f"{verdict.state if verdict else 'withdrawn'} {digest(verdict)[:16]}"
+    return digest(verdict)[:16]
 
 
 def _apply(project: Project, batch: Batch, changed: list[tuple[TaskRow, Verdict | None]]) -> None:
@@ -101,10 +101,9 @@ def _apply(project: Project, batch: Batch, changed: list[tuple[TaskRow, Verdict 
         reason = verdict.why.replace(" ", "_") if verdict and status == "rejected" else None
         own = by_author[verdict.author if verdict else None]
         own.append(({"sha256": row.sha256, "status": status, "reason": reason}, verdict.regions if verdict else []))
-        # Its copies share a rejection, and the end of one. Otherwise the next of them would be kept, and sent.
-        if reason or (row.applied or "").startswith("rejected"):
-            shared = {"status": "rejected" if reason else "unlabelled", "reason": reason}
-            own += [(shared | {"sha256": copy}, []) for copy in row.copies]
+        # Or a copy would come back in its place: with the labels just corrected, or to be rejected all over again.
+        shared = {"status": "rejected" if reason else "unlabelled", "reason": reason}
+        own += [(shared | {"sha256": copy}, []) for copy in row.copies]
     for author, pictures in by_author.items():
         append_labels(project.catalogue, project.name, labelled_dataset(pictures, batch.classes), "person", author)
     batches.update_tasks(project.catalogue, batch, "applied", {row.sha256: _key(verdict) for row, verdict in changed})

@@ -1,0 +1,138 @@
+"""A real Label Studio for tests, with scripted annotators, a reverse proxy and a browser."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+
+import gunset
+from gunset.annotation import server
+from tests.annotation.support import standing
+from tests.support import GUNSET, run_gunset
+
+
+def require(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}; run .ci/install-label-studio")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Person:
+    """Uses the server as its own pages do, with a session."""
+
+    def __init__(self, url, email, password):
+        self.email, self.password = email, password
+        self.http = httpx.Client(base_url=url, timeout=120, trust_env=False)
+        csrf = self.http.get("/user/login/").cookies["csrftoken"]
+        form = {"email": email, "password": password, "csrfmiddlewaretoken": csrf}
+        reply = self.http.post("/user/login/", data=form, headers={"Cookie": f"csrftoken={csrf}"})
+        assert reply.is_redirect
+        # The cookies are for HTTPS only, since the server has a public address; browsers send them to loopback too.
+        self.http.headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in reply.cookies.items())
+
+    def call(self, method, path, body=None):
+        reply = self.http.request(method, path, json=body).raise_for_status()
+        return reply.json() if reply.content else None
+
+    def projects(self, name):
+        return {p["title"]: p["id"] for p in self.call("GET", f"/api/projects?title={name}:")["results"]}
+
+    def tasks(self, project):
+        return self.call("GET", f"/api/projects/{project}/export?exportType=JSON&download_all_tasks=true")
+
+    def answer(self, task, *result, **more):
+        body = {"result": result, "lead_time": 4.0} | more
+        return self.call("POST", f"/api/tasks/{task['id']}/annotations/", body)
+
+
+class Studio:
+    def __init__(self, root, public_url):
+        self.root, self.public_url, self.port = root, public_url, free_port()
+        self.start()
+
+    def start(self):
+        command = [GUNSET, "annotate", "serve", "--port", str(self.port), "--public-url", self.public_url]
+        self.process = subprocess.Popen(command, cwd=self.root, stdout=subprocess.PIPE, text=True)
+        self.printed = "".join(self.process.stdout.readline() for _ in range(4))
+        self.login = server.saved_login(self.root / ".gunset/label-studio")
+
+    def stop(self):
+        self.process.kill()
+        self.process.communicate()
+        while server._is_listening(self.port):
+            pass
+
+    def invite(self, email):
+        printed = run_gunset("annotate", "invite", email, cwd=self.root).stdout
+        assert self.public_url in printed
+        return Person(self.login.url, email, printed.split()[-1])
+
+    def push(self, name, **options):
+        """Push a batch, and return its tasks by the name of their picture."""
+        pushed = gunset.annotate_push(name, workspace=self.root, **options)
+        return self.tasks(name, int(pushed["url"].split("/")[-2]))
+
+    def tasks(self, name, project):
+        images = standing(self.root, name).images
+        kept = images.sort_values("reason", na_position="last")
+        names = dict(zip(kept["sha256"], kept["file"].str.rpartition("/")[2], strict=True))
+        tasks = self.first.tasks(project)
+        assert len({task["data"]["image_id"] for task in tasks}) == len(tasks)
+        return {names[task["data"]["image_id"]]: task for task in tasks}
+
+    def shown(self, task):
+        [prediction] = self.first.call("GET", f"/api/tasks/{task['id']}")["predictions"]
+        return [label for result in prediction["result"] for label in result["value"]["rectanglelabels"]]
+
+    def pull(self, name, **options):
+        return gunset.annotate_pull(name, workspace=self.root, **options)
+
+
+@contextmanager
+def documented_proxy(studio, folder):
+    """Run nginx with the recipe in the manual, changing only its names, ports and certificate."""
+    nginx = shutil.which("nginx", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
+    require(nginx, "nginx")
+    manual = (Path(__file__).parents[2] / "docs/annotating.md").read_text(encoding="utf-8")
+    recipe, port = re.search(r"```nginx\n(.*?)```", manual, re.S)[1], int(studio.public_url.rpartition(":")[2])
+    changes = {"443": f"127.0.0.1:{port}", ":8080": f":{studio.port}", "/etc/ssl/": f"{folder}/"}
+    recipe = re.sub("|".join(changes), lambda match: changes[match[0]], recipe)
+    certificate = ["-keyout", folder / "label.example.org.key", "-out", folder / "label.example.org.pem"]
+    openssl = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost", *certificate]
+    subprocess.run(openssl, check=True, capture_output=True)
+    scratch = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ access_log off; {scratch} {recipe} }}"
+    )
+    with subprocess.Popen([nginx, "-e", "stderr", "-c", folder / "nginx.conf"]) as process:
+        try:
+            while not server._is_listening(port):
+                assert process.poll() is None
+            yield
+        finally:
+            process.kill()
+
+
+def start_labelling(page, url, person, project):
+    page.set_default_timeout(45_000)
+    page.goto(f"{url}/user/login/?next=/projects/{project}/data%3Flabeling=1")
+    page.fill("#email", person.email)
+    page.fill("#password", person.password)
+    page.keyboard.press("Enter")
+
+
+def submit(page):
+    with page.expect_response(lambda r: "/annotations" in r.url and r.request.method == "POST") as submitted:
+        page.get_by_role("button", name="Submit").first.click()
+    assert submitted.value.status == 201
