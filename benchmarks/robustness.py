@@ -47,7 +47,7 @@ def copy_part(source, folder, every, size=None):
 def compare(name, weights, scratch):
     """Print one set's figures, and return whether they meet the targets."""
     # A copy, since Ultralytics writes beside the labels that it reads.
-    split = copy_part(REAL, scratch / name / "test", *((1,) if name == "real" else (2, (1280, 720))))
+    split = copy_part(REAL, scratch / name / "test", 1, (1280, 720) if name == "720p" else None)
     ours = GUNSET, "evaluate", split, "--classes", "knife,pistol", "--model", weights, "--robustness", "--json"
     cache = scratch / name / "cache"
     peer = timed(

@@ -19,10 +19,10 @@ from gunset.core.detector import Detector
 _LATENCY_RUNS = 7
 
 
-def detect_in_child(task: tuple[Path, str | None, bool, int | None, list[Shot]], send: Callable[[Any], None]) -> None:
+def detect_in_child(task: tuple[Path, dict[str, Any], int | None, list[Shot]], send: Callable[[Any], None]) -> None:
     """Send what the model is, then for each shot its boxes under each of its conditions."""
-    weights, device, plain, reference_px, shots = task
-    detector = YoloDetector(weights, device, plain)
+    weights, options, reference_px, shots = task
+    detector = YoloDetector(weights, **options)
     facts = {name: getattr(detector, name) for name in ("classes", "size_px", "parameters")}
     send(facts | {"runtime": f"{detector.runtime.name} on {detector.hardware}", "latency_ms": latency_ms(detector)})
     reference_px = reference_size([detector.size_px], reference_px)

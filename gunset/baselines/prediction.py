@@ -39,17 +39,20 @@ def predict(
     reference_px: int | None = None,
     device: str | None = None,
     plain: bool = False,
+    rough: bool = False,
     cache: Cache | None = None,
 ) -> Predictions:
     """Return what the weights find, running them only on the pictures and conditions that the cache lacks.
 
     `conditions` can differ by file. `plain` runs the network in PyTorch and float32, in place of the fastest runtime.
+    `rough` lets that runtime use bfloat16.
     """
     require_weights(weights)
     files = dataset.images["file"]
     wanted = conditions if isinstance(conditions, Mapping) else dict.fromkeys(files, conditions)
     shots = [shot._replace(conditions=wanted[file]) for shot, file in zip(shots_of(dataset, ()), files, strict=True)]
-    model = f"{_METHOD}:{digest(file_sha256(weights), device, plain)}"
+    options = {"device": device, "plain": plain, "rough": rough}
+    model = f"{_METHOD}:{digest(file_sha256(weights), options)}"
     known = cache.load(model, ["facts"]) if cache else {}
     facts, found = json.loads(known.get("facts", "{}")), {}
 
@@ -60,7 +63,7 @@ def predict(
         found = cache.load(method(), [key for shot in shots for key in _keys(shot)])
     missing = _missing(shots, found)
     if missing or not facts:
-        task = weights.resolve(), device, plain, reference_px, missing
+        task = weights.resolve(), options, reference_px, missing
         log = platformdirs.user_cache_path("gunset") / "predict.log"
         with progress("Detecting", sum(len(shot.conditions) for shot in missing)) as advance:
             messages = run_with_ultralytics("gunset.baselines.detection:detect_in_child", task, log)

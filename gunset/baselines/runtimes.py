@@ -51,7 +51,7 @@ class OpenVino:
 
     batch_pixels = _CPU_BATCH_PIXELS
 
-    def __init__(self, network: Any, size_px: int, threads: int) -> None:
+    def __init__(self, network: Any, size_px: int, threads: int, rough: bool) -> None:
         # OpenVINO reports its use on import, unless this module cannot be imported.
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
         import openvino
@@ -59,7 +59,7 @@ class OpenVino:
         core, example = openvino.Core(), torch.zeros(1, size_px, size_px, 3, dtype=torch.uint8)
         with torch.no_grad():
             traced = torch.jit.trace(_FromBytes(network, torch.float32).eval(), example, check_trace=False)
-        bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        bfloat16 = rough and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         options = {
             "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
             "NUM_STREAMS": threads,
@@ -77,11 +77,12 @@ class OpenVino:
         return self._own.request.infer(batch, share_inputs=True)[0]
 
 
-def fastest_runtime(network: Any, size_px: int, device: str, threads: int) -> Runtime:
+def fastest_runtime(network: Any, size_px: int, device: str, threads: int, rough: bool) -> Runtime:
+    """`rough` allows bfloat16 on a CPU, which is nearly twice as fast and now and then keeps another box."""
     if device != "cpu":
         return PyTorch(network, device, half=device != "mps")
     try:
-        return OpenVino(network, size_px, threads)
+        return OpenVino(network, size_px, threads, rough)
     except Exception:  # A custom layer may not convert. The scores say which runtime made them.
         traceback.print_exc()
         return PyTorch(network, device, half=False)

@@ -33,7 +33,7 @@ class _ExpectedDistance(torch.nn.Module):
 class YoloDetector:
     """With `plain`, it runs the network as it is, in PyTorch and float32."""
 
-    def __init__(self, weights: Path, device: str | None = None, plain: bool = False) -> None:
+    def __init__(self, weights: Path, device: str | None = None, plain: bool = False, rough: bool = False) -> None:
         device = prepare(device).partition(",")[0]
         try:
             network = YOLO(weights).model
@@ -55,7 +55,7 @@ class YoloDetector:
         self.runtime = (
             PyTorch(network, device, half=False)
             if plain
-            else fastest_runtime(network, self._padded(self.size_px), device, threads)
+            else fastest_runtime(network, self._padded(self.size_px), device, threads, rough)
         )
         self.batch = max(1, self.runtime.batch_pixels // self.size_px**2)
 

@@ -1,6 +1,7 @@
 """Training a baseline and scoring it: what `train`, `evaluate` and `build` share."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,9 @@ from gunset.core.errors import GunsetError, suggest
 from gunset.formats.split_names import split_of_name
 from gunset.splits.groups import find_leaked
 from gunset.splits.placement import with_val
+
+# bfloat16 changes the fate of an odd box, so it is used only where one box moves AP by less than this.
+_MOST_AP_OF_ONE_BOX = 0.003
 
 
 class Run(NamedTuple):
@@ -58,11 +62,7 @@ def plan_runs(dataset: Dataset, settings: BaselineSettings) -> list[Run]:
 
 
 def score_run(dataset: Dataset, run: Run, folder: Path, reference_px: int, cache: Cache | None) -> dict[str, Any]:
-    def detect(part: Dataset, conditions: Mapping[str, Sequence[str]]) -> Predictions:
-        return predict(
-            folder / WEIGHTS, part, conditions, reference_px=reference_px, device=run.settings.device, cache=cache
-        )
-
+    detect = partial(predict, folder / WEIGHTS, reference_px=reference_px, device=run.settings.device, cache=cache)
     scores = score_model(run.arrange(dataset), "test", detect, SUITES[run.settings.suite])
     return scores | {"split": run.held_out}
 
@@ -70,12 +70,12 @@ def score_run(dataset: Dataset, run: Run, folder: Path, reference_px: int, cache
 def score_model(
     dataset: Dataset,
     split: str | None,
-    detect: Callable[[Dataset, Mapping[str, Sequence[str]]], Predictions],
+    detect: Callable[..., Predictions],
     conditions: Sequence[str],
 ) -> dict[str, Any]:
     """Return a model's scores on a split, or on the pictures in none, with a threshold chosen on val.
 
-    `detect` gets pictures, and the conditions that are wanted of each file.
+    `detect` gets pictures, the conditions that are wanted of each file, and `rough`, as `predict` does.
     """
     images, usable = dataset.images, dataset.images["file"].isin(dataset.boxed().images["file"])
     in_split = images["split"].isna() if split is None else images["split"] == split
@@ -83,7 +83,9 @@ def score_model(
     in_val = usable & (images["split"] == "val") & ~images["group"].isin(images["group"][in_split])
     scored, val = dataset.select(usable & in_split), dataset.select(in_val)
     wanted = dict.fromkeys(val.images["file"], ("clean",)) | dict.fromkeys(scored.images["file"], conditions)
-    found = detect(dataset.select((usable & in_split) | in_val), wanted)
+    counts = scored.boxes["label"].value_counts()
+    rough = bool(len(counts) and 1 / (counts.min() * len(counts)) <= _MOST_AP_OF_ONE_BOX)
+    found = detect(dataset.select((usable & in_split) | in_val), wanted, rough=rough)
     leaked = find_leaked(images.assign(split=images["split"].mask(in_split, "scored")))
     scores = assess(
         scored,

@@ -83,8 +83,8 @@ def evaluate(
             nothing = dataset.select([False] * len(dataset))
             reference_px = reference_size([run(file, nothing).facts["size_px"] for file in weights], reference_px)
 
-        def detect(file: Path, part: Dataset, wanted: Mapping[str, Sequence[str]]) -> Predictions:
-            found = given[file] if file in given else run(file, part, wanted, reference_px=reference_px)
+        def detect(file: Path, part: Dataset, wanted: Mapping[str, Sequence[str]], rough: bool) -> Predictions:
+            found = given[file] if file in given else run(file, part, wanted, reference_px=reference_px, rough=rough)
             return in_classes(dataset.classes, found, rename, str(file))
 
         sources = [*weights, *files]

@@ -49,22 +49,22 @@ def oblong(few, tmp_path_factory):
     return Dataset.from_rows(rows)
 
 
-@pytest.mark.parametrize(("plain", "min_iou", "tolerance"), [(True, 0.98, 0.001), (False, 0.7, 0.05)])
-def test_boxes_are_those_of_ultralytics_own_predict(oblong, real_weights, tmp_path, plain, min_iou, tolerance):
+@pytest.mark.parametrize("plain", [True, False])
+def test_boxes_are_those_of_ultralytics_own_predict(oblong, real_weights, tmp_path, plain):
     task = real_weights, oblong.images["path"].tolist()
     theirs = list(run_with_ultralytics(f"{PEER}:predict", task, tmp_path / "log"))
 
-    found = predict(real_weights, oblong, plain=plain)
+    found = predict(real_weights, oblong, plain=plain, device="cpu")
 
-    assert found.facts["runtime"].startswith("PyTorch" if plain else ("OpenVINO", "PyTorch float16"))
+    assert found.facts["runtime"].startswith("PyTorch" if plain else "OpenVINO float32")
     assert sum(map(len, theirs)) > 10
     for file, expected in zip(oblong.images["file"], theirs, strict=True):
         ours = found.boxes["clean"][found.boxes["clean"]["file"] == file].query("score > 0.3")
-        pairs = match_boxes(expected[:, :4], ours[CORNERS], min_iou)
+        pairs = match_boxes(expected[:, :4], ours[CORNERS], 0.98)
         assert len(pairs) == len(expected)
         for i, j, _ in pairs:
             assert ours["label"].iloc[j] == found.classes[int(expected[i, 5])]
-            assert ours["score"].iloc[j] == pytest.approx(expected[i, 4], abs=tolerance)
+            assert ours["score"].iloc[j] == pytest.approx(expected[i, 4], abs=0.001)
 
 
 def test_the_fast_runtime_scores_within_0_005_of_plain_pytorch(real_test, real_weights, real_predictions):

@@ -192,6 +192,7 @@ def test_real_weights_are_matched_by_name_and_lose_most_under_cutout(shared, tmp
     ap50 = {name: own["ap50"] for name, own in scores["conditions"].items()}
     assert (len(ap50), scores["reference_px"]) == (17, 416)
     assert ap50["clean"] > 0.5
+    assert "bfloat16" not in scores["runtime"]  # Too few boxes for it.
     assert min(ap50, key=ap50.get).startswith("cutout")
     assert scores["mean_drop"] == pytest.approx(1 - (sum(ap50.values()) - ap50["clean"]) / 16 / ap50["clean"])
     page = BeautifulSoup((tmp_path / "r.html").read_bytes(), "html.parser")
