@@ -58,6 +58,12 @@ CREATE TABLE annotations (
     UNIQUE (batch, sha256, stage, number, updated_at, skipped, result), FOREIGN KEY (batch, sha256) REFERENCES tasks);
 CREATE TABLE annotators (
     batch INTEGER NOT NULL REFERENCES batches, user INTEGER NOT NULL, email TEXT NOT NULL, PRIMARY KEY (batch, user));
+CREATE TABLE releases (
+    dataset TEXT NOT NULL, number INTEGER NOT NULL, version INTEGER NOT NULL, digest TEXT NOT NULL,
+    folder TEXT NOT NULL, date TEXT NOT NULL DEFAULT CURRENT_DATE, PRIMARY KEY (dataset, number),
+    FOREIGN KEY (dataset, version) REFERENCES versions);
+CREATE TABLE tombstones (
+    sha256 TEXT PRIMARY KEY, fingerprint TEXT, created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP);
 CREATE TABLE steps (
     dataset TEXT NOT NULL, step TEXT NOT NULL, key TEXT NOT NULL, result TEXT NOT NULL, PRIMARY KEY (dataset, step));
 CREATE TABLE computed (method TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (method, key))

@@ -25,6 +25,7 @@ def curate_key(project: Project) -> str:
         config.model_dump(mode="json", include={"ignore", "quality"}),
         [source.model_dump(mode="json", include=options) for source in config.sources],
         catalogue.marks(project.name),
+        catalogue.query("SELECT count(*) FROM tombstones"),
         catalogue.query("SELECT max(id) FROM labellings WHERE dataset = ?", project.name),
     )
 
