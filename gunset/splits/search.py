@@ -63,7 +63,8 @@ def balance(groups: Groups, shares: np.ndarray, fixed: np.ndarray, rng: np.rando
     open_splits = np.flatnonzero(aims * groups.sizes.sum() > held + 1e-6)
     if not (fixed < 0).any() or len(open_splits) < 2:
         return deal(groups.sizes, shares, fixed, rng)
-    cost, attempts = _Cost(groups, aims), []
+    cost = _Cost(groups, aims)
+    attempts: list[np.ndarray] = []
     # An attempt can settle with the wrong large groups in a small split, and only a new start gets out of that.
     while len(attempts) < _ATTEMPTS and not (attempts and cost.worst_scale_js(attempts[-1]) < 1.5 * _FINE_JS):
         attempts.append(_anneal(cost, deal(groups.sizes, shares, fixed, rng), fixed < 0, open_splits, rng))

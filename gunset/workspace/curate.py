@@ -107,9 +107,10 @@ def _drop_copies(project: Project, dataset: Dataset, verdicts: pd.Series) -> Dat
         table["cluster"][images["file"].isin({f.file for f in findings if f.kind == "labels_disagree"})]
     )
     boxes = images["file"].map(dataset.boxes["file"].value_counts()).fillna(0)
-    short = (
-        disputed & dataset.is_usable & (boxes < boxes.groupby(table["cluster"]).transform("max")) & (verdicts != "keep")
-    )
+    # An annotator's answer settles the dispute, however few its boxes.
+    weight = boxes.mask((images["labelled_by"] == "person") & dataset.is_usable, float("inf"))
+    outweighed = weight < weight.groupby(table["cluster"]).transform("max")
+    short = disputed & dataset.is_usable & outweighed & (verdicts != "keep")
     spared = set(images["file"][~dropped])
     dataset = replace(
         dataset, findings=dataset.findings + [f for f in findings if f.kind != "copy" or f.file not in spared]

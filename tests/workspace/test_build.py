@@ -224,6 +224,18 @@ def test_a_copy_is_dropped_but_one_that_calls_a_gun_background_is_uncertain(work
     assert (account["images"]["uncertain"], account["images"]["negative"], len(frozen(workspace))) == (1, 0, 20)
 
 
+def test_a_persons_answer_outranks_a_copy_with_more_boxes(workspace):
+    ImageOps.mirror(Image.open(workspace / "data/images/2.jpg")).save(workspace / "data/images/y.jpg")
+    write_files(workspace, {"data/labels/y.txt": ""})
+    gunset.build("guns", until="curate")
+    write_files(workspace / "answer", {"y.jpg": (workspace / "data/images/y.jpg").read_bytes(), "y.txt": ""})
+
+    gunset.label("guns", "answer")
+    gunset.build("guns")
+
+    assert [file for file, _ in frozen(workspace) if file.endswith(("/y.jpg", "/2.jpg"))] == ["data/images/y.jpg"]
+
+
 def test_poor_pictures_are_rejected_when_crawled_and_only_flagged_when_the_users_own(workspace):
     write_files(workspace / "site", {"index.html": '<img src="sharp.jpg"><img src="soft.jpg">', "sharp.jpg": 90})
     for path, seed in (("site/soft.jpg", 91), ("data/images/soft.jpg", 92)):
