@@ -21,6 +21,7 @@ _MODULE_OF = {
     "crawl": "jobs.crawl",
     "dedup": "jobs.dedup",
     "demo": "demonstration.run",
+    "diff": "jobs.diff",
     "distort": "jobs.distort",
     "evaluate": "jobs.evaluate",
     "export": "workspace.export",
@@ -30,9 +31,12 @@ _MODULE_OF = {
     "mark": "workspace.mark",
     "publish": "workspace.publish",
     "read": "formats.reading",
+    "rebuild": "jobs.rebuild",
+    "remove": "workspace.remove",
     "split": "jobs.split",
     "status": "workspace.status",
     "train": "jobs.train",
+    "verify": "workspace.verify",
 }
 __all__ = list(_MODULE_OF)
 

@@ -11,8 +11,8 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 GUNSET = str(Path(sys.executable).with_name("gunset"))
 
 
-def run_gunset(*arguments, cwd=None):
-    return subprocess.run([GUNSET, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, check=False)
+def run_gunset(*arguments, **options):
+    return subprocess.run([GUNSET, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
 
 
 def save_picture(path, size=(160, 120), seed=0, **options):

@@ -15,7 +15,8 @@ from gunset.core.progress import watched_by
 COMMANDS = (
     *("audit", "convert", "dedup", "split", "crawl", "frames"),
     *("train", "evaluate", "distort"),
-    *("init", "build", "status", "mark", "label", "export", "publish", "demo"),
+    *("init", "build", "status", "mark", "label", "export", "demo"),
+    *("publish", "rebuild", "diff", "verify", "remove"),
 )
 
 # Rich help pages would double the time that --help takes.

@@ -5,21 +5,25 @@ from typing import Annotated
 import typer
 
 import gunset
-from gunset.cli.options import (
-    DatasetName,
-    NewFolder,
-    Workers,
-)
+from gunset.cli.options import DatasetName, NewFolder, Workers
 
 
 def publish(
     name: DatasetName,
     out: NewFolder,
+    links_only: Annotated[bool, typer.Option("--links-only", help="Give every picture as a link.")] = False,
+    weights: Annotated[bool, typer.Option("--weights", help="Add the baselines' weights.")] = False,
     allow_leaks: Annotated[bool, typer.Option("--allow-leaks", help="Publish a leaky split, and say so.")] = False,
     workers: Workers = None,
 ) -> None:
     """Write a release: data, manifest, card and report."""
-    release = gunset.publish(name, out, allow_leaks=allow_leaks, workers=workers)
-    withheld = f"; {release['withheld']:,} private pictures are left out" if release["withheld"] else ""
-    typer.echo(f"Published version {release['version']} with {release['pictures']:,} pictures{withheld}.")
+    release = gunset.publish(
+        name, out, links_only=links_only, weights=weights, allow_leaks=allow_leaks, workers=workers
+    )
+    typer.echo(f"Published release {release['number']} with {release['pictures']:,} pictures.")
+    if release["links"]:
+        why = "" if links_only else ", since their licences are unknown or forbid sharing"
+        typer.echo(f"{release['links']:,} of them are links{why}.")
+    if release["withheld"]:
+        typer.echo(f"{release['withheld']:,} pictures of private sources are left out.")
     typer.echo(f"Report: {out / 'report.html'}")

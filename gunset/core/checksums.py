@@ -28,3 +28,10 @@ def with_checksums(dataset: "Dataset") -> "Dataset":
     checksums = images["sha256"].copy()
     checksums[missing] = list(map_items(file_sha256, images["path"][missing].tolist(), "Taking checksums"))
     return dataset.assign(sha256=checksums)
+
+
+def checksum_or_none(path: str) -> str | None:
+    try:
+        return file_sha256(path)
+    except FileNotFoundError:
+        return None

@@ -14,7 +14,7 @@ PathLike = str | os.PathLike[str]
 
 def write_atomically(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = _partial_beside(path)
+    partial = path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
     try:
         partial.write_bytes(content)
         partial.replace(path)
@@ -38,7 +38,8 @@ def new_folder(folder: Path) -> Iterator[Path]:
     """Yield an empty folder to fill, which becomes `folder` only if the block ends well."""
     require_new_folder(folder)
     folder = folder.resolve()
-    partial = _partial_beside(folder)
+    partial = folder.with_name(f".{folder.name[:100]}.partial")
+    shutil.rmtree(partial, ignore_errors=True)  # What a killed run left.
     partial.mkdir(parents=True)
     try:
         yield partial
@@ -57,10 +58,6 @@ def link_or_copy(source: PathLike, target: PathLike) -> None:
         os.link(source, target)
     except OSError:  # Another drive, or a file system with no hard links.
         shutil.copyfile(source, target)
-
-
-def _partial_beside(path: Path) -> Path:
-    return path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
 
 
 def file_stamp(path: PathLike) -> str:

@@ -29,6 +29,13 @@ def web_address(typed: str) -> str:
     return parts._replace(path=parts.path or "/", fragment="").geturl()
 
 
+def is_web_address(url: str | None) -> bool:
+    try:
+        return url is not None and bool(web_address(url)) and url.startswith(("http://", "https://"))
+    except ValueError:
+        return False
+
+
 def host_of(url: str) -> str:
     return urlsplit(url).hostname or ""
 

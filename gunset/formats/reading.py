@@ -26,7 +26,7 @@ from gunset.formats.yolo_config import is_name_list, read_configs
 
 _ANNOTATION_SUFFIXES = (".xml", ".json", ".csv", ".tsv")
 _LABEL_FOLDER = re.compile(r"(annotation|ann|label|json|xml|csv|config|export)s?|(meta)?data|meta", re.I)
-_NEVER_LABELS = ("croissant.json", "notes.json", "scores.json", *provenance.TABLES)
+_NEVER_LABELS = ("croissant.json", "findings.csv", "notes.json", "release.json", "scores.json", *provenance.TABLES)
 
 
 def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tuple[int, int] | None = None) -> Dataset:

@@ -8,63 +8,105 @@ import yaml
 
 from gunset import __version__
 from gunset.core.dataset import Dataset
+from gunset.release.about import About
 
 _LABELLED_BY = {"import": "labelled by their source", "person": "labelled for this dataset", "model": "model-labelled"}
 
 
-def render_card(
-    dataset: Dataset,
-    table: list[dict[str, Any]],
-    account: Mapping[str, Any],
-    description: str | None,
-    homepages: Mapping[str, str | None],
-) -> str:
-    images, split = dataset.images, account["split"]
-    header = {"pretty_name": account["name"], "task_categories": ["object-detection"], "tags": ["gunset"]}
-    origins = ", ".join(f"{n:,} {_LABELLED_BY[by]}" for by, n in images["labelled_by"].value_counts().items())
-    leaks = f"**{split['leaked']:,} val and test pictures share a group with another split.**"
+def render_card(dataset: Dataset, table: list[dict[str, Any]], about: About) -> str:
+    images, account = dataset.images, about.account
+    links = int(images["path"].isna().sum())
     parts = [
-        f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---",
-        f"# {_text(account['name'])}, version {split['version']}",
-        _text(description or ""),
-        f"It holds {len(images):,} pictures and {len(dataset.boxes):,} boxes. Of the pictures, {origins}. "
-        "`data.yaml` opens them as YOLO and `annotations/` as COCO. `manifest.csv` gives each picture's source, "
-        "licence and author, and `report.html` shows them.",
+        f"---\n{yaml.safe_dump(_header(dataset, about), sort_keys=False, allow_unicode=True)}---",
+        f"# {_text(about.name)}, release {about.number}",
+        _text(about.summary),
+        f"It lists {len(images):,} pictures and {len(dataset.boxes):,} boxes. `manifest.csv` gives each "
+        "picture's source, licence and author, and `boxes.csv` its boxes. Cite it as `CITATION.cff` says.",
+        links < len(images) and "`data.yaml` opens the pictures that it holds as YOLO, and `annotations/` as COCO.",
+        links and f"{links:,} of the pictures are links. `gunset rebuild RELEASE OUT` fetches and checks them.",
+        about.changes and f"## Changes since release {about.number - 1}",
+        about.changes and _table(["Pictures", "Count"], about.changes.items()),
         "## Sources",
-        _table(
-            ["Source", "Pictures", "Licences", "Authors", "Homepage"],
-            (
-                [name, len(rows), _some(rows["licence"]), _some(rows["author"]), homepages.get(name) or ""]
-                for name, rows in images.groupby("source")
-            ),
-        ),
+        _sources(dataset, about),
+        f"Each picture keeps its own licence. The labels' licence is {_text(about.licence or 'not stated')}.",
         "## Curation",
         f"{sum(account['sources'].values()):,} pictures were gathered. "
         f"{account['waiting']:,} still wait for labels and are not included.",
         _table(["Dropped as", "Pictures"], account["dropped"].items()) if account["dropped"] else "None was dropped.",
-        "## Splits",
-        f"The split was made by the {split['method']} method. A group holds copies, and frames of one video or scene. "
-        f"{leaks if split['leaked'] else 'No group lies in two splits.'} "
-        "JS is the divergence of box scales from the whole.",
-        _table(
-            ["Split", "Pictures", "Negatives", "Groups", *dataset.classes, "Small", "Medium", "Large", "JS"],
-            (
-                [
-                    *(row[key] for key in ("name", "pictures", "negatives", "groups")),
-                    *row["classes"].values(),
-                    *row["scales"].values(),
-                    f"{row['scale_js']:.1e}",
-                ]
-                for row in table
-            ),
-        ),
+        account["failed"] and _table(["Skipped while gathering", "Count"], account["failed"].items()),
+        *_annotation(dataset, about),
+        *_splits(dataset, table, account["split"]),
         *(part for run in account["baselines"] for part in _baseline(run)),
-        "## Intended use",
-        "The dataset is for research on detecting firearms for safety. Scores on it do not show that a detector is fit "
-        "for deployment, or for decisions about people.",
+        "## Intended use and limits",
+        "The dataset is for research on detecting firearms for safety. Its pictures are those that its sources hold, "
+        "not a sample of any camera's view. Scores on it do not show that a detector is fit for deployment, or for "
+        "decisions about people.",
+        "## The people shown",
+        _text(about.consent or "The pictures may show people. No consent of theirs to this dataset is recorded."),
+        f"To have a picture removed, ask {_text(about.takedown or 'whoever published this release')}.",
         f"Made with gunset {__version__}.",
     ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return "\n\n".join(part for part in parts if isinstance(part, str)) + "\n"
+
+
+def render_credits(dataset: Dataset, about: About) -> str:
+    images = dataset.images
+    credits = images.assign(place=images["page"].fillna(images["url"])).dropna(subset=["author", "place"], how="all")
+    counts = credits[["author", "licence", "place"]].fillna("").value_counts(sort=False).sort_index()
+    rows = ([*credit, count] for credit, count in counts.items())
+    by_author = _table(["Author", "Licence", "Found at", "Pictures"], rows) if len(counts) else ""
+    note = "Pictures were turned upright, and their metadata was removed."
+    return f"# Credits\n\n{note}\n\n{_sources(dataset, about)}\n\n{by_author}\n"
+
+
+def _header(dataset: Dataset, about: About) -> dict[str, Any]:
+    held = dataset.select(dataset.images["path"].notna()).by_split()
+    files = [{"split": "validation" if split == "val" else split, "path": f"images/{split}/*"} for split in held]
+    return {
+        "pretty_name": about.name,
+        "license": "other",
+        "license_name": "per-picture",
+        "license_link": "CREDITS.md",
+        "task_categories": ["object-detection"],
+        "tags": ["gunset"],
+        **({"configs": [{"config_name": "default", "data_files": files}]} if files else {}),
+    }
+
+
+def _sources(dataset: Dataset, about: About) -> str:
+    rows = (
+        [name, len(own), _some(own["licence"]), _some(own["author"]), about.homepages.get(name) or ""]
+        for name, own in dataset.images.groupby("source")
+    )
+    return _table(["Source", "Pictures", "Licences", "Authors", "Homepage"], rows)
+
+
+def _annotation(dataset: Dataset, about: About) -> list[str]:
+    origins = ", ".join(f"{n:,} {_LABELLED_BY[by]}" for by, n in dataset.images["labelled_by"].value_counts().items())
+    keys = ("annotator", "pictures", "reviews", "compared", "box_f1", "mean_iou")
+    header = ["Annotator", "Pictures", "Reviews", "Compared with another", "Box F1", "Mean IoU"]
+    agreement = [_table(header, ([row[key] for key in keys] for row in about.annotators))] if about.annotators else []
+    return ["## Annotation", f"Pictures: {origins}.", *agreement]
+
+
+def _splits(dataset: Dataset, table: list[dict[str, Any]], split: Mapping[str, Any]) -> list[str]:
+    leaks = f"**{split['leaked']:,} val and test pictures share a group with another split.**"
+    rows = (
+        [
+            *(row[key] for key in ("name", "pictures", "negatives", "groups")),
+            *row["classes"].values(),
+            *row["scales"].values(),
+            f"{row['scale_js']:.1e}",
+        ]
+        for row in table
+    )
+    return [
+        "## Splits",
+        f"This is version {split['version']} of the split, made by the {split['method']} method. A group holds copies, "
+        f"and frames of one video or scene. {leaks if split['leaked'] else 'No group lies in two splits.'} "
+        "JS is the divergence of box scales from the whole.",
+        _table(["Split", "Pictures", "Negatives", "Groups", *dataset.classes, "Small", "Medium", "Large", "JS"], rows),
+    ]
 
 
 def _baseline(run: Mapping[str, Any]) -> list[str]:

@@ -1,42 +1,120 @@
-"""A release's data: one copy of each picture, labels as YOLO and COCO, and the manifest."""
+"""A release's data: one copy of each picture, its labels and the manifest; and reading those back."""
 
+import json
+import re
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from gunset.core.checksums import file_sha256
-from gunset.core.dataset import Dataset
+from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items
 from gunset.core.tables import write_csv
 from gunset.formats import coco, yolo
+from gunset.formats.text import is_true, parse_number, read_table, read_text
 from gunset.formats.writing import images_folder, place_pictures
+from gunset.release.detail import fingerprints
 
-_MANIFEST = (
-    "file",
-    "split",
-    "group",
-    "sha256",
-    "source_sha256",
-    "source",
-    "url",
-    "page",
-    "licence",
-    "author",
-    "labelled_by",
+ABOUT, MANIFEST, BOXES = "release.json", "manifest.csv", "boxes.csv"
+FORMAT = 1
+_MANIFEST_COLUMNS = (
+    *("file", "split", "group", "width", "height", "sha256", "source_sha256", "fingerprint", "detail"),
+    *("source", "url", "time", "page", "licence", "author", "labelled_by", "labeller"),
 )
+_BOX_COLUMNS = ("file", "split", "width", "height", "label", *CORNERS, "crowd", "difficult")
+_FILE = re.compile(r"images/(train|val|test|fold\d+)/[^/\\:\0]+\.(jpg|png)")
 
 
-def write_data(dataset: Dataset, folder: Path) -> Dataset:
-    """Write the data, and return the dataset as the release names it."""
+def write_pictures_and_labels(dataset: Dataset, folder: Path) -> Dataset:
+    """Write the pictures that have a `path`, with labels as YOLO and COCO. Return all, as the release names them."""
     placed = place_pictures(dataset, folder, [images_folder(split) for split in dataset.images["split"]], how="strip")
-    yolo.write(placed, folder)
-    coco.write(placed, folder)
-    paths = [str(folder / file) for file in placed.images["file"]]
-    # A group can be named for the user's own folders or cameras, so the release numbers them.
-    numbers = placed.images["group"].factorize()[0] + 1
     placed = placed.assign(
-        path=paths,
-        source_sha256=placed.images["sha256"],
-        sha256=list(map_items(file_sha256, paths, "Taking checksums")),
-        group=[f"group-{number}" for number in numbers],
+        path=[path and f"{folder}/{file}" for file, path in placed.images[["file", "path"]].to_numpy()]
     )
-    write_csv(placed.images[list(_MANIFEST)], folder / "manifest.csv")
+    if len(included := placed.select(placed.images["path"].notna())):
+        yolo.write(included, folder)
+        coco.write(included, folder)
     return placed
+
+
+def write_data(dataset: Dataset, is_link: pd.Series, folder: Path) -> Dataset:
+    """Write the data and its tables, and return the dataset as it was released: a link has no `path`."""
+    images = dataset.images
+    prints = list(map_items(fingerprints, list(zip(images["path"], is_link, strict=True)), "Taking fingerprints"))
+    placed = write_pictures_and_labels(dataset.assign(path=images["path"].mask(is_link, None)), folder)
+    paths = placed.images["path"].dropna()
+    placed = placed.assign(
+        source_sha256=images["sha256"],
+        sha256=pd.Series(list(map_items(file_sha256, paths.tolist(), "Taking checksums")), paths.index, dtype=object),
+        fingerprint=[short for short, _ in prints],
+        detail=[detail for _, detail in prints],
+        # A group can be named for the user's own folders or cameras, so the release numbers them.
+        group=[f"group-{number + 1}" for number in images["group"].factorize()[0]],
+        **{name: [url and re.sub(r"//[^/]*@", "//", url, count=1) for url in images[name]] for name in ("url", "page")},
+    )
+    write_csv(placed.images[list(_MANIFEST_COLUMNS)], folder / MANIFEST)
+    # A negative is a row with no box.
+    boxes = pd.merge(placed.images[list(_BOX_COLUMNS[:4])], placed.boxes, on="file", how="left")
+    write_csv(boxes[list(_BOX_COLUMNS)].round(4), folder / BOXES)
+    _write_hugging_face_metadata(placed.select(placed.images["path"].notna()), folder)
+    return placed
+
+
+def _write_hugging_face_metadata(dataset: Dataset, folder: Path) -> None:
+    for split, part in dataset.by_split().items():
+        lines = [
+            {
+                "file_name": file.rpartition("/")[2],
+                "objects": {
+                    "bbox": [[round(float(v), 4) for v in (b.x1, b.y1, b.x2 - b.x1, b.y2 - b.y1)] for b in boxes],
+                    "label": [box.label for box in boxes],
+                },
+            }
+            for file, boxes in part.boxes_by_file().items()
+        ]
+        (folder / images_folder(split) / "metadata.jsonl").write_bytes(
+            "".join(f"{json.dumps(line)}\n" for line in lines).encode()
+        )
+
+
+def read_release(folder: Path) -> Dataset:
+    """Return every picture that a release lists, believing nothing in it. One that it does not hold has no `path`."""
+    if not (folder / ABOUT).is_file():
+        raise GunsetError(f"{folder} has no {ABOUT}; name a folder that 'gunset publish' wrote.")
+    where = ABOUT
+    try:
+        about = json.loads(read_text(folder / ABOUT))
+        if about["format"] > FORMAT:
+            raise GunsetError(f"{folder} is in release format {about['format']}, newer than this gunset's; upgrade it.")
+        classes, images, boxes = [str(name) for name in about["classes"]], {}, []
+        for line, row in _rows(folder / MANIFEST, _MANIFEST_COLUMNS):
+            where = f"{MANIFEST}:{line}"
+            images[row["file"]] = _picture(row, folder)
+        for line, row in _rows(folder / BOXES, _BOX_COLUMNS):
+            where = f"{BOXES}:{line}"
+            if row["label"]:
+                images[row["file"]]["status"] = "labelled"
+                flags = {name: is_true(row[name]) for name in ("crowd", "difficult")}
+                corners = {name: parse_number(row[name]) for name in CORNERS}
+                boxes.append({"file": row["file"], "label": classes[classes.index(row["label"])], **corners, **flags})
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        raise GunsetError(f"{folder / where} cannot be used ({error}); download the release again.") from error
+    return replace(Dataset.from_rows(images.values(), boxes, classes), format="release")
+
+
+def _rows(path: Path, columns: tuple[str, ...]) -> list[tuple[int, dict[str, str]]]:
+    return read_table(path, {name: (name,) for name in columns}, required=columns)
+
+
+def _picture(row: dict[str, str], folder: Path) -> dict[str, Any]:
+    named = _FILE.fullmatch(row["file"])
+    size = {side: int(row[side]) for side in ("width", "height")}
+    if not named or named[1] != row["split"] or not all(0 < side < 2**31 for side in size.values()):
+        raise ValueError("its name, split or size is not one that gunset writes")
+    path = folder / row["file"]
+    is_there = path.is_file() and path.resolve().is_relative_to(folder.resolve())
+    known = {"path": str(path) if is_there else None, "time": parse_number(row["time"]) if row["time"] else None}
+    return {name: row[name] or None for name in _MANIFEST_COLUMNS} | size | known | {"status": "negative"}

@@ -1,33 +1,35 @@
 """What must hold before anything is published."""
 
-from gunset.core.checksums import file_sha256
+import pandas as pd
+
+from gunset.core.checksums import checksum_or_none
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items
 from gunset.release.licences import allows_sharing
 
 
-def check_release(dataset: Dataset) -> None:
+def choose_links(dataset: Dataset, links_only: bool) -> pd.Series:
+    """Return which pictures go out as links: all if asked, and any that is not known to be free to share."""
     images = dataset.images
-    closed = images[~images["licence"].map(allows_sharing).astype(bool)]
-    if len(closed):
-        source, licence = closed.iloc[0][["source", "licence"]]
-        stated = f"the licence '{licence}', which is not known to allow sharing" if licence else "no licence"
+    is_link = ~images["licence"].map(allows_sharing).astype(bool) | links_only
+    if len(stuck := images[is_link & ~images["url"].fillna("").str.match("https?://")]):
+        source, licence = stuck.iloc[0][["source", "licence"]]
+        count = f"{(stuck['source'] == source).sum():,} pictures of {source} have no URL to link to"
+        if allows_sharing(licence):
+            raise GunsetError(f"{count}; leave out --links-only, or give that source 'publish: false'.")
+        stated = f"the licence '{licence}' is not known to allow sharing" if licence else "no licence"
         raise GunsetError(
-            f"{(closed['source'] == source).sum():,} pictures of {source} have {stated}; give that source "
-            "its 'licence:' or 'publish: false' in datasets.yaml, or use 'gunset export' for a private copy."
+            f"{count}, and {stated}; give that source its 'licence:' or 'publish: false' in datasets.yaml, "
+            "or use 'gunset export' for a private copy."
         )
-    found = map_items(_checksum_or_none, images["path"].tolist(), "Verifying pictures")
+    return is_link
+
+
+def require_sound_files(dataset: Dataset) -> None:
+    images = dataset.images
+    found = map_items(checksum_or_none, images["path"].tolist(), "Verifying pictures")
     for file, expected, actual in zip(images["file"], images["sha256"], found, strict=True):
         if actual != expected:
             state = "is missing from" if actual is None else "is damaged in"
-            raise GunsetError(
-                f"{file} {state} the store; restore .gunset/files/{expected[:2]}/{expected} from its source."
-            )
-
-
-def _checksum_or_none(path: str) -> str | None:
-    try:
-        return file_sha256(path)
-    except FileNotFoundError:
-        return None
+            raise GunsetError(f"{file} {state} the store; 'gunset verify' lists the files to restore.")

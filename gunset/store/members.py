@@ -53,9 +53,10 @@ def freeze(catalogue: Catalogue, name: str, version: Version, dataset: Dataset) 
         catalogue.insert("version_pictures", ("dataset", "version", *_PICTURE), rows)
 
 
-def load_version(catalogue: Catalogue, name: str, version: Version) -> Dataset:
+def load_version(catalogue: Catalogue, name: str, version: int) -> Dataset:
+    [(classes,)] = catalogue.query("SELECT classes FROM versions WHERE dataset = ? AND version = ?", name, version)
     sql = "SELECT * FROM version_pictures WHERE dataset = ? AND version = ?"
-    return select_dataset(catalogue, sql, [name, version.version], version.classes)
+    return select_dataset(catalogue, sql, [name, version], json.loads(classes))
 
 
 def placements(catalogue: Catalogue, name: str, version: Version) -> list[tuple[str, str, str]]:

@@ -58,6 +58,9 @@ CREATE TABLE annotations (
     UNIQUE (batch, sha256, stage, number, updated_at, skipped, result), FOREIGN KEY (batch, sha256) REFERENCES tasks);
 CREATE TABLE annotators (
     batch INTEGER NOT NULL REFERENCES batches, user INTEGER NOT NULL, email TEXT NOT NULL, PRIMARY KEY (batch, user));
+CREATE TABLE runs (
+    dataset TEXT NOT NULL, version INTEGER NOT NULL, folder TEXT NOT NULL, PRIMARY KEY (dataset, version, folder),
+    FOREIGN KEY (dataset, version) REFERENCES versions);
 CREATE TABLE releases (
     dataset TEXT NOT NULL, number INTEGER NOT NULL, version INTEGER NOT NULL, digest TEXT NOT NULL,
     folder TEXT NOT NULL, date TEXT NOT NULL DEFAULT CURRENT_DATE, PRIMARY KEY (dataset, number),

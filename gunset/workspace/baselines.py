@@ -26,11 +26,13 @@ def train(project: Project, key: str) -> None:
         start = project.root / run.settings.model
         stamp = file_sha256(start) if start.is_file() else None
         folder = project.store / "runs" / digest(learnt_from, stamp, run.settings.of_training())[:16]
+        trained_on = project.name, project.result("split")["version"], folder.relative_to(project.root).as_posix()
+        project.catalogue.query("REPLACE INTO runs VALUES (?, ?, ?)", *trained_on)
         try:
             record = train_yolo(run.arrange(dataset), run.settings, folder, project.root)
         except GunsetError as error:
             raise project.error(str(error), "baselines", position) from error
-        records.append(run.names() | {"folder": folder.relative_to(project.root).as_posix()} | record)
+        records.append(run.names() | {"folder": trained_on[-1]} | record)
     project.catalogue.record_step(project.name, "train", Step(key, {"baselines": records}))
 
 
@@ -61,4 +63,4 @@ def _runs(project: Project, dataset: Dataset) -> Iterator[tuple[int, Run]]:
 def _frozen(project: Project) -> Dataset:
     version = members.latest_version(project.catalogue, project.name)
     assert version is not None
-    return members.load_version(project.catalogue, project.name, version)
+    return members.load_version(project.catalogue, project.name, version.version)

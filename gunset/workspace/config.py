@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model, f
 from gunset.baselines.settings import BaselineSettings
 from gunset.core.names import class_key
 from gunset.core.settings import Settings, TypedPath, plain_key
-from gunset.crawlers.settings import SOURCE_KINDS
+from gunset.crawlers.settings import SOURCE_KINDS, Words
 from gunset.curation.settings import QualityLimits
 from gunset.splits.settings import GroupingSettings, SplitSettings
 
@@ -64,6 +64,11 @@ class DatasetConfig(Settings):
     classes: dict[str, Names] = Field(min_length=1, description="Each class, with the labels merged into it.")
     sources: list[AnySource] = Field(min_length=1, description="Where the pictures come from.")
     description: str | None = Field(None, description="A few sentences for the card and the report.")
+    authors: Words = Field((), description="Whom to cite for the dataset.")
+    licence: str | None = Field(None, description="The licence of its labels; each picture keeps its own.")
+    homepage: str | None = Field(None, description="Where the dataset lives.")
+    consent: str | None = Field(None, description="What the people shown have agreed to.")
+    takedown: str | None = Field(None, description="Whom they can ask for a removal; by default, the contact.")
     ignore: Names = Field((), description="Labels whose boxes are dropped, in every source.")
     quality: QualityLimits = Field(QualityLimits(), description="The limits of the quality checks.")
     split: SplitSettings = Field(SplitSettings(), description="How to split.")

@@ -11,6 +11,7 @@ from gunset.core.files import file_stamp
 from gunset.formats.reading import open_tree, read
 from gunset.formats.tree import Tree
 from gunset.store.catalogue import Step
+from gunset.store.releases import load_tombstones
 from gunset.store.sightings import record_source, source_stamp
 from gunset.workspace.config import ImportSource, Source
 from gunset.workspace.keys import gather_key
@@ -28,6 +29,10 @@ def gather(project: Project, recrawl: bool) -> None:
                 dataset = _fetch(project, source)
             except GunsetError as error:
                 raise project.error(str(error), "sources", source.position) from error
+            if buried := load_tombstones(project.catalogue):
+                from gunset.workspace.blocklist import without_blocked
+
+                dataset = without_blocked(project.catalogue, dataset, buried, erase=not is_import)
             yielded = digest(dataset.images["file"].tolist())
             record_source(project.catalogue, source.key, f"{stamp}+{yielded}", dataset, may_link=not is_import)
     if not project.is_done("gather", key := gather_key(project)):

@@ -90,10 +90,16 @@ def find_config(workspace: PathLike | None) -> ConfigFile:
 
 @contextmanager
 def open_project(name: str, workspace: PathLike | None, *, writing: bool) -> Iterator[Project]:
+    with open_workspace(workspace, writing=writing) as (file, catalogue):
+        if name not in file.config.datasets:
+            raise file.error(["datasets"], f"no dataset is named '{name}'; {suggest(name, file.config.datasets)}")
+        yield Project(name, file, catalogue)
+
+
+@contextmanager
+def open_workspace(workspace: PathLike | None, *, writing: bool) -> Iterator[tuple[ConfigFile, Catalogue]]:
     """A writer waits its turn. A reader never waits, and sees the store as it was when it began."""
     file = find_config(workspace)
-    if name not in file.config.datasets:
-        raise file.error(["datasets"], f"no dataset is named '{name}'; {suggest(name, file.config.datasets)}")
     store = file.path.parent / STORE_NAME
     with ExitStack() as stack:
         if writing:
@@ -102,7 +108,7 @@ def open_project(name: str, workspace: PathLike | None, *, writing: bool) -> Ite
         catalogue = stack.enter_context(open_catalogue(store))
         if not writing:
             stack.enter_context(catalogue.transaction())
-        yield Project(name, file, catalogue)
+        yield file, catalogue
 
 
 @contextmanager

@@ -1,64 +1,163 @@
-"""`gunset publish`: a release of the latest version."""
+"""`gunset publish`: a numbered release of the latest version."""
 
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from gunset import __version__
+from gunset.core.checksums import digest
+from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, new_folder
-from gunset.release.card import render_card
+from gunset.core.names import safe_name
+from gunset.release.about import About
+from gunset.release.card import render_card, render_credits
+from gunset.release.changes import count_changes, find_changes
+from gunset.release.checksums import write_checksums
 from gunset.release.data import write_data
-from gunset.release.gate import check_release
+from gunset.release.gate import choose_links, require_sound_files
+from gunset.release.metadata import write_metadata
 from gunset.report.page import render_report
 from gunset.splits.tables import compare_parts
+from gunset.store import members
+from gunset.store.releases import load_releases, number_release
 from gunset.workspace.keys import is_current
-from gunset.workspace.opening import open_project
+from gunset.workspace.opening import Project, open_project
 from gunset.workspace.standing import load_standing, require_free_place
-from gunset.workspace.status import account
+from gunset.workspace.status import account, annotation_account
+
+_PROVENANCE = ("file", "split", "group", "source", "url", "page", "licence", "author", "labelled_by", "labeller")
 
 
 def publish(
     name: str,
     out: PathLike,
     *,
+    links_only: bool = False,
+    weights: bool = False,
     allow_leaks: bool = False,
     workspace: PathLike | None = None,
     workers: int | None = None,
 ) -> dict[str, Any]:
-    """Write the release into the new folder `out`. Return its `version` and counts of `pictures` and `withheld`."""
-    with using_workers(workers), open_project(name, workspace, writing=False) as project:
+    """Write the release into the new folder `out`. Return its `number`, and its `pictures`, `links` and `withheld`."""
+    with using_workers(workers), open_project(name, workspace, writing=True) as project:
         require_free_place(project, Path(out))
-        if not is_current(project, "split"):
-            raise GunsetError(
-                f"{name} has no split of its present labels and settings; run 'gunset build {name}' first."
-            )
-        facts, everything = account(project), load_standing(project)
-        if facts["split"]["leaked"] and not allow_leaks:
-            raise GunsetError(
-                f"{facts['split']['leaked']:,} val and test pictures share a group with another split; use the "
-                "balanced method and no 'split: keep', or add --allow-leaks to publish them, as the card will say."
-            )
-        public = {source.name: source.settings.homepage for source in project.sources if source.settings.publish}
-        in_split = everything.images["split"].notna()
-        dataset = everything.select(in_split & everything.images["source"].isin(list(public)))
+        facts = _checked_account(project, allow_leaks, weights)
+        homepages = {source.name: source.settings.homepage for source in project.sources if source.settings.publish}
+        in_split = (standing := load_standing(project)).select(standing.images["split"].notna())
+        dataset = in_split.select(in_split.images["source"].isin(list(homepages)))
         if not len(dataset):
             raise GunsetError(f"Every labelled source of {name} has 'publish: false'; use 'gunset export' instead.")
-        check_release(dataset)
-        withheld = int(in_split.sum()) - len(dataset)
-        # A private source is not even named.
-        private = sum(count for source, count in facts["sources"].items() if source not in public)
-        facts["sources"] = {s: n for s, n in facts["sources"].items() if s in public} | (
-            {"private sources": private} if private else {}
-        )
-        note = f"{withheld:,} pictures of private sources are in the split and its scores, but not in this release."
-        description = " ".join(filter(None, [project.config.description, note if withheld else None]))
+        is_link = choose_links(dataset, links_only)
+        require_sound_files(dataset)
 
+        withheld = len(in_split) - len(dataset)
+        dataset, annotators = _under_pseudonyms(project, dataset)
+        about = _about(project, facts, homepages, annotators, withheld)
+        content = digest(__version__, members.labels_digest(dataset, *_PROVENANCE), is_link.tolist(), weights, about)
+        version = facts["split"]["version"]
+        release = number_release(project.catalogue, name, version, content, str(Path(out).resolve()))
+        about = about._replace(
+            number=release.number, date=release.date, changes=_changes(project, release.number, dataset)
+        )
         with new_folder(Path(out)) as folder:
-            released = write_data(dataset, folder)
-            table = compare_parts(released)
-            (folder / "README.md").write_text(
-                render_card(released, table, facts, description, public), encoding="utf-8"
-            )
-            page = render_report(name, released, table, description=description, account=facts)
-            (folder / "report.html").write_text(page, encoding="utf-8")
-        return {"version": facts["split"]["version"], "pictures": len(dataset), "withheld": withheld}
+            _write(dataset, is_link, about, folder)
+            if weights:
+                _write_weights(project, facts["baselines"], folder)
+            write_checksums(folder)
+        return {"number": release.number, "pictures": len(dataset), "links": int(is_link.sum()), "withheld": withheld}
+
+
+def _checked_account(project: Project, allow_leaks: bool, weights: bool) -> dict[str, Any]:
+    name = project.name
+    if not is_current(project, "split"):
+        raise GunsetError(f"{name} has no split of its present labels and settings; run 'gunset build {name}' first.")
+    facts = account(project)
+    if facts["split"]["leaked"] and not allow_leaks:
+        raise GunsetError(
+            f"{facts['split']['leaked']:,} val and test pictures share a group with another split; use the "
+            "balanced method and no 'split: keep', or add --allow-leaks to publish them, as the card will say."
+        )
+    if weights and not facts["baselines"]:
+        raise GunsetError(f"No baseline has been scored on this version of {name}; build one, or leave out --weights.")
+    return facts
+
+
+def _under_pseudonyms(project: Project, dataset: Dataset) -> tuple[Dataset, list[dict[str, Any]]]:
+    """Return the dataset with each picture's `labeller`, and the annotators' figures, with no one's name."""
+    figures = annotation_account(project)["annotators"]
+    sql = """SELECT author FROM labellings WHERE dataset = ? AND origin = 'person' AND author IS NOT NULL
+        GROUP BY author ORDER BY min(id)"""
+    people = [
+        *(author for (author,) in project.catalogue.query(sql, project.name)),
+        *(row["annotator"] for row in figures),
+    ]
+    pseudonyms = {person: f"annotator {number}" for number, person in enumerate(dict.fromkeys(people), start=1)}
+    authors = dataset.boxes.dropna(subset="author").groupby("file")["author"].unique()
+    labellers = [
+        "|".join(
+            pseudonyms.get(author) or (Path(author).name if origin == "model" else "other")
+            for author in authors.get(file, ())
+        )
+        for file, origin in dataset.images[["file", "labelled_by"]].itertuples(index=False)
+    ]
+    return dataset.assign(labeller=labellers), [row | {"annotator": pseudonyms[row["annotator"]]} for row in figures]
+
+
+def _about(
+    project: Project,
+    facts: dict[str, Any],
+    homepages: dict[str, str | None],
+    annotators: list[dict[str, Any]],
+    withheld: int,
+) -> About:
+    config = project.config
+    # A private source is not even named.
+    sources = {source: count for source, count in facts["sources"].items() if source in homepages}
+    if private := sum(facts["sources"].values()) - sum(sources.values()):
+        sources["private sources"] = private
+    note = f"{withheld:,} pictures of private sources are in the split and its scores, but not in this release."
+    return About(
+        **config.model_dump(include={"authors", "licence", "homepage", "consent"}),
+        name=project.name,
+        number=0,
+        date="",
+        description=" ".join(filter(None, [config.description, note if withheld else None])),
+        takedown=config.takedown or project.file.config.contact,
+        homepages=homepages,
+        account=facts | {"sources": sources, "report": None, "next": []},
+        annotators=annotators,
+        changes=None,
+    )
+
+
+def _changes(project: Project, number: int, dataset: Dataset) -> dict[str, int] | None:
+    if number == 1:
+        return None
+    earlier = load_releases(project.catalogue, project.name)[number - 2]
+    old = members.load_version(project.catalogue, project.name, earlier.version)
+    private = [source.name for source in project.sources if not source.settings.publish]
+    return count_changes(find_changes(old.select(~old.images["source"].isin(private)), dataset))
+
+
+def _write(dataset: Dataset, is_link: pd.Series, about: About, folder: Path) -> None:
+    released = write_data(dataset, is_link, folder)
+    table = compare_parts(released)
+    write_metadata(released, about, folder)
+    texts = {
+        "README.md": render_card(released, table, about),
+        "CREDITS.md": render_credits(released, about),
+        "report.html": render_report(about.name, released, table, description=about.description, account=about.account),
+    }
+    for file, text in texts.items():
+        (folder / file).write_bytes(text.encode())
+
+
+def _write_weights(project: Project, runs: list[dict[str, Any]], folder: Path) -> None:
+    from gunset.baselines.sharing import copy_without_paths
+    from gunset.baselines.training import WEIGHTS
+
+    for run in runs:
+        copy_without_paths(project.root / run["folder"] / WEIGHTS, folder / "weights" / f"{safe_name(run['name'])}.pt")

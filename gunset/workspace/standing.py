@@ -20,7 +20,7 @@ def load_standing(project: Project) -> Dataset:
     version = members.latest_version(catalogue, name)
     if version is None:
         return dataset.assign(split=None)
-    frozen = members.load_version(catalogue, name, version).images[["file", "sha256", "split", "group"]]
+    frozen = members.load_version(catalogue, name, version.version).images[["file", "sha256", "split", "group"]]
     placed = pd.merge(dataset.images[["file", "sha256"]], frozen, how="left")
     return dataset.assign(
         split=placed["split"].where(dataset.is_usable), group=placed["group"].fillna(dataset.images["group"])

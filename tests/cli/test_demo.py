@@ -67,3 +67,17 @@ def test_the_demo_on_ones_own_data_ends_with_an_export_and_a_report(tmp_path):
 
     assert len(gunset.read(account["output"])) == 10
     assert "Baseline" in Path(account["report"]).read_text(encoding="utf-8")
+
+
+def test_published_weights_work_and_hold_no_local_path(demo, tmp_path):
+    for out in ("one", "two"):
+        gunset.publish("shapes", tmp_path / out, weights=True, workspace=demo[0])
+
+    weights = tmp_path / "one/weights/yolov8n.pt"
+    assert bytes(demo[0]) not in weights.read_bytes()
+    assert (tmp_path / "one/SHA256SUMS").read_text() == (tmp_path / "two/SHA256SUMS").read_text()
+    scores = json.loads(run_gunset("evaluate", tmp_path / "one", "--model", weights, "--json").stdout)
+    built = gunset.status("shapes", workspace=demo[0])["baselines"][0]
+    assert scores["conditions"]["clean"]["ap50"] == pytest.approx(built["conditions"]["clean"]["ap50"], abs=0.01)
+    plan = gunset.remove(gunset.read(tmp_path / "one").by_split()["train"].images["url"][0], workspace=demo[0])
+    assert any("which learnt from it" in place for place in plan.elsewhere)

@@ -1,9 +1,11 @@
 """Which frames of a video are taken."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
+SAME_MOMENT_S = 0.05
 _SLACK_S = 0.001  # Matroska and FLV round their times to a millisecond.
 
 
@@ -40,6 +42,16 @@ def by_step(step: int) -> Rule:
 
 def by_number(numbers: Collection[int]) -> Rule:
     return lambda stamps: (stamp for stamp in stamps if stamp.number in numbers)
+
+
+def by_moments(times: Collection[float]) -> Rule:
+    """Take every frame close to one of these times, since a re-encoded video can be a frame out."""
+    ordered = sorted(times)
+    return lambda stamps: (
+        stamp
+        for stamp in stamps
+        if bisect_left(ordered, stamp.time - SAME_MOMENT_S) < bisect_right(ordered, stamp.time + SAME_MOMENT_S)
+    )
 
 
 def whole_rate(rate: float) -> int:

@@ -36,11 +36,16 @@ def gather_pictures(settings: WebSettings, journal: Journal, base: Path, contact
         urls = [settings.location]
     require_contact(contact, map(host_of, urls))
     crawl = Crawl(without_extras(settings), journal.folder, contact, named_hosts(urls, settings.private_hosts), listed)
-    with progress(f"Crawling {settings.location}", settings.limit) as advance:
+    outcome = run_crawl(crawl, journal)
+    outcome.findings += findings
+    return outcome
+
+
+def run_crawl(crawl: Crawl, journal: Journal) -> Outcome:
+    with progress(f"Crawling {crawl.settings.location}", crawl.settings.limit) as advance:
         for message in run_in_child("gunset.crawlers.web.engine:run_spider", crawl, journal.log):
             if isinstance(message, Outcome):
                 outcome = message
             else:
                 advance(message)
-    outcome.findings += findings
     return outcome

@@ -1,0 +1,38 @@
+"""Comparing two releases or datasets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from gunset.core.checksums import with_checksums
+from gunset.core.dataset import Dataset
+from gunset.core.files import PathLike, require_outside
+from gunset.core.findings import Finding
+from gunset.core.tables import write_csv
+from gunset.formats.reading import read
+from gunset.release.changes import find_changes
+from gunset.release.data import ABOUT, read_release
+
+
+def diff(
+    a: PathLike,
+    b: PathLike,
+    *,
+    csv: PathLike | None = None,
+    classes: Sequence[str] | None = None,
+    image_size: tuple[int, int] | None = None,
+) -> list[Finding]:
+    """Return a finding for each picture that was added, removed, replaced, relabelled or moved from `a` to `b`."""
+
+    def load(path: PathLike) -> Dataset:
+        if csv is not None:
+            require_outside(csv, path)
+        if Path(path, ABOUT).is_file():
+            return read_release(Path(path))
+        return with_checksums(read(path, classes=classes, image_size=image_size))
+
+    changes = find_changes(load(a), load(b))
+    if csv is not None:
+        write_csv(pd.DataFrame(changes, columns=Finding._fields), Path(csv))
+    return changes

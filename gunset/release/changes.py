@@ -1,0 +1,81 @@
+"""What differs between two datasets."""
+
+from collections import defaultdict
+from typing import Any
+
+from gunset.core.boxes import match_boxes
+from gunset.core.dataset import Dataset
+from gunset.core.findings import Finding
+
+CHANGES = ("added", "removed", "replaced", "relabelled", "moved")
+_SAME_BOX_IOU, _ROUNDING_PX = 0.01, 0.51
+
+
+def find_changes(old: Dataset, new: Dataset) -> list[Finding]:
+    """Pair pictures by content and then by name, and report each change under the picture's newer name."""
+    before, after = (dict(zip(d.images["file"], d.images.to_dict("records"), strict=True)) for d in (old, new))
+    old_boxes, new_boxes = old.boxes_by_file(), new.boxes_by_file()
+    findings = []
+    for keys in (_content_and_name, _contents, _path, _name):
+        waiting = defaultdict(list)
+        for file, image in reversed(before.items()):
+            for key in keys(image):
+                waiting[key].append(file)
+        for file, image in list(after.items()):
+            if (partner := _take(waiting, keys(image), before)) is None:
+                continue
+            del after[file]
+            if _contents(partner) and _contents(image) and not set(_contents(partner)) & set(_contents(image)):
+                findings.append(Finding("replaced", file, "has the same name and other content"))
+            if difference := _labels_differ(partner, old_boxes[partner["file"]], image, new_boxes[file]):
+                findings.append(Finding("relabelled", file, difference))
+            if partner["split"] != image["split"]:
+                findings.append(
+                    Finding("moved", file, f"{partner['split'] or 'no split'} to {image['split'] or 'no split'}")
+                )
+    findings += [Finding("added", file, f"has {len(new_boxes[file])} boxes") for file in after]
+    findings += [Finding("removed", file, f"had {len(old_boxes[file])} boxes") for file in before]
+    return sorted(findings, key=lambda finding: (CHANGES.index(finding.kind), finding.file))
+
+
+def count_changes(findings: list[Finding]) -> dict[str, int]:
+    return {kind: sum(finding.kind == kind for finding in findings) for kind in CHANGES}
+
+
+def _take(waiting: dict[Any, list[str]], keys: list[Any], unpaired: dict[str, Any]) -> Any:
+    for key in keys:
+        while waiting[key]:
+            if (file := waiting[key].pop()) in unpaired:
+                return unpaired.pop(file)
+    return None
+
+
+def _contents(image: dict[str, Any]) -> list[Any]:
+    """A release knows a picture by two checksums, with and without its metadata."""
+    return [image[name] for name in ("source_sha256", "sha256") if isinstance(image.get(name), str)]
+
+
+def _path(image: dict[str, Any]) -> list[Any]:
+    return [image["file"]]
+
+
+def _name(image: dict[str, Any]) -> list[Any]:
+    return [image["file"].rpartition("/")[2]]
+
+
+def _content_and_name(image: dict[str, Any]) -> list[Any]:
+    return [(content, *_name(image)) for content in _contents(image)]
+
+
+def _labels_differ(old: dict[str, Any], before: list[Any], new: dict[str, Any], after: list[Any]) -> str | None:
+    across, down = new["width"] / old["width"], new["height"] / old["height"]
+    same = 0
+    for label in {box.label for box in before}:
+        ours = [(b.x1 * across, b.y1 * down, b.x2 * across, b.y2 * down) for b in before if b.label == label]
+        theirs = [box[2:6] for box in after if box.label == label]
+        for i, j, _ in match_boxes(ours, theirs, _SAME_BOX_IOU):
+            same += max(abs(a - b) for a, b in zip(ours[i], theirs[j], strict=True)) <= _ROUNDING_PX
+    if same < max(len(before), len(after)):
+        return f"{len(before) - same} boxes went and {len(after) - same} came"
+    was, now = (image["label"] or image["status"] for image in (old, new))
+    return f"{was} to {now}" if was != now else None
