@@ -1,17 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 DEMO := demo-output/$(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: setup demo test lint bench
 
-setup: .venv/installed
+setup: .venv/has-dev
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/has-gunset: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(INSTALL) .
 	touch $@
 
-demo: setup
+.venv/has-%: .venv/has-gunset
+	$(INSTALL) ".[$*]"
+	touch $@
+
+demo: .venv/has-gunset
 	$(BIN)/gunset demo $(DEMO) $(if $(DATA),--data "$(DATA)")
 
 test: setup
@@ -23,7 +28,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
+bench: setup .venv/has-bench
 	$(if $(DATA),,$(error Name a YOLO split that has images/ and labels/, as in: make bench DATA=path/train))
 	$(BIN)/python benchmarks/audit.py "$(DATA)"
+	$(BIN)/python benchmarks/release.py "$(DATA)"
