@@ -84,7 +84,9 @@ def print_account(account: dict[str, Any]) -> None:
         scores = {name: s["ap50"] for name, s in run["conditions"].items() if s["ap50"] is not None}
         if scores:
             worst = min(scores, key=scores.__getitem__)
-            clean = f"AP50 {scores['clean']:.3f}, AP {run['conditions']['clean']['ap']:.3f} on {run['split']}"
+            ends = run["conditions"]["clean"]["ap50_interval"]
+            sure = f" ({ends[0]:.3f} to {ends[1]:.3f})" if ends else ""
+            clean = f"AP50 {scores['clean']:.3f}{sure}, AP {run['conditions']['clean']['ap']:.3f} on {run['split']}"
             line(
                 "Scores",
                 f"{run['name']}: {clean}; worst of {len(scores)} conditions: {worst}, AP50 {scores[worst]:.3f}",
