@@ -1,6 +1,5 @@
 """`gunset convert`."""
 
-
 import typer
 
 import gunset

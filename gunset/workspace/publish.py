@@ -12,6 +12,7 @@ from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, new_folder
 from gunset.core.names import safe_name
+from gunset.jobs.baseline import condition_samples
 from gunset.release.about import About
 from gunset.release.card import render_card, render_credits
 from gunset.release.changes import count_changes, find_changes
@@ -146,10 +147,14 @@ def _write(dataset: Dataset, is_link: pd.Series, about: About, folder: Path) -> 
     released = write_data(dataset, is_link, folder)
     table = compare_parts(released)
     write_metadata(released, about, folder)
+    samples = condition_samples(released.select(released.images["path"].notna()), about.account["baselines"])
+    page = render_report(
+        about.name, released, table, description=about.description, account=about.account, distorted=samples
+    )
     texts = {
         "README.md": render_card(released, table, about),
         "CREDITS.md": render_credits(released, about),
-        "report.html": render_report(about.name, released, table, description=about.description, account=about.account),
+        "report.html": page,
     }
     for file, text in texts.items():
         (folder / file).write_bytes(text.encode())

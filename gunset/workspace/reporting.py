@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gunset.core.files import write_atomically
+from gunset.jobs.baseline import condition_samples
 from gunset.report.page import render_report
 from gunset.splits.tables import compare_parts
 from gunset.workspace.opening import Project
@@ -13,13 +14,14 @@ from gunset.workspace.status import account
 def write_report(project: Project) -> None:
     findings = [finding for step in ("curate", "split") for finding in project.catalogue.findings(project.name, step)]
     dataset = replace(load_standing(project), findings=findings)
-    images = dataset.images
+    images, facts = dataset.images, account(project)
     page = render_report(
         project.name,
         dataset,
         compare_parts(dataset.select(images["status"] != "rejected")),
         description=project.config.description,
         twins={("copy", file): twin for file, twin in zip(images["file"], images["twin"], strict=True) if twin},
-        account=account(project),
+        account=facts,
+        distorted=condition_samples(dataset, facts["baselines"]),
     )
     write_atomically(project.report_path, page.encode(errors="replace"))
