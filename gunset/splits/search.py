@@ -7,7 +7,8 @@ import numpy as np
 from gunset.splits.divergence import js_divergence
 
 # Relative to scale JS, and set on YouTube-GDD's labels: a size 2% off costs as much as a JS of 2e-5.
-_CLASS_SCALE_WEIGHT, _SIZE_WEIGHT, _SHARE_WEIGHT, _GROUPS_WEIGHT = 0.04, 0.05, 2e-4, 8e-4
+_CLASS_SCALE_WEIGHT, _SIZE_WEIGHT = 0.04, 0.05
+_SHARE_WEIGHTS = (2e-4, 0.02, 8e-4)  # Of each class's boxes, each tally, and the groups.
 _SIZE_SLACK, _FINE_JS = 0.015, 4e-5
 _EMPTY_SPLIT, _CLASS_NOT_IN_TRAIN, _CLASS_NOT_IN_SPLIT = 1e12, 10.0, 0.02
 _ATTEMPTS, _ROUNDS, _SAMPLE, _POOL = 3, 1500, 20, 4000
@@ -127,7 +128,7 @@ class _Cost:
         ends = np.cumsum([block.shape[1] for block in blocks])
         _, self._scales, self._cells, self._classes, *_ = (slice(*pair) for pair in zip([0, *ends], ends, strict=False))
         self._shared = slice(self._classes.start, None)
-        self._share_weights = np.append(np.full(ends[-2] - self._classes.start, _SHARE_WEIGHT), _GROUPS_WEIGHT)
+        self._share_weights = np.repeat(_SHARE_WEIGHTS, [block.shape[1] for block in blocks[3:]])
         self.rows = np.hstack(blocks).astype(float)
         self._whole, self._shares = self.rows.sum(0), shares
         self._can_reach_all = np.count_nonzero(blocks[3], axis=0) >= np.count_nonzero(shares)

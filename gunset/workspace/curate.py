@@ -108,9 +108,10 @@ def _drop_copies(project: Project, dataset: Dataset, verdicts: pd.Series) -> Dat
     )
     boxes = images["file"].map(dataset.boxes["file"].value_counts()).fillna(0)
     # An annotator's answer settles the dispute, however few its boxes.
-    weight = boxes.mask((images["labelled_by"] == "person") & dataset.is_usable, float("inf"))
-    outweighed = weight < weight.groupby(table["cluster"]).transform("max")
-    short = disputed & dataset.is_usable & outweighed & (verdicts != "keep")
+    answered = (images["labelled_by"] == "person") & dataset.is_usable & ~dropped
+    in_doubt = disputed & dataset.is_usable & ~answered & ~dropped & (verdicts != "keep")
+    overruled = in_doubt & answered.groupby(table["cluster"]).transform("any")
+    short = in_doubt & (boxes < boxes.groupby(table["cluster"]).transform("max"))
     spared = set(images["file"][~dropped])
     dataset = replace(
         dataset, findings=dataset.findings + [f for f in findings if f.kind != "copy" or f.file not in spared]
@@ -121,7 +122,7 @@ def _drop_copies(project: Project, dataset: Dataset, verdicts: pd.Series) -> Dat
         twin=table["twin"],
         status=images["status"].mask(short, "uncertain"),
     )
-    return _reject(dataset, dropped, "copy")
+    return _reject(_reject(dataset, overruled, "overruled_copy"), dropped, "copy")
 
 
 def _reject(dataset: Dataset, rejected: pd.Series, reason: Any) -> Dataset:

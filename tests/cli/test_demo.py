@@ -66,7 +66,7 @@ def test_the_demo_on_ones_own_data_ends_with_an_export_and_a_report(tmp_path):
     account = gunset.demo(tmp_path / "demo", data=data, epochs=1)
 
     assert len(gunset.read(account["output"])) == 10
-    assert "Baseline" in Path(account["report"]).read_text(encoding="utf-8")
+    assert "yolov8n" in Path(account["report"]).read_text(encoding="utf-8")
 
 
 def test_published_weights_work_and_hold_no_local_path(demo, tmp_path):

@@ -72,7 +72,7 @@ def load_pool(project: Project) -> Dataset:
 
 def waiting(pool: Dataset) -> Dataset:
     images = pool.images
-    # A person's answer can still differ from a copy's labels, and asking again would not change that.
+    # A person's doubt goes to review, and asking again would not settle it.
     answered = (images["status"] == "uncertain") & (images["labelled_by"] == "person")
     return pool.select(~pool.is_usable & (images["status"] != "rejected") & ~images["out"] & ~answered)
 
