@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 import gunset
 from gunset.annotation import sending, server
 from gunset.annotation.client import Client
+from gunset.core.checksums import file_sha256
 from gunset.core.dataset import CORNERS
 from tests.annotation.studio import Person, Studio, documented_proxy, free_port, require, start_labelling, submit
 from tests.annotation.support import add_dataset, add_gun_dataset, box, boxes_of, fake_model, rejection, standing
@@ -199,6 +200,19 @@ def test_a_rejected_pictures_copy_is_not_sent_in_its_place(studio):
     studio.first.call("PATCH", f"/api/annotations/{annotation['id']}/", {"result": [box("gun", (1, 1, 50, 50))]})
     studio.pull("copied")
     assert gunset.status("copied", workspace=studio.root)["dropped"] == {"copy": 1}
+
+
+def test_a_takedown_erases_the_servers_copy_and_names_its_batch(studio):
+    folder = add_dataset(studio.root, "takedown", 1, build=False)
+    picture = save_picture(folder / "000.jpg", seed=987_654)
+    gunset.build("takedown", workspace=studio.root)
+    studio.push("takedown")
+    (served,) = studio.root.glob(f".gunset/label-studio/pictures/{file_sha256(picture)[:32]}*")
+
+    removal = gunset.remove(picture, yes=True, workspace=studio.root)
+
+    assert not served.exists()
+    assert any("Label Studio batch" in place and "of takedown" in place for place in removal.elsewhere)
 
 
 def test_a_disputed_copy_is_sent_once_whatever_the_answer(studio):

@@ -186,3 +186,17 @@ def test_a_takedown_never_deletes_the_users_own_file_but_names_it(tmp_path):
     assert removal[:2] == (["data/a.jpg"], ["your own file a.jpg, in data"])
     assert (tmp_path / "data/a.jpg").exists()
     assert gunset.build("guns", workspace=tmp_path)["sources"] == {"data": 2}
+
+
+def test_a_videos_address_takes_down_its_frames_and_names_the_kept_video(tmp_path):
+    write_video(tmp_path / "clip.mp4")
+    with serve(tmp_path) as address:
+        configure(tmp_path, {"videos": f"{address}clip.mp4", "keep_videos": True, **LOCAL})
+        gunset.build("guns", workspace=tmp_path)
+
+    removal = gunset.remove(f"{address}clip.mp4", yes=True, workspace=tmp_path)
+
+    assert len(removal.pictures) == 3
+    assert [place.startswith("the kept video") for place in removal.elsewhere] == [True]
+    assert not list(tmp_path.glob(".gunset/**/*.jpg"))
+    assert gunset.verify(workspace=tmp_path) == []
