@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 SCALES = ("small", "medium", "large")
+_SAME_SHAPE_WITHIN = 0.02
 Corners = tuple[float, float, float, float]
 
 
@@ -59,3 +60,8 @@ def whole_pixels(box: Corners) -> tuple[int, int, int, int]:
     """Return the nearest box of whole pixels that is not empty."""
     x2, y2 = max(1, round(box[2])), max(1, round(box[3]))
     return min(round(box[0]), x2 - 1), min(round(box[1]), y2 - 1), x2, y2
+
+
+def is_same_shape(size: tuple[int, int], original: tuple[int, int]) -> bool:
+    """Say whether a (width, height) is only `original` resized, so that its boxes can be scaled to fit."""
+    return abs(size[0] * original[1] / size[1] / original[0] - 1) <= _SAME_SHAPE_WITHIN

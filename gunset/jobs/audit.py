@@ -15,7 +15,7 @@ from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_outside, write_atomically
 from gunset.core.findings import Finding
 from gunset.core.names import class_key
-from gunset.core.tables import write_csv
+from gunset.core.tables import write_findings
 from gunset.curation.label_errors import find_label_errors
 from gunset.curation.labels import check_labels
 from gunset.curation.leaks import find_partners
@@ -103,7 +103,7 @@ def audit(
             )
             write_atomically(Path(out), page.encode(errors="replace"))
     if csv is not None:
-        write_csv(pd.DataFrame(dataset.findings, columns=Finding._fields), Path(csv))
+        write_findings(dataset.findings, Path(csv))
     return Audit(dataset, arguments)
 
 

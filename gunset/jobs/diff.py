@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
-
 from gunset.core.checksums import with_checksums
 from gunset.core.dataset import Dataset
 from gunset.core.files import PathLike, require_outside
 from gunset.core.findings import Finding
-from gunset.core.tables import write_csv
+from gunset.core.tables import write_findings
 from gunset.formats.reading import read
 from gunset.release.changes import find_changes
 from gunset.release.data import ABOUT, read_release
@@ -34,5 +32,5 @@ def diff(
 
     changes = find_changes(load(a), load(b))
     if csv is not None:
-        write_csv(pd.DataFrame(changes, columns=Finding._fields), Path(csv))
+        write_findings(changes, Path(csv))
     return changes

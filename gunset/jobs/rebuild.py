@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gunset.core.boxes import is_same_shape
 from gunset.core.checksums import digest, file_sha256
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
@@ -17,7 +18,7 @@ from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside
 from gunset.core.findings import Finding
 from gunset.core.pictures import UnreadablePicture, read_header
-from gunset.core.tables import write_csv
+from gunset.core.tables import write_csv, write_findings
 from gunset.crawlers.addresses import is_web_address
 from gunset.crawlers.links import fetch_links
 from gunset.crawlers.settings import DownloadSettings
@@ -27,7 +28,6 @@ from gunset.release.data import read_release, write_pictures_and_labels
 from gunset.release.detail import matches_detail
 from gunset.splits.tables import compare_parts
 
-_SAME_SHAPE = 0.02
 _FOUND = ("checksum", "fingerprint", "resized")
 
 
@@ -75,7 +75,7 @@ def rebuild(
         with new_folder(out) as folder:
             placed = write_pictures_and_labels(found, folder)
             write_csv(placed.images[["file", "split", *provenance.COLUMNS]], folder / "manifest.csv")
-            write_csv(pd.DataFrame(checks, columns=Finding._fields), folder / "findings.csv")
+            write_findings(checks, folder / "findings.csv")
     shutil.rmtree(downloads, ignore_errors=True)
     return Rebuilt(checks, compare_parts(listed), compare_parts(found))
 
@@ -114,7 +114,7 @@ def _check(task: tuple[dict[str, Any], list[str]]) -> tuple[str, str | None, int
                 return "checksum", path, width, height
         for path in paths:
             width, height = read_header(path)[:2]
-            same_shape = abs(width * image["height"] / height / image["width"] - 1) <= _SAME_SHAPE
+            same_shape = is_same_shape((width, height), (image["width"], image["height"]))
             if same_shape and isinstance(image["detail"], str) and matches_detail(path, image["detail"]):
                 return (
                     "fingerprint" if (width, height) == (image["width"], image["height"]) else "resized",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gunset.core.boxes import is_same_shape
 from gunset.core.checksums import with_checksums
 from gunset.core.dataset import CORNERS
 from gunset.core.errors import GunsetError
@@ -19,7 +20,6 @@ from gunset.workspace.opening import open_project
 from gunset.workspace.standing import load_standing
 
 _ID_IN_NAME = re.compile(rf"(?<![0-9a-f])[0-9a-f]{{{ID_LENGTH}}}(?![0-9a-f])")
-_SAME_SHAPE = 0.02
 
 
 class Labelled(NamedTuple):
@@ -48,7 +48,7 @@ def label(
             found = next((candidate for candidate in candidates if candidate in ours.index), None)
             if found is None:
                 findings.append(Finding("unknown_picture", image.file, f"is not a picture of {name}"))
-            elif abs(image.width / image.height * ours.at[found, "height"] / ours.at[found, "width"] - 1) > _SAME_SHAPE:
+            elif not is_same_shape((image.width, image.height), (ours.at[found, "width"], ours.at[found, "height"])):
                 findings.append(
                     Finding("size_mismatch", image.file, "has changed shape, so its boxes may not fit ours")
                 )

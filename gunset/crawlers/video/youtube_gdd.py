@@ -76,7 +76,7 @@ def _frames_by_video(
     """Return each video's labelled frames, with their rows in the published labels."""
     wanted: dict[str, dict[VideoFrame, Any]] = {}
     for picture in labels.images.sort_values("file").itertuples():
-        frame = parse_video_frame(picture.file.replace("+_", "_"))  # One published id ends in a stray plus.
+        frame = parse_video_frame(picture.file)
         if not frame or frame.number * frame.step == 0:
             outcome.findings.append(Finding("bad_name", picture.file, "its name is not id_fps_step_n"))
         elif wanted.setdefault(frame.video, {}).setdefault(frame, picture) is not picture:
