@@ -6,14 +6,7 @@ from typing import Annotated
 import typer
 
 import gunset
-from gunset.cli.options import (
-    AsJson,
-    Classes,
-    DatasetPath,
-    ImageSize,
-    Workers,
-    reading_options,
-)
+from gunset.cli.options import AsJson, Classes, DatasetPath, ImageSize, Scheduler, Workers, reading_options
 from gunset.cli.printing import print_json, tally
 
 _HEADLINES = 8
@@ -29,13 +22,16 @@ def audit(
     classes: Classes = None,
     image_size: ImageSize = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Say what is wrong with a dataset."""
     from gunset.report.kinds import by_kind
 
     out = out or (None if as_json else _default_report(path, against))
     options = reading_options(classes, image_size)
-    result = gunset.audit(path, out=out, csv=csv, against=against, model=model, workers=workers, **options)
+    result = gunset.audit(
+        path, out=out, csv=csv, against=against, model=model, workers=workers, scheduler=scheduler, **options
+    )
     summary = result.summary()
     if as_json:
         print_json(summary)

@@ -5,10 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 import gunset
-from gunset.cli.options import (
-    DatasetName,
-    Workers,
-)
+from gunset.cli.options import DatasetName, Scheduler, Workers
 from gunset.cli.printing import print_account
 
 Step = Literal["gather", "curate", "annotate", "split", "train", "evaluate"]
@@ -20,8 +17,9 @@ def build(
     resplit: Annotated[bool, typer.Option("--resplit", help="Split afresh, as a new version.")] = False,
     recrawl: Annotated[bool, typer.Option("--recrawl", help="Ask sites and videos for what is still missing.")] = False,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Gather, curate, split, train and score: whatever is due."""
-    account = gunset.build(name, until=until, resplit=resplit, recrawl=recrawl, workers=workers)
+    account = gunset.build(name, until=until, resplit=resplit, recrawl=recrawl, workers=workers, scheduler=scheduler)
     typer.echo(f"Ran {', '.join(account['ran'])}." if account["ran"] else "Nothing to do.")
     print_account(account)

@@ -3,15 +3,7 @@
 import typer
 
 import gunset
-from gunset.cli.options import (
-    Classes,
-    DatasetPath,
-    ImageSize,
-    NewFolder,
-    To,
-    Workers,
-    reading_options,
-)
+from gunset.cli.options import Classes, DatasetPath, ImageSize, NewFolder, Scheduler, To, Workers, reading_options
 from gunset.cli.printing import print_findings
 
 
@@ -22,7 +14,10 @@ def convert(
     classes: Classes = None,
     image_size: ImageSize = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write a dataset in another format."""
-    print_findings(gunset.convert(path, out, to=to, workers=workers, **reading_options(classes, image_size)))
+    print_findings(
+        gunset.convert(path, out, to=to, workers=workers, scheduler=scheduler, **reading_options(classes, image_size))
+    )
     typer.echo(f"Wrote {out}")

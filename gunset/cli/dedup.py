@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import gunset
-from gunset.cli.options import Classes, DatasetPath, ImageSize, Workers, reading_options
+from gunset.cli.options import Classes, DatasetPath, ImageSize, Scheduler, Workers, reading_options
 
 _DISAGREEMENTS_SHOWN = 5
 
@@ -19,9 +19,12 @@ def dedup(
     classes: Classes = None,
     image_size: ImageSize = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Find copies, and the groups that must stay in one split."""
-    table, findings = gunset.dedup(path, csv=csv, out=out, workers=workers, **reading_options(classes, image_size))
+    table, findings = gunset.dedup(
+        path, csv=csv, out=out, workers=workers, scheduler=scheduler, **reading_options(classes, image_size)
+    )
     kept, group_sizes = int(table["keep"].sum()), table["group"].value_counts()
     typer.echo(f"Pictures: {len(table):,}; to keep: {kept:,}; copies to drop: {len(table) - kept:,}.")
     typer.echo(f"Groups: {len(group_sizes):,}; pictures in the largest: {max(group_sizes, default=0):,}.")

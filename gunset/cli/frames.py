@@ -6,7 +6,7 @@ import typer
 
 import gunset
 from gunset.cli.crawl import Contact, ResumableFolder, print_gathered
-from gunset.cli.options import Workers
+from gunset.cli.options import Scheduler, Workers
 
 
 def frames(
@@ -23,6 +23,7 @@ def frames(
     keep_games: Annotated[bool, typer.Option("--keep-games", help="Download game footage too.")] = False,
     yt_dlp: Annotated[str | None, typer.Option(metavar="OPTIONS", help="Options for yt-dlp, in quotes.")] = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Extract frames from local or online videos."""
     dataset = gunset.frames(
@@ -39,5 +40,6 @@ def frames(
         keep_games=keep_games,
         yt_dlp=yt_dlp,
         workers=workers,
+        scheduler=scheduler,
     )
     print_gathered(dataset, "frame", out / "frames.csv")

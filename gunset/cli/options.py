@@ -12,6 +12,7 @@ NewFolder = Annotated[Path, typer.Argument(help="A new or empty folder to write 
 Classes = Annotated[str | None, typer.Option(metavar="A,B", help="Class names in the order of their ids.")]
 ImageSize = Annotated[str | None, typer.Option(metavar="WxH", help="Picture size, for labels with no pictures.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes to use.", show_default="every core")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")]
 To = Annotated[str, typer.Option(metavar="FORMAT", help="yolo, coco, voc, csv, bbox-label-tool or folders.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 

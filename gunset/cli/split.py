@@ -6,13 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import gunset
-from gunset.cli.options import (
-    Classes,
-    DatasetPath,
-    ImageSize,
-    Workers,
-    reading_options,
-)
+from gunset.cli.options import Classes, DatasetPath, ImageSize, Scheduler, Workers, reading_options
 from gunset.cli.printing import print_findings, print_parts
 
 
@@ -32,6 +26,7 @@ def split(
     classes: Classes = None,
     image_size: ImageSize = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Make balanced splits that keep related pictures together."""
     result = gunset.split(
@@ -46,6 +41,7 @@ def split(
         group_by=group_by,
         group_pattern=group_pattern,
         workers=workers,
+        scheduler=scheduler,
         **reading_options(classes, image_size),
     )
     if result.folds:

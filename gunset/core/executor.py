@@ -1,87 +1,115 @@
-"""The one seam through which work reaches other processes."""
+"""The one seam through which work reaches other processes, on this machine or on a cluster."""
 
+import os
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import loky
 
+from gunset.core.batches import Batch, Pool, WorkerDied, map_batches, run_batch
 from gunset.core.errors import GunsetError
+from gunset.core.processes import serve_parent
 from gunset.core.progress import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _POOL_PAYS_AFTER_S = 1.5  # Starting workers and their imports takes about half of this.
-_BATCH_S = 0.2
+_TRIAL_S = 0.2
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 
 _workers: ContextVar[int | None] = ContextVar("workers", default=None)
+_cluster: ContextVar[Pool | None] = ContextVar("cluster", default=None)
 
 
 @contextmanager
-def using_workers(workers: int | None) -> Iterator[None]:
-    """Spread the work inside the block over this many processes; None keeps the present choice."""
+def using_workers(workers: int | None, scheduler: str | None = None) -> Iterator[None]:
+    """Spread the work inside the block over this many processes, or over the workers of a Dask scheduler.
+
+    None keeps the present choice.
+    """
     if workers is not None and workers < 1:
         raise GunsetError(f"workers must be 1 or more, not {workers}.")
-    token = _workers.set(workers or _workers.get())
-    try:
+    with ExitStack() as stack:
+        stack.callback(_workers.reset, _workers.set(workers or _workers.get()))
+        if scheduler is not None:
+            from gunset.core.cluster import connect
+
+            stack.callback(_cluster.reset, _cluster.set(stack.enter_context(connect(scheduler))))
         yield
-    finally:
-        _workers.reset(token)
 
 
 def worker_count() -> int:
+    """Return how many of this machine's cores may be used."""
     return _workers.get() or loky.cpu_count()
+
+
+def on_cluster() -> bool:
+    return _cluster.get() is not None
 
 
 def map_items(function: Callable[[Item], Result], items: Sequence[Item], description: str) -> Iterator[Result]:
     """Yield `function(item)` for each item, in order, and show progress.
 
-    Work starts in this process, and moves to the pool once the rest looks long enough to pay for it.
-    So `function` should live in a module that is quick to import, and take and return small values.
+    Without a cluster, work starts in this process, and moves to a pool once the rest looks long enough to pay for it.
+    So `function` should live in a module that is quick to import, and take and return small values. Paths must be
+    absolute, since workers have another current folder, and an item whose worker dies is run again.
     """
     if not items:
         return
     with progress(description, len(items)) as advance:
-        workers, spent_s = worker_count(), 0.0
-        for done, item in enumerate(items, start=1):
+        pool, done, spent_s, workers = _cluster.get(), 0, 0.0, worker_count()
+        while pool is None and done < len(items):
             start = time.perf_counter()
-            result = function(item)
+            result = function(items[done])
             spent_s += time.perf_counter() - start
+            done += 1
             advance(1)
             yield result
-            item_s = spent_s / done
-            if workers > 1 and spent_s > _BATCH_S and item_s * (len(items) - done) > _POOL_PAYS_AFTER_S:
-                for batch in _map_in_pool(function, items[done:], max(1, int(_BATCH_S / item_s)), workers):
-                    advance(len(batch))
-                    yield from batch
-                return
+            if workers > 1 and spent_s > _TRIAL_S and spent_s / done * (len(items) - done) > _POOL_PAYS_AFTER_S:
+                pool = _LocalPool(workers)
+        if pool is not None:
+            for results in map_batches(pool, function, items, done, spent_s / done if done else None):
+                advance(len(results))
+                yield from results
 
 
-def _map_in_pool(
-    function: Callable[[Item], Result], items: Sequence[Item], batch_size: int, workers: int
-) -> Iterator[list[Result]]:
-    # Unlike the standard pool, loky's needs no `__main__` guard in users' scripts, and its idle workers exit.
-    executor: Executor = loky.get_reusable_executor(workers, env=_ONE_THREAD)
-    pending: deque[Future[list[Result]]] = deque()
-    try:
-        for start in range(0, len(items), batch_size):
-            pending.append(executor.submit(_apply, function, items[start : start + batch_size]))
-            if len(pending) > 3 * workers:  # Bounds the results that wait in memory.
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    except BrokenExecutor as error:
-        raise GunsetError("A worker process died, perhaps for lack of memory; try again with --workers 1.") from error
-    finally:
-        for future in pending:
-            future.cancel()
+def run_alone(function: Callable[[Any], Any], items: Sequence[Any]) -> Batch:
+    """What a worker runs. It is one core's share of the work, so it starts no workers of its own."""
+    with using_workers(1):
+        return run_batch(function, items)
 
 
-def _apply(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    return [function(item) for item in items]
+class _LocalPool:
+    batch_s = 0.2
+
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+
+    def submit(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Future[Batch]:
+        try:
+            return self._executor().submit(run_alone, function, items)
+        except BrokenExecutor as error:
+            failed: Future[Batch] = Future()
+            failed.set_exception(error)
+            return failed
+
+    def result(self, future: Future[Batch]) -> Batch:
+        try:
+            return future.result()
+        except BrokenExecutor as error:
+            raise WorkerDied from error
+        except KeyboardInterrupt:
+            self._executor().shutdown(wait=False, kill_workers=True)
+            raise
+
+    def _executor(self) -> Any:
+        # Unlike the standard pool, loky's needs no `__main__` guard in users' scripts, its idle workers exit,
+        # and asking for it again replaces one that a dead worker has broken.
+        return loky.get_reusable_executor(
+            self.slots, initializer=serve_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+        )

@@ -1,6 +1,7 @@
 """The record of what has been fetched into a folder, from which a killed run resumes."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,11 @@ from gunset.core.files import require_new_folder
 from gunset.crawlers.outcome import Failure, Row
 
 _OWN_FOLDER = ".journal"
+
+
+def staging_folder(folder: Path) -> Path:
+    """Return where files wait until they are known to be wanted. Each run starts with it empty."""
+    return folder / _OWN_FOLDER / "staging"
 
 
 class Journal:
@@ -79,6 +85,7 @@ def open_journal(folder: Path, settings: dict[str, Any]) -> Iterator[Journal]:
     with lock:
         for partial in folder.glob(".*.partial"):
             partial.unlink()
+        shutil.rmtree(staging_folder(folder), ignore_errors=True)
         journal = Journal(folder)
         journal.begin(settings)
         yield journal

@@ -59,4 +59,6 @@ def fetch_links(
 
 
 def _extract(url: str, times: Collection[float], journal: Journal, path: Path) -> Row:
-    return save_frames(Video(path), by_moments(times), lambda stamp: f"{video_stem(url)}_{stamp.number}.jpg", journal)
+    return save_frames(
+        Video(path), by_moments(times), lambda stamp: f"{video_stem(url)}_{stamp.number}.jpg", journal.folder
+    )

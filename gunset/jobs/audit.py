@@ -65,6 +65,7 @@ def audit(
     classes: Sequence[str] | None = None,
     image_size: tuple[int, int] | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Audit:
     """Check a dataset's pictures, labels, copies and splits. `out` gets the report, and `csv` every finding.
 
@@ -76,7 +77,7 @@ def audit(
     limits = QualityLimits()
     words = [str(path), *(["--classes", ",".join(classes)] if classes else [])]
     arguments = shlex.join([*words, *(["--image-size", "{}x{}".format(*image_size)] if image_size else [])])
-    with using_workers(workers):
+    with using_workers(workers, scheduler):
         dataset = read(path, classes=classes, image_size=image_size)
         other = None if against is None else read(against, image_size=image_size).under(_OTHER)
         images = dataset.images

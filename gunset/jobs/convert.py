@@ -18,11 +18,12 @@ def convert(
     classes: Sequence[str] | None = None,
     image_size: tuple[int, int] | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> list[Finding]:
     """Write the dataset into the new folder `out`. Return the findings of reading it, and what `to` cannot hold."""
     to = format_name(to)
     require_outside(out, path)
     require_new_folder(Path(out))
-    with using_workers(workers):
+    with using_workers(workers, scheduler):
         dataset = read(path, classes=classes, image_size=image_size)
         return dataset.findings + write(dataset, Path(out), to)

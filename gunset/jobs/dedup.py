@@ -21,6 +21,7 @@ def dedup(
     classes: Sequence[str] | None = None,
     image_size: tuple[int, int] | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Duplicates:
     """Return the table of copies and groups, with the findings of reading, searching and writing.
 
@@ -31,7 +32,7 @@ def dedup(
             require_outside(output, path)
     if out is not None:
         require_new_folder(Path(out))
-    with using_workers(workers):
+    with using_workers(workers, scheduler):
         dataset = read(path, classes=classes, image_size=image_size)
         table, findings = find_duplicates(dataset)
         findings = [*dataset.findings, *findings]

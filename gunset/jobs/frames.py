@@ -26,6 +26,7 @@ def frames(
     keep_games: bool = False,
     yt_dlp: str | Sequence[str] = (),
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Dataset:
     """Save frames of a video, a folder of them, an address, a search or a list of ids, with frames.csv.
 
@@ -43,5 +44,5 @@ def frames(
         "keep_games": keep_games,
         "yt_dlp": yt_dlp,
     }
-    with using_workers(workers):
+    with using_workers(workers, scheduler):
         return gather_to_folder("videos", options, Path(out), contact, "frames.csv", _COLUMNS)

@@ -32,6 +32,7 @@ def split(
     classes: Sequence[str] | None = None,
     image_size: tuple[int, int] | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Split:
     """Return the dataset in its new splits. `csv` gets each picture's group and split, and `out` the dataset."""
     settings = SplitSettings.from_options(method=method, ratios=ratios, folds=folds, seed=seed)
@@ -40,7 +41,7 @@ def split(
         require_outside(output, path)
     if out is not None:
         require_new_folder(Path(out))
-    with using_workers(workers):
+    with using_workers(workers, scheduler):
         dataset = read(path, classes=classes, image_size=image_size)
         dataset = dataset.assign(group=declared_groups(dataset.images, grouping))
         table, _ = find_groups(dataset, scene_links=grouping.group_by is None)

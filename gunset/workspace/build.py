@@ -23,13 +23,14 @@ def build(
     recrawl: bool = False,
     workspace: PathLike | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> dict[str, Any]:
     """Run the steps that are due, and return the dataset's `status`, with the steps that ran under `ran`."""
     until = (until or STEPS[-1]).lower()
     if until not in STEPS:
         raise GunsetError(f"'{until}' is not a step; {suggest(until, STEPS)}")
     steps = STEPS[: STEPS.index(until) + 1]
-    with using_workers(workers), open_project(name, workspace, writing=True) as project:
+    with using_workers(workers, scheduler), open_project(name, workspace, writing=True) as project:
         before = project.catalogue.step(name, "gather")
         gather(project, recrawl)
         ran = ["gather"] if project.catalogue.step(name, "gather") != before else []

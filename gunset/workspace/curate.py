@@ -11,6 +11,7 @@ from gunset.core.errors import GunsetError
 from gunset.curation.labels import check_labels
 from gunset.curation.pictures import check_pictures
 from gunset.jobs.grouping import find_groups
+from gunset.release.gate import require_sound_files
 from gunset.splits.groups import declared_groups, join_groups
 from gunset.store import members
 from gunset.store.catalogue import Mark, Step
@@ -80,6 +81,7 @@ def _check_quality(project: Project, dataset: Dataset, verdicts: pd.Series) -> D
     images = dataset.images
     findings = check_pictures(dataset, project.config.quality, project.catalogue)
     faults = images["file"].map({finding.file: finding.kind for finding in reversed(findings)})
+    require_sound_files(dataset.select(faults == "unreadable"))
     # Someone's work went into a labelled picture, and night footage is dark by nature, so those are only flagged.
     strict = (images["quality"] == "reject") | (
         (images["quality"] == "reject-unlabelled") & (images["status"] == "unlabelled")

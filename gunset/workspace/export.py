@@ -22,9 +22,10 @@ def export(
     waiting: bool = False,
     workspace: PathLike | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> list[Finding]:
     """Write the usable pictures or, with `waiting`, those that wait for labels. Return what was left out."""
-    with using_workers(workers), open_project(name, workspace, writing=False) as project:
+    with using_workers(workers, scheduler), open_project(name, workspace, writing=False) as project:
         require_free_place(project, Path(out))
         dataset = load_standing(project)
     images = dataset.images

@@ -25,20 +25,26 @@ def gather(project: Project, recrawl: bool) -> None:
         is_import = isinstance(source.settings, ImportSource)
         done = (source_stamp(project.catalogue, source.key) or "").partition("+")[0] == stamp
         if not done or (recrawl and not is_import):
-            try:
-                dataset = _fetch(project, source)
-            except GunsetError as error:
-                raise project.error(str(error), "sources", source.position) from error
-            if buried := load_tombstones(project.catalogue):
-                from gunset.workspace.blocklist import without_blocked
-
-                dataset = without_blocked(project.catalogue, dataset, buried, erase=not is_import)
+            dataset = fetch_source(project, source)
             yielded = digest(dataset.images["file"].tolist())
             record_source(project.catalogue, source.key, f"{stamp}+{yielded}", dataset, may_link=not is_import)
     if not project.is_done("gather", key := gather_key(project)):
         sql = "SELECT count(*) FROM sightings WHERE source_key = ? AND present"
         counts = {source.name: project.catalogue.query(sql, source.key)[0][0] for source in project.sources}
         project.catalogue.record_step(project.name, "gather", Step(key, {"sources": counts}))
+
+
+def fetch_source(project: Project, source: NamedSource) -> Dataset:
+    """Return what the source holds now, less what has been taken down. Nothing is recorded."""
+    try:
+        dataset = _fetch(project, source)
+    except GunsetError as error:
+        raise project.error(str(error), "sources", source.position) from error
+    if buried := load_tombstones(project.catalogue):
+        from gunset.workspace.blocklist import without_blocked
+
+        return without_blocked(project.catalogue, dataset, buried, erase=not isinstance(source.settings, ImportSource))
+    return dataset
 
 
 def local_paths(project: Project, source: NamedSource) -> list[Path]:

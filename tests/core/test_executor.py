@@ -1,4 +1,5 @@
 import os
+import re
 import time
 
 import pytest
@@ -7,6 +8,15 @@ from gunset import GunsetError
 from gunset.core.cache import compute_cached
 from gunset.core.executor import map_items, using_workers
 from gunset.core.files import new_folder
+from tests.support import write_files
+
+
+@pytest.fixture
+def eager_pool(monkeypatch):
+    monkeypatch.setattr("gunset.core.executor._TRIAL_S", 0)
+    monkeypatch.setattr("gunset.core.executor._POOL_PAYS_AFTER_S", 0)
+    with using_workers(2):
+        yield
 
 
 def test_long_work_moves_to_other_processes_and_keeps_its_order():
@@ -17,10 +27,22 @@ def test_long_work_moves_to_other_processes_and_keeps_its_order():
     assert {pid for _, pid in results} > {os.getpid()}
 
 
-def test_a_dead_worker_is_a_clear_error():
-    parent = os.getpid()
-    with using_workers(2), pytest.raises(GunsetError, match="worker process died"):
-        list(map_items(lambda n: time.sleep(0.25) if os.getpid() == parent else os._exit(1), range(20), ""))
+def test_a_worker_that_dies_costs_no_result(tmp_path, eager_pool):
+    def square(number):
+        if number == 7 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return number**2
+
+    assert list(map_items(square, range(40), "")) == [number**2 for number in range(40)]
+    assert (tmp_path / "died").exists()
+
+
+def test_a_picture_that_kills_every_worker_is_named(tmp_path, eager_pool):
+    paths = [str(path) for path in sorted(write_files(tmp_path, {f"{n}.jpg": "" for n in range(6)}).iterdir())]
+
+    with pytest.raises(GunsetError, match=re.escape(f"each time it was given {paths[2]};")):
+        list(map_items(lambda path: path == paths[2] and os._exit(1), paths, ""))
 
 
 def test_only_what_the_cache_lacks_is_computed_and_saved():

@@ -272,7 +272,7 @@ def mixed(tmp_path_factory):
 
 def test_the_result_does_not_depend_on_order_or_workers(mixed, monkeypatch):
     expected = find_duplicates(mixed)
-    monkeypatch.setattr("gunset.core.executor._BATCH_S", 0)
+    monkeypatch.setattr("gunset.core.executor._TRIAL_S", 0)
     monkeypatch.setattr("gunset.core.executor._POOL_PAYS_AFTER_S", 0)
 
     with using_workers(2):

@@ -4,15 +4,17 @@ import hashlib
 import io
 import shutil
 import struct
+import uuid
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
 from PIL import Image
 
 from gunset.core.progress import progress
-from gunset.crawlers.journal import Journal
+from gunset.crawlers.journal import staging_folder
 from gunset.crawlers.outcome import Failure, Row, now
 from gunset.crawlers.settings import VideoSettings
 from gunset.crawlers.video import variety
@@ -28,8 +30,9 @@ class _Still(NamedTuple):
     preview: Image.Image
 
 
-def sample_frames(video: Video, stem: str, settings: VideoSettings, journal: Journal) -> Row:
+def sample_frames(path: Path, stem: str, settings: VideoSettings, folder: Path) -> Row:
     """Save the frames that `settings` ask for, and return the video's record."""
+    video = Video(path)
     rate = whole_rate(video.rate)
 
     def name(stamp: Stamp) -> str:
@@ -38,22 +41,22 @@ def sample_frames(video: Video, stem: str, settings: VideoSettings, journal: Jou
         return f"{stem}_{stamp.time:010.3f}s".replace(".", "-") + ".jpg"
 
     rule = by_step(2 * rate) if settings.paper_rule else by_time(settings.every_seconds, keyframes=settings.keyframes)
-    return save_frames(video, rule, name, journal, keep_static=settings.keep_static, most=settings.max_frames_per_video)
+    return save_frames(video, rule, name, folder, keep_static=settings.keep_static, most=settings.max_frames_per_video)
 
 
 def save_frames(
     video: Video,
     rule: Rule,
     name: Callable[[Stamp], str],
-    journal: Journal,
+    folder: Path,
     *,
     keep_static: bool = True,
     most: int | None = None,
     check: Callable[[list[Row]], None] | None = None,
 ) -> Row:
     """Return `frames`, the rows of those saved, and `notes`. None is saved if `check` raises on the rows."""
-    staging = journal.scratch / "frames"
-    staging.mkdir(exist_ok=True)
+    staging = staging_folder(folder) / uuid.uuid4().hex[:12]  # Workers extract side by side.
+    staging.mkdir(parents=True)
     rows, signatures, last_kept, static = [], [], None, 0
     try:
         with progress("Extracting frames") as advance:
@@ -73,7 +76,7 @@ def save_frames(
             raise Failure("bad_video", f"it gave no frame: {reason}", final=True)
         kept = [rows[index] for index in variety.most_varied(signatures, most or len(rows))]
         for row in kept:
-            (staging / row["file"]).replace(journal.folder / row["file"])
+            (staging / row["file"]).replace(folder / row["file"])
     finally:
         shutil.rmtree(staging)
     notes = dict(video.faults)

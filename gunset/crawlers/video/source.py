@@ -11,18 +11,19 @@ from gunset.core.progress import progress
 from gunset.crawlers.journal import Journal
 from gunset.crawlers.naming import readable_stem
 from gunset.crawlers.outcome import Failure, Outcome, Row
-from gunset.crawlers.settings import VideoSettings
-from gunset.crawlers.video.decoding import Video
+from gunset.crawlers.settings import VideoSettings, without_extras
 from gunset.crawlers.video.downloads import Downloader, video_stem
 from gunset.crawlers.video.extraction import sample_frames
 from gunset.crawlers.video.filters import reason_to_skip
 from gunset.crawlers.video.records import add_failure, add_frames, find_videos, has_frames, local_key
+from gunset.crawlers.video.spreading import extract_ahead, run_extraction
 from gunset.crawlers.video.youtube import canonical_url, youtube_id
 
 _MAX_NESTING = 3  # A channel, its playlists, their videos.
 
 
 def gather_videos(settings: VideoSettings, journal: Journal, base: Path, contact: str | None) -> Outcome:
+    settings = without_extras(settings)
     outcome, paths = Outcome(), settings.local_paths(base)
     if settings.is_own_footage:
         _gather_local(paths[0], settings, journal, outcome)
@@ -41,20 +42,19 @@ def _gather_local(root: Path, settings: VideoSettings, journal: Journal, outcome
     videos = find_videos(root, journal) if root.is_dir() else {root.name: root}
     if not videos:
         raise GunsetError(f"{root} holds no video; name a video, or a folder with files such as .mp4, .mov or .mkv.")
+    keys = {name: local_key(name, path) for name, path in videos.items()}
+    extractions = {keys[name]: partial(_sample_own, name, videos[name], settings, journal.folder) for name in videos}
+    extract_ahead(extractions, journal, settings.limit)
     done = 0
     with progress("Reading videos", min(len(videos), settings.limit or len(videos))) as advance:
-        for name, path in videos.items():
-            key = local_key(name, path)
+        for name, key in keys.items():
             try:
                 record = journal.get(key)
                 if not has_frames(record, journal):
                     if settings.limit and done >= settings.limit:
                         continue
                     with journal.recording_failure(key):
-                        video = Video(path)
-                        # Named by content, so that labels never pass to the frames of a video that took its place.
-                        stem = readable_stem(name, name, file_sha256(path))
-                        record = journal.put(key, sample_frames(video, stem, settings, journal))
+                        record = journal.put(key, run_extraction(extractions[key]))
                 assert record is not None
                 add_frames(outcome, record, name)
                 done += 1
@@ -63,11 +63,20 @@ def _gather_local(root: Path, settings: VideoSettings, journal: Journal, outcome
             advance(1)
 
 
+def _sample_own(name: str, path: Path, settings: VideoSettings, folder: Path) -> Row:
+    try:
+        # Named by content, so that labels never pass to the frames of a video that took its place.
+        stem = readable_stem(name, name, file_sha256(path))
+    except OSError as error:
+        raise Failure("bad_video", f"it cannot be opened ({error.strerror})") from error
+    return sample_frames(path, stem, settings, folder)
+
+
 def _gather_remote(
     urls: list[str], downloader: Downloader, settings: VideoSettings, journal: Journal, outcome: Outcome
 ) -> None:
     def sample(url: str, path: Path) -> Row:
-        return sample_frames(Video(path), video_stem(url), settings, journal)
+        return run_extraction(partial(sample_frames, path, video_stem(url), settings, journal.folder))
 
     waiting: deque[tuple[str, Row, int]] = deque((url, {}, 0) for url in urls)
     seen, done = set(), 0

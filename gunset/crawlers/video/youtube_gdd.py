@@ -21,6 +21,7 @@ from gunset.crawlers.video.downloads import Downloader
 from gunset.crawlers.video.extraction import save_frames
 from gunset.crawlers.video.records import add_failure, add_frames, find_videos, has_frames, local_key
 from gunset.crawlers.video.rules import by_number, whole_rate
+from gunset.crawlers.video.spreading import extract_ahead, run_extraction
 from gunset.formats.reading import read
 
 _NOMINAL_SIZE = (1280, 720)  # The labels are fractions, so they are scaled to each frame's real size.
@@ -35,11 +36,14 @@ def rebuild_youtube_gdd(settings: YouTubeGddSettings, journal: Journal, base: Pa
     on_disk = {path.stem.removesuffix("]")[-11:]: path for path in own.values()}
     urls = {video: settings.video_url.replace("{id}", video) for video in wanted}
     downloader = Downloader(settings, [urls[video] for video in wanted if video not in on_disk], journal, base, contact)
+    origins = {v: local_key(v, on_disk[v]) if v in on_disk else f"video {urls[v]}" for v in wanted}
+    keys = {video: f"{origins[video]} {digest(sorted(pictures))}" for video, pictures in wanted.items()}
+    at_hand = [video for video in list(wanted)[: settings.limit] if video in on_disk]
+    extract_ahead({keys[v]: partial(_extract, list(wanted[v]), journal.folder, on_disk[v]) for v in at_hand}, journal)
     boxes, done = labels.boxes_by_file(), 0
     with progress("Rebuilding YouTube-GDD", min(len(wanted), settings.limit or len(wanted))) as advance:
         for video, pictures in wanted.items():
-            origin = local_key(video, on_disk[video]) if video in on_disk else f"video {urls[video]}"
-            key, extract = f"{origin} {digest(sorted(pictures))}", partial(_extract, pictures, journal)
+            key, extract = keys[video], partial(_run_extraction, list(pictures), journal.folder)
             try:
                 record = journal.get(key) or {}
                 if not has_frames(record, journal):
@@ -92,7 +96,11 @@ def _frames_by_video(
     return dict(sorted(wanted.items()))
 
 
-def _extract(frames: Collection[VideoFrame], journal: Journal, path: Path) -> Row:
+def _run_extraction(frames: Collection[VideoFrame], folder: Path, path: Path) -> Row:
+    return run_extraction(partial(_extract, frames, folder, path))
+
+
+def _extract(frames: Collection[VideoFrame], folder: Path, path: Path) -> Row:
     """Save all of a video's labelled frames, or none if anything says that it is not the video that was labelled."""
     video = Video(path)
     # The names round up even 25.001 to 26.
@@ -108,7 +116,7 @@ def _extract(frames: Collection[VideoFrame], journal: Journal, path: Path) -> Ro
             message = f"it ends before the labelled frame {max(names):,}, so it has been edited"
             raise Failure("video_changed", message, final=True)
 
-    return save_frames(video, by_number(names), lambda stamp: names[stamp.number], journal, check=check)
+    return save_frames(video, by_number(names), lambda stamp: names[stamp.number], folder, check=check)
 
 
 def _with_labels(record: Row, pictures: dict[VideoFrame, Any], boxes: dict[str, list[Any]], outcome: Outcome) -> Row:
