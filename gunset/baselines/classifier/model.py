@@ -1,0 +1,58 @@
+"""A trained classifier, and its file. Import it only in a child process."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from gunset.baselines.classifier.networks import build_network
+from gunset.baselines.devices import choose_device, describe_hardware
+from gunset.core.errors import GunsetError
+from gunset.core.files import write_atomically
+
+_CPU_BATCH_PIXELS, _GPU_BATCH_PIXELS = 4 * 144**2, 256 * 144**2  # On a CPU, a batch that fits its cache is fastest.
+
+
+class Classifier:
+    """Several threads may use it at once."""
+
+    def __init__(self, weights: Path, device: str | None = None) -> None:
+        self.device, self.hardware = open_device(device)
+        try:
+            saved = torch.load(weights, map_location="cpu", weights_only=True)
+            self.classes: list[str] = saved["classes"]
+            self.size_px: int = saved["imgsz"]
+            with torch.device("meta"):  # Drawing first weights, only to replace them, takes seconds for VGG-16.
+                network = build_network(saved["model"], self.size_px, len(self.classes))
+            network.load_state_dict(saved["state"], assign=True)
+        except Exception as error:  # Unpickling a file that is something else can raise anything.
+            raise GunsetError(
+                f"{weights} cannot be loaded as a classifier; name a weights.pt that gunset trained."
+            ) from error
+        self.network = network.eval().to(self.device, memory_format=torch.channels_last)
+        self.parameters = sum(tensor.numel() for tensor in network.parameters())
+        self.runs_on = f"PyTorch on {self.hardware}"
+
+    def __call__(self, crops: np.ndarray) -> np.ndarray:
+        return logits_of(self.network, crops, self.device)
+
+
+def open_device(device: str | None) -> tuple[Any, str]:
+    """Return PyTorch's device and the hardware's name. Of several GPUs, the first is used."""
+    name = choose_device(device).partition(",")[0]
+    return torch.device(f"cuda:{name}" if name.isdecimal() else name), describe_hardware(name)
+
+
+def logits_of(network: Any, crops: np.ndarray, device: Any) -> np.ndarray:
+    step = max(4, (_CPU_BATCH_PIXELS if device.type == "cpu" else _GPU_BATCH_PIXELS) // crops.shape[-1] ** 2)
+    with torch.inference_mode():
+        batches = (torch.tensor(crops[start : start + step], device=device) for start in range(0, len(crops), step))
+        return torch.cat([network(batch) for batch in batches]).float().cpu().numpy()
+
+
+def save(content: dict[str, Any], path: Path) -> None:
+    buffer = io.BytesIO()  # Given a path, PyTorch would write the file's name into it.
+    torch.save(content, buffer)
+    write_atomically(path, buffer.getvalue())

@@ -1,0 +1,83 @@
+"""Scoring a classifier."""
+
+import statistics
+import tempfile
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import platformdirs
+
+from gunset.baselines.bootstrap import Resamples, estimate, known, mean_of_known, ratio
+from gunset.baselines.classifier.children import run_with_torch
+from gunset.baselines.classifier.measures import confusion_matrix, losses, rates
+from gunset.baselines.classifier.samples import BACKGROUND, NO_PROPOSALS, TO_SCORE, Samples, write_samples
+from gunset.core.dataset import Dataset
+from gunset.core.errors import GunsetError
+
+_LATENCY_RUNS = 15
+
+
+def score_classifier(weights: Path, dataset: Dataset, device: str | None = None) -> dict[str, Any]:
+    """Return the scores on every sample of the dataset. A model with a background class also meets some background."""
+    log = platformdirs.user_cache_path("gunset") / "predict.log"
+    (facts,) = run_with_torch(f"{__name__}:describe_in_child", (weights.resolve(), device), log)
+    classes, size_px = facts.pop("classes"), facts.pop("size_px")
+    with tempfile.TemporaryDirectory(prefix="gunset-") as scratch:
+        quota = TO_SCORE if BACKGROUND in classes else NO_PROPOSALS
+        samples = write_samples(dataset, size_px, quota, Path(scratch) / "crops")
+        if not samples.labels:
+            raise GunsetError("There is nothing to score a classifier on; it needs boxes, or class folders.")
+        (logits,) = run_with_torch(f"{__name__}:classify_in_child", (weights.resolve(), device, samples), log)
+    return score_logits(logits, classes, samples.labels, samples.groups) | facts
+
+
+def score_logits(logits: np.ndarray, classes: list[str], labels: list[str], groups: list[str]) -> dict[str, Any]:
+    """A label that is not among the model's `classes` counts as a mistake, and has no loss."""
+    names = list(dict.fromkeys([*classes, *sorted(set(labels))]))
+    truth, guesses = pd.Index(names).get_indexer(labels), logits.argmax(axis=1)
+    resamples, learnt = Resamples(pd.Series(groups)), truth < len(classes)
+    by_class = {
+        name: {"samples": int((is_one := truth == index).sum())}
+        | resamples.share("sensitivity", is_one & (guesses == index), is_one)
+        | resamples.share("specificity", ~is_one & (guesses != index), ~is_one)
+        for index, name in enumerate(names)
+        if index in truth
+    }
+    draws = [
+        rates(confusion_matrix(truth, guesses, len(names), times[resamples.group_of_picture]))
+        for times in resamples.times.T
+    ]
+    means: dict[str, Any] = {}
+    for rate in ("sensitivity", "specificity"):
+        means |= estimate(rate, mean_of_known(np.array([draw[rate] for draw in draws]).T), resamples.effective_groups)
+        if means[rate] in (0, 1):  # Every draw agrees, so the classes' exact bounds stand in.
+            means[f"{rate}_interval"] = np.mean([own[f"{rate}_interval"] for own in by_class.values()], 0).tolist()
+    return {
+        "samples": len(truth),
+        "groups": len(resamples.times),
+        **resamples.share("accuracy", truth == guesses, np.ones(len(truth))),
+        **means,
+        "loss": known(ratio(losses(logits[learnt], truth[learnt]).sum(), learnt.sum())),
+        "classes": by_class,
+        "unknown_classes": names[len(classes) :],
+        "confusion": {"classes": names, "matrix": confusion_matrix(truth, guesses, len(names)).tolist()},
+    }
+
+
+def describe_in_child(task: tuple[Path, str | None], send: Callable[[Any], None]) -> None:
+    from gunset.baselines.classifier.model import Classifier
+
+    model = Classifier(*task)
+    crop = np.zeros((1, model.size_px, model.size_px), np.uint8)
+    latency_ms = round(1000 * statistics.median(timeit.repeat(lambda: model(crop), number=1, repeat=_LATENCY_RUNS)), 1)
+    send({"classes": model.classes, "size_px": model.size_px, "runtime": model.runs_on, "latency_ms": latency_ms})
+
+
+def classify_in_child(task: tuple[Path, str | None, Samples], send: Callable[[Any], None]) -> None:
+    from gunset.baselines.classifier.model import Classifier
+
+    send(Classifier(*task[:2])(task[2].crops()))
