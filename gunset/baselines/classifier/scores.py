@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import platformdirs
 
 from gunset.baselines.bootstrap import Resamples, estimate, known, mean_of_known, ratio
-from gunset.baselines.classifier.children import run_with_torch
 from gunset.baselines.classifier.measures import confusion_matrix, losses, rates
 from gunset.baselines.classifier.samples import BACKGROUND, NO_PROPOSALS, TO_SCORE, Samples, write_samples
+from gunset.baselines.devices import run_with_torch
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 
@@ -23,15 +22,14 @@ _LATENCY_RUNS = 15
 
 def score_classifier(weights: Path, dataset: Dataset, device: str | None = None) -> dict[str, Any]:
     """Return the scores on every sample of the dataset. A model with a background class also meets some background."""
-    log = platformdirs.user_cache_path("gunset") / "predict.log"
-    (facts,) = run_with_torch(f"{__name__}:describe_in_child", (weights.resolve(), device), log)
+    (facts,) = run_with_torch(f"{__name__}:describe_in_child", (weights.resolve(), device))
     classes, size_px = facts.pop("classes"), facts.pop("size_px")
     with tempfile.TemporaryDirectory(prefix="gunset-") as scratch:
         quota = TO_SCORE if BACKGROUND in classes else NO_PROPOSALS
         samples = write_samples(dataset, size_px, quota, Path(scratch) / "crops")
         if not samples.labels:
             raise GunsetError("There is nothing to score a classifier on; it needs boxes, or class folders.")
-        (logits,) = run_with_torch(f"{__name__}:classify_in_child", (weights.resolve(), device, samples), log)
+        (logits,) = run_with_torch(f"{__name__}:classify_in_child", (weights.resolve(), device, samples))
     return score_logits(logits, classes, samples.labels, samples.groups) | facts
 
 
