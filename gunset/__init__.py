@@ -29,6 +29,7 @@ _MODULE_OF = {
     "init": "workspace.init",
     "label": "workspace.label",
     "mark": "workspace.mark",
+    "predict": "jobs.predict",
     "publish": "workspace.publish",
     "read": "formats.reading",
     "rebuild": "jobs.rebuild",

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gunset.baselines.bootstrap import Resamples, estimate, interval, mean_of_known, ratio
-from gunset.baselines.counts import PAPER_IOU, PAPER_SCORE, count_boxes, count_pictures
+from gunset.baselines.counts import PAPER_IOU, PAPER_SCORE, count_boxes, count_pictures, fit_of_matches
 from gunset.baselines.curves import precision_curves, voc_scores
 from gunset.baselines.matching import IGNORED, Matcher
 from gunset.baselines.mistakes import worst_mistakes
@@ -37,6 +37,8 @@ def assess(
             matcher = clean if name == "clean" else Matcher(dataset, predictions[name])
             by_class = resamples.average_precision(matcher, matcher.coco(0.5))
             ap50[name] = mean_of_known(by_class)
+            if name == "clean":
+                clean_draws = dict(zip(dataset.classes, by_class.tolist(), strict=True))
             counts = count_boxes(matcher, PAPER_SCORE, resamples)
             for (label, own), draws in zip(counts.pop("classes").items(), by_class, strict=True):
                 scores["classes"][label] |= own | {"ap50_interval": interval(draws, groups)}
@@ -56,6 +58,7 @@ def assess(
         "tuned": tuned,
         "without_leaked": _without(leaked, dataset, predictions["clean"]),
         "voc": voc_scores(clean),
+        "matches": fit_of_matches(clean),
         "by_picture": count_pictures(clean, PAPER_SCORE, resamples, None)
         | {
             "classes": {
@@ -65,7 +68,7 @@ def assess(
         "precision_curves": precision_curves(clean),
         **explain_errors(dataset, predictions["clean"].iloc[counted], PAPER_IOU),
         **worst_mistakes(clean),
-        _DRAWS: ap50["clean"].tolist(),
+        _DRAWS: clean_draws,
     }
 
 
@@ -85,20 +88,23 @@ def _without(leaked: pd.Series | None, dataset: Dataset, predictions: pd.DataFra
 def compare(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return assessed runs, each with a `name`, a `family` and a `split`, with `versus` and `repeats` added.
 
-    `versus` is a run's gain in AP50 over the first run on the same pictures, which were drawn alike for both.
+    `versus` is a run's gain in AP50, on the classes that both know and on pictures that were drawn alike for both.
+    It is over the run that `against` names or else the first single model that was scored on those pictures.
     `repeats` is the spread over its family's seeds and folds, which no resampling of pictures shows.
     """
-    first: dict[str, dict[str, Any]] = {}
+    by_name = {run["name"]: run for run in runs}
+    first = {run["split"]: run for run in reversed(runs) if "against" not in run}
     families = defaultdict(list)
     for run in runs:
         families[run["family"]].append(run["conditions"]["clean"]["ap50"])
     compared = []
     for run in runs:
-        other, versus, repeats = first.setdefault(run["split"], run), None, None
-        if other is not run:
-            gains = np.subtract(run[_DRAWS], other[_DRAWS])
-            versus = {"name": other["name"], **estimate("gain", gains, run["effective_groups"])}
+        other, versus, repeats = by_name[run["against"]] if "against" in run else first[run["split"]], None, None
+        if other is not run and (shared := [name for name in run[_DRAWS] if name in other[_DRAWS]]):
+            ours, theirs = (mean_of_known(np.array([each[_DRAWS][name] for name in shared])) for each in (run, other))
+            versus = {"name": other["name"], **estimate("gain", ours - theirs, run["effective_groups"])}
         if len(scores := [score for score in families[run["family"]] if score is not None]) > 1:
             repeats = {"runs": len(scores), "ap50": float(np.mean(scores)), "ap50_sd": float(np.std(scores, ddof=1))}
-        compared.append({key: run[key] for key in run if key != _DRAWS} | {"versus": versus, "repeats": repeats})
+        own = {key: run[key] for key in run if key not in (_DRAWS, "against")}
+        compared.append(own | {"versus": versus, "repeats": repeats})
     return compared

@@ -24,20 +24,25 @@ def rename_classes(dataset: Dataset, rename: Mapping[str, str]) -> Dataset:
     return replace(dataset, boxes=boxes, classes=list(dict.fromkeys(names.values())))
 
 
-def in_classes(classes: list[str], predictions: Predictions, rename: Mapping[str, str], model: str) -> Predictions:
-    """Return the predictions under the dataset's names, less those of classes that it does not have."""
-    ours = {class_key(name): name for name in classes}
+def match_classes(theirs: list[str], ours: list[str], rename: Mapping[str, str], subject: str) -> dict[str, str]:
+    """Return our name for each of their classes that we have. `subject` starts the error, as in "M detects"."""
+    by_key = {class_key(name): name for name in ours}
     names = {
-        old: new if new in classes else ours[class_key(new)]
-        for old, new in renaming(predictions.classes, rename).items()
-        if class_key(new) in ours
+        old: new if new in ours else by_key[class_key(new)]
+        for old, new in renaming(theirs, rename).items()
+        if class_key(new) in by_key
     }
     if not names:
         raise GunsetError(
-            f"{model} detects {', '.join(predictions.classes[:10])}, and none is a class of this dataset "
-            f"({', '.join(classes[:10])}); classes are matched by name, so add "
-            f"--rename {predictions.classes[0]}={classes[0]} or the like."
+            f"{subject} {', '.join(theirs[:10])}, and none is a class of this dataset ({', '.join(ours[:10])}); "
+            f"classes are matched by name, so add --rename {theirs[0]}={ours[0]} or the like."
         )
+    return names
+
+
+def in_classes(classes: list[str], predictions: Predictions, rename: Mapping[str, str], model: str) -> Predictions:
+    """Return the predictions under the dataset's names, less those of classes that it does not have."""
+    names = match_classes(predictions.classes, classes, rename, f"{model} detects")
     matched = list(dict.fromkeys(names.values()))
     boxes = {}
     for condition, table in predictions.boxes.items():

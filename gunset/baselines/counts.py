@@ -6,6 +6,7 @@ import numpy as np
 
 from gunset.baselines.bootstrap import Resamples, known, mean_of_known, ratio
 from gunset.baselines.matching import IGNORED, WRONG, Matcher
+from gunset.core.boxes import areas
 
 PAPER_SCORE, PAPER_IOU = 0.5, 0.45
 _MOST_ROC_POINTS = 200
@@ -52,6 +53,17 @@ def best_threshold(matcher: Matcher) -> float | None:
     f1 = 2 * right.cumsum() / (np.arange(1, len(right) + 1) + (~matcher.crowd).sum())
     # A threshold cannot part equal scores.
     return float(scores[np.where(np.diff(scores, append=-1) < 0, f1, 0).argmax()])
+
+
+def fit_of_matches(matcher: Matcher) -> dict[str, Any]:
+    """Return the mean IoU and generalised IoU of the boxes that AP50 counts as right."""
+    matches = matcher.coco(0.5)
+    ours, true = matcher.guesses.corners[matches >= 0], matcher.truth.corners[matches[matches >= 0]]
+    least, most = np.minimum(ours, true), np.maximum(ours, true)
+    shared, hull = areas(np.c_[most[:, :2], least[:, 2:]]), areas(np.c_[least[:, :2], most[:, 2:]])
+    union = areas(ours) + areas(true) - shared
+    fits = {"iou": shared / union, "giou": shared / union - (hull - union) / hull}
+    return {"boxes": len(ours)} | {name: float(fit.mean()) if len(fit) else None for name, fit in fits.items()}
 
 
 def count_pictures(matcher: Matcher, min_score: float, resamples: Resamples, label: int | None) -> dict[str, Any]:

@@ -4,16 +4,16 @@ import os
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gunset.baselines.distortions import reference_size
+from gunset.baselines.detectors import open_detector
+from gunset.baselines.distortions import reference_size, resize
 from gunset.baselines.views import Shot, load_views
-from gunset.baselines.yolo_detector import YoloDetector
 from gunset.core.detector import Detector
 
 _LATENCY_RUNS = 7
@@ -22,17 +22,20 @@ _LATENCY_RUNS = 7
 def detect_in_child(task: tuple[Path, dict[str, Any], int | None, list[Shot]], send: Callable[[Any], None]) -> None:
     """Send what the model is, then for each shot its boxes under each of its conditions."""
     weights, options, reference_px, shots = task
-    detector = YoloDetector(weights, **options)
-    facts = {name: getattr(detector, name) for name in ("classes", "size_px", "parameters")}
-    send(facts | {"runtime": f"{detector.runtime.name} on {detector.hardware}", "latency_ms": latency_ms(detector)})
+    detector = open_detector(weights, **options)
     reference_px = reference_size([detector.size_px], reference_px)
-    for found in detect_shots(detector, shots, reference_px, int(os.environ["OMP_NUM_THREADS"])):
+    # A classifier's time depends on how much there is in the picture.
+    sample = [view for shot in shots[:1] for view in load_views(shot, reference_px, detector.size_px)]
+    facts = {name: getattr(detector, name) for name in ("classes", "size_px", "parameters")}
+    send(facts | {"runtime": detector.runs_on, "latency_ms": latency_ms(detector, sample[0] if sample else None)})
+    for found in detect_shots(detector, shots, reference_px):
         send(found)
 
 
-def latency_ms(detector: Detector) -> float:
+def latency_ms(detector: Detector, sample: np.ndarray | None) -> float:
     """Return the median time from the pixels of one square picture to its boxes."""
-    picture, times = np.full((detector.size_px, detector.size_px, 3), 128, np.uint8), []
+    picture = resize(np.full((1, 1, 3), 128, np.uint8) if sample is None else sample, (detector.size_px,) * 2)
+    times = []
     for _ in range(_LATENCY_RUNS):
         start = time.perf_counter()
         detector.detect([picture])
@@ -40,19 +43,22 @@ def latency_ms(detector: Detector) -> float:
     return round(1000 * statistics.median(times), 1)
 
 
-def detect_shots(
-    detector: Detector, shots: Sequence[Shot], reference_px: int, threads: int
-) -> Iterator[list[np.ndarray]]:
+def detect_shots(detector: Detector, shots: Sequence[Shot], reference_px: int) -> Iterator[list[np.ndarray]]:
     def work(some: Sequence[Shot]) -> list[list[np.ndarray]]:
         views = [load_views(shot, reference_px, detector.size_px) for shot in some]
         found = iter(detector.detect([view for own in views for view in own]))
         return [[_in_pixels_of(shot, view, next(found)) for view in own] for shot, own in zip(some, views, strict=True)]
 
     step = max(1, detector.batch // max((len(shot.conditions) for shot in shots), default=1))
-    pending: deque[Future[list[list[np.ndarray]]]] = deque()
+    return in_threads(work, (shots[start : start + step] for start in range(0, len(shots), step)))
+
+
+def in_threads(work: Callable[[Any], list[Any]], batches: Iterable[Any]) -> Iterator[Any]:
+    """Yield the items of `work(batch)` for each batch, in order."""
+    threads, pending = int(os.environ["OMP_NUM_THREADS"]), deque[Future[list[Any]]]()
     with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(shots), step):
-            pending.append(pool.submit(work, shots[start : start + step]))
+        for batch in batches:
+            pending.append(pool.submit(work, batch))
             if len(pending) > 2 * threads:  # A long queue would keep a failure waiting for all the rest.
                 yield from pending.popleft().result()
         for future in pending:

@@ -1,25 +1,32 @@
 """Running a detector over a dataset, under any conditions."""
 
 import json
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import platformdirs
 
+from gunset.baselines.checkpoints import WEIGHTS
 from gunset.baselines.distortions import reference_size
+from gunset.baselines.ensemble import ENSEMBLE, fuse_tables, is_ensemble, joint_classes, load_ensemble
+from gunset.baselines.fusion import Fusion
 from gunset.baselines.views import Shot, shots_of
 from gunset.baselines.yolo_environment import run_with_ultralytics
 from gunset.core.cache import Cache
 from gunset.core.checksums import digest, file_sha256
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
+from gunset.core.executor import map_items, on_cluster
 from gunset.core.progress import progress
 
 _METHOD = "predictions-1"
 _SAVE_EVERY, _ROW_BYTES = 1000, 24
+_VIEWS_OF_A_TASK = 4000  # A cluster's worker loads the model for each task, which takes as long as some 1,000 views.
+_TIMED_PICTURES = 7
 
 
 class Predictions(NamedTuple):
@@ -47,7 +54,13 @@ def predict(
     `conditions` can differ by file. `plain` runs the network in PyTorch and float32, in place of the fastest runtime.
     `rough` lets that runtime use bfloat16.
     """
-    require_weights(weights)
+    weights = find_weights(weights)
+    if is_ensemble(weights):
+        ensemble = load_ensemble(weights)
+        reference_px = reference_size([ensemble.size_px], reference_px)
+        alone = partial(predict, reference_px=reference_px, device=device, plain=plain, rough=rough, cache=cache)
+        members = [alone(weights.with_name(name), dataset, conditions) for name in ensemble.members]
+        return fuse_predictions(members, ensemble.fusion)
     files = dataset.images["file"]
     wanted = conditions if isinstance(conditions, Mapping) else dict.fromkeys(files, conditions)
     shots = [shot._replace(conditions=wanted[file]) for shot, file in zip(shots_of(dataset, ()), files, strict=True)]
@@ -63,10 +76,9 @@ def predict(
         found = cache.load(method(), [key for shot in shots for key in _keys(shot)])
     missing = _missing(shots, found)
     if missing or not facts:
-        task = weights.resolve(), options, reference_px, missing
-        log = platformdirs.user_cache_path("gunset") / "predict.log"
         with progress("Detecting", sum(len(shot.conditions) for shot in missing)) as advance:
-            messages = run_with_ultralytics("gunset.baselines.detection:detect_in_child", task, log)
+            detect = _detect_on_cluster if on_cluster() else _detect
+            messages = detect(weights.resolve(), options, reference_px, missing)
             facts = next(messages)
             unsaved: dict[str, bytes] = {}
             if cache:
@@ -88,10 +100,47 @@ def predict(
     return Predictions(classes, reference_size([facts["size_px"]], reference_px), tables, facts)
 
 
-def require_weights(weights: Path) -> None:
-    if not weights.is_file() or weights.suffix != ".pt":
-        problem = "is not a .pt file" if weights.exists() else "does not exist"
-        raise GunsetError(f"{weights} {problem}; name a .pt file of YOLO weights.")
+def fuse_predictions(members: Sequence[Predictions], fusion: Fusion) -> Predictions:
+    classes, facts = joint_classes(member.classes for member in members), [member.facts for member in members]
+    boxes = {name: fuse_tables([each.boxes[name] for each in members], classes, fusion) for name in members[0].boxes}
+    joint = {"size_px": max(own["size_px"] for own in facts), "runtime": facts[0]["runtime"]}
+    joint["parameters"] = sum(own["parameters"] for own in facts)
+    joint["latency_ms"] = round(sum(own["latency_ms"] for own in facts) + _fusing_ms(members, classes, fusion), 1)
+    return Predictions(classes, members[0].reference_px, boxes, joint)
+
+
+def find_weights(model: Path) -> Path:
+    """Return the file that holds a detector, given that file or its run's folder."""
+    weights = next((model / name for name in (WEIGHTS, ENSEMBLE) if (model / name).is_file()), model)
+    if not weights.is_file() or not (weights.suffix == ".pt" or is_ensemble(weights)):
+        problem = "is not a detector" if weights.exists() else "does not exist"
+        raise GunsetError(f"{weights} {problem}; name a .pt file of weights, or an {ENSEMBLE}.")
+    return weights
+
+
+def _detect(*task: Any) -> Iterator[Any]:
+    return run_with_ultralytics("gunset.baselines.detection:detect_in_child", task)
+
+
+def _detect_on_cluster(weights: Path, options: Any, reference_px: int | None, shots: list[Shot]) -> Iterator[Any]:
+    step = max(1, _VIEWS_OF_A_TASK // max((len(shot.conditions) for shot in shots), default=1))
+    tasks = [(weights, options, reference_px, shots[at : at + step]) for at in range(0, max(1, len(shots)), step)]
+    for number, messages in enumerate(map_items(_detect_all, tasks, "Detecting, tasks")):
+        yield from messages[bool(number) :]  # Each starts with the model's facts.
+
+
+def _detect_all(task: tuple[Any, ...]) -> list[Any]:
+    return list(_detect(*task))
+
+
+def _fusing_ms(members: Sequence[Predictions], classes: list[str], fusion: Fusion) -> float:
+    """Return the median time to fuse one picture's boxes alone, as a live detector must."""
+    tables, times = [next(iter(member.boxes.values()), _table({}, classes)) for member in members], []
+    for file in tables[0]["file"].unique()[:_TIMED_PICTURES]:
+        own, start = [table[table["file"] == file] for table in tables], time.perf_counter()
+        fuse_tables(own, classes, fusion)
+        times.append(time.perf_counter() - start)
+    return 1000 * float(np.median(times or 0))
 
 
 def _missing(shots: list[Shot], found: Mapping[str, bytes]) -> list[Shot]:

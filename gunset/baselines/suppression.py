@@ -8,11 +8,11 @@ MOST_BOXES = 100  # COCO scores a picture's best hundred.
 _MOST_CANDIDATES = 3000
 
 
-def suppress(rows: np.ndarray) -> np.ndarray:
+def suppress(rows: np.ndarray, iou: float = NMS_IOU) -> np.ndarray:
     """Return the best rows of `x1, y1, x2, y2, score, class`, less those that repeat a better one of their class."""
     rows = rows[np.argsort(-rows[:, 4], kind="stable")[:_MOST_CANDIDATES]]
     boxes = np.column_stack([rows[:, :2], rows[:, 2:4] - rows[:, :2]]).astype(float)
     # OpenCV keeps classes apart by shifting their boxes, which works only if no corner is negative.
     boxes[:, :2] -= boxes[:, :2].min(initial=0)
-    kept = cv2.dnn.NMSBoxesBatched(boxes, rows[:, 4].astype(np.float32), rows[:, 5].astype(np.int32), 0, NMS_IOU)
+    kept = cv2.dnn.NMSBoxesBatched(boxes, rows[:, 4].astype(np.float32), rows[:, 5].astype(np.int32), 0, iou)
     return rows[np.asarray(kept, int)[:MOST_BOXES]]

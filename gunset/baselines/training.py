@@ -7,14 +7,13 @@ from typing import Any
 
 from gunset.baselines.checkpoints import WEIGHTS, Checkpoints
 from gunset.baselines.settings import BaselineSettings
+from gunset.baselines.training_data import lay_out
 from gunset.baselines.yolo_environment import run_with_ultralytics
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import write_atomically
 from gunset.core.progress import progress
-from gunset.formats import yolo
-from gunset.formats.writing import images_folder, place_pictures
 
 
 def train_yolo(dataset: Dataset, settings: BaselineSettings, folder: Path, base: Path) -> dict[str, Any]:
@@ -29,12 +28,12 @@ def train_yolo(dataset: Dataset, settings: BaselineSettings, folder: Path, base:
         sizes = {str(split): len(part) for split, part in dataset.by_split().items() if len(part.boxes)}
         if len(sizes) < 2:
             raise GunsetError("Training needs boxes in both train and val; label more pictures, from more scenes.")
-        _lay_out(dataset, folder / "data")
+        written = lay_out(dataset, settings, folder / "data").images["split"].value_counts().to_dict()
         start = (base / settings.model).resolve()
         located = settings.model_copy(update={"model": str(start)}) if start.is_file() else settings
         messages = run_with_ultralytics(
             "gunset.baselines.yolo_training:train",
-            (located, Checkpoints(folder.resolve(), sizes)),
+            (located, Checkpoints(folder.resolve(), written)),
             folder / "train.log",
         )
         with progress(f"Training {settings.title}, steps", next(messages)) as advance:
@@ -42,7 +41,7 @@ def train_yolo(dataset: Dataset, settings: BaselineSettings, folder: Path, base:
                 advance(message)
         list(messages)
         record = {
-            "settings": settings.model_dump() | {"model": Path(settings.model).name},
+            "settings": settings.model_dump(mode="json") | {"model": Path(settings.model).name},
             "trained_on": sizes,
             "weights_sha256": file_sha256(folder / WEIGHTS),
             **message,
@@ -51,10 +50,3 @@ def train_yolo(dataset: Dataset, settings: BaselineSettings, folder: Path, base:
     for scratch in ("data", "ultralytics"):
         shutil.rmtree(folder / scratch, ignore_errors=True)
     return json.loads(record_path.read_bytes())
-
-
-def _lay_out(dataset: Dataset, folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    # Ultralytics swaps in its own version of a JPEG that it dislikes, so it gets links and never the originals.
-    placed = place_pictures(dataset, folder, [images_folder(split) for split in dataset.images["split"]], how="link")
-    yolo.write(placed, folder)

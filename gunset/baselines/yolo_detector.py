@@ -9,13 +9,15 @@ import numpy as np
 import torch
 from ultralytics import YOLO
 
-from gunset.baselines.distortions import resize, size_with_longer_side
+from gunset.baselines.devices import describe_hardware
+from gunset.baselines.preparation import Preparation, centre_on, shrink_and_equalise
 from gunset.baselines.runtimes import PyTorch, fastest_runtime
+from gunset.baselines.settings import STRIDE_PX
 from gunset.baselines.suppression import MIN_SCORE, MOST_BOXES, suppress
-from gunset.baselines.yolo_environment import describe_hardware, prepare, require_detector, use_every_thread
+from gunset.baselines.yolo_environment import prepare, require_detector, use_every_thread
 from gunset.core.errors import GunsetError
 
-_PADDING_GREY, _STRIDE_PX = 114, 32
+_PADDING_GREY = 114
 
 
 class _ExpectedDistance(torch.nn.Module):
@@ -36,14 +38,14 @@ class YoloDetector:
     def __init__(self, weights: Path, device: str | None = None, plain: bool = False, rough: bool = False) -> None:
         device = prepare(device).partition(",")[0]
         try:
-            network = YOLO(weights).model
+            model = YOLO(weights)
+            network, self._preparation = model.model, Preparation(**model.ckpt.get("preparation", {}))
             self.classes = [str(network.names[index]) for index in range(len(network.names))]
             self.size_px = int(np.max(network.args["imgsz"]))
         except Exception as error:  # Unpickling a file that is something else can raise anything.
             raise GunsetError(f"{weights} cannot be loaded as YOLO weights; name a .pt file of a detector.") from error
         require_detector(network, weights.name)
         self.parameters = sum(tensor.numel() for tensor in network.parameters())
-        self.hardware = describe_hardware(device)
         network.end2end = False  # As in Ultralytics, the head that needs NMS is used wherever there is one.
         network = network.fuse(verbose=False).eval()
         head, threads = network.model[-1], use_every_thread()
@@ -51,31 +53,29 @@ class YoloDetector:
         if head.reg_max > 1 and not plain:
             head.dfl = _ExpectedDistance(head.reg_max)
         self._needs_nms = not network.end2end
-        self._stride = max(_STRIDE_PX, int(network.stride.max()))
-        self.runtime = (
+        self._stride = max(STRIDE_PX, int(network.stride.max()))
+        self._runtime = (
             PyTorch(network, device, half=False)
             if plain
             else fastest_runtime(network, self._padded(self.size_px), device, threads, rough)
         )
-        self.batch = max(1, self.runtime.batch_pixels // self.size_px**2)
+        self.batch = max(1, self._runtime.batch_pixels // self.size_px**2)
+        self.runs_on = f"{self._runtime.name} on {describe_hardware(device)}"
 
     def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
-        sizes = [size_with_longer_side(picture.shape[1], picture.shape[0], self.size_px) for picture in pictures]
-        by_size = defaultdict(list)
-        for index, size in enumerate(sizes):
-            by_size[self._padded(size[0]), self._padded(size[1])].append(index)
+        smalls = [shrink_and_equalise(picture, self.size_px, self._preparation) for picture in pictures]
+        square, by_shape = self._preparation.letterbox, defaultdict(list)
+        for index, small in enumerate(smalls):
+            by_shape[tuple(self._padded(self.size_px if square else side) for side in small.shape[:2])].append(index)
         found = {}
-        for (width, height), alike in by_size.items():
+        for shape, alike in by_shape.items():
             for start in range(0, len(alike), self.batch):
                 indices = alike[start : start + self.batch]
-                batch = np.full((len(indices), height, width, 3), _PADDING_GREY, np.uint8)
-                margins = [((width - sizes[index][0]) // 2, (height - sizes[index][1]) // 2) for index in indices]
-                for canvas, index, (left, top) in zip(batch, indices, margins, strict=True):
-                    small = resize(pictures[index], sizes[index])
-                    canvas[top : top + small.shape[0], left : left + small.shape[1]] = small
-                for index, margin, output in zip(indices, margins, self.runtime(batch), strict=True):
+                batch = np.full((len(indices), *shape, 3), 0 if square else _PADDING_GREY, np.uint8)
+                margins = [centre_on(canvas, smalls[index]) for canvas, index in zip(batch, indices, strict=True)]
+                for index, margin, output in zip(indices, margins, self._runtime(batch), strict=True):
                     rows, full = self._boxes(output), np.array(pictures[index].shape[1::-1] * 2)
-                    rows[:, :4] = ((rows[:, :4] - margin * 2) * full / (sizes[index] * 2)).clip(0, full)
+                    rows[:, :4] = ((rows[:, :4] - margin * 2) * full / (smalls[index].shape[1::-1] * 2)).clip(0, full)
                     found[index] = rows
         return [found[index] for index in range(len(pictures))]
 

@@ -17,8 +17,10 @@ from ultralytics.utils import remove_colorstr
 from ultralytics.utils.torch_utils import get_flops, get_num_params, strip_optimizer
 
 from gunset.baselines.checkpoints import WEIGHTS, Checkpoints
+from gunset.baselines.devices import describe_hardware
+from gunset.baselines.preparation import Preparation
 from gunset.baselines.settings import BaselineSettings
-from gunset.baselines.yolo_environment import describe_hardware, prepare, require_detector, use_every_thread
+from gunset.baselines.yolo_environment import prepare, require_detector, use_every_thread
 from gunset.core.errors import GunsetError
 
 
@@ -103,7 +105,7 @@ def _speed_up_on_cpu(model: Any) -> None:
 def _keep(kept: Checkpoints, settings: BaselineSettings, device: str) -> dict[str, Any]:
     weights = kept.folder / WEIGHTS
     shutil.copyfile(kept.best, weights)
-    strip_optimizer(weights)
+    strip_optimizer(weights, updates={"preparation": settings.model_dump(include=set(Preparation._fields))})
     network = YOLO(weights).model
     with (kept.scratch / "results.csv").open(newline="") as file:  # An epoch that was cut short is listed twice.
         epochs = {int(float(row["epoch"])): row for row in csv.DictReader(file)}

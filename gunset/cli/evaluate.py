@@ -1,25 +1,28 @@
 """`gunset evaluate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 import gunset
-from gunset.cli.options import AsJson, Classes, DatasetPath, ImageSize, Workers, reading_options
-from gunset.cli.scores import Conditions, Device, ReferencePx, Suite, UseCache, parse_pairs, print_scores
+from gunset.cli.options import AsJson, Classes, DatasetPath, ImageSize, Scheduler, Workers, reading_options
+from gunset.cli.scores import Conditions, Device, ReferencePx, Rename, Suite, UseCache, parse_renames, print_scores
 
 
 def evaluate(
     path: DatasetPath,
-    model: Annotated[list[Path] | None, typer.Option(help="YOLO weights. Repeat it to compare models.")] = None,
+    model: Annotated[list[Path] | None, typer.Option(help="A detector. Repeat it to fuse several.")] = None,
     predictions: Annotated[list[Path] | None, typer.Option(help="A COCO results file. It can be repeated.")] = None,
+    fusion: Annotated[
+        Literal["wbf", "nms", "soft-nms", "nmw", "none"], typer.Option(help="How several models are fused.")
+    ] = "wbf",
     split: Annotated[str | None, typer.Option(help="The split to score.", show_default="test, else val")] = None,
     robustness: Annotated[bool, typer.Option("--robustness", help="Score under the paper's 17 conditions.")] = False,
     suite: Suite = None,
     condition: Conditions = None,
     reference_px: ReferencePx = None,
-    rename: Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename or merge classes.")] = None,
+    rename: Rename = None,
     first_class_id: Annotated[
         int | None, typer.Option(min=0, help="The category id of the first class in a predictions file.")
     ] = None,
@@ -35,6 +38,7 @@ def evaluate(
     classes: Classes = None,
     image_size: ImageSize = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Score detectors, and say how sure each score is."""
     if not model and not predictions:
@@ -43,12 +47,13 @@ def evaluate(
         path,
         model=model,
         predictions=predictions,
+        fusion=fusion,
         split=split,
         robustness=robustness,
         suite=suite,
         condition=condition or (),
         reference_px=reference_px,
-        rename=parse_pairs([pair for text in rename or () for pair in text.split(",")], "--rename"),
+        rename=parse_renames(rename),
         first_class_id=first_class_id,
         trained_on=trained_on,
         out=out,
@@ -57,6 +62,7 @@ def evaluate(
         plain=plain,
         cache=cache,
         workers=workers,
+        scheduler=scheduler,
         **reading_options(classes, image_size),
     )
     print_scores(result, as_json, [output for output in (out, tables) if output])

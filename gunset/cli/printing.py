@@ -91,7 +91,13 @@ def print_account(account: dict[str, Any]) -> None:
                 "Scores",
                 f"{run['name']}: {clean}; worst of {len(scores)} conditions: {worst}, AP50 {scores[worst]:.3f}",
             )
-        line("Weights", f"{run['folder']}/weights.pt")
+        line("Weights", f"{run['folder']}/{run['weights']}")
+    for run in account.get("classifiers", ()):
+        line("Scores", f"{run['name']}: accuracy {run['accuracy']:.3f} on {run['split']}")
+        line("Weights", f"{run['folder']}/{run['weights']}")
+    for protocol in account.get("protocols", ()):
+        changed = f"; overridden {', '.join(change.partition(':')[0] for change in protocol['overrides'])}"
+        line("Protocol", f"{protocol['name']}: its tables are in the report{changed if protocol['overrides'] else ''}")
     if account["report"]:
         line("Report", account["report"])
     for command in account["next"]:

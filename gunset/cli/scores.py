@@ -1,5 +1,6 @@
 """The options and output that `train`, `evaluate` and `distort` share."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +17,7 @@ ReferencePx = Annotated[
     int | None, typer.Option(help="The longer side at which to distort.", show_default="416, or a larger model's")
 ]
 Device = Annotated[str | None, typer.Option(help="cpu, mps or GPUs' numbers.", show_default="the fastest")]
+Rename = Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename or merge classes.")]
 UseCache = Annotated[bool, typer.Option(help="Keep predictions and picture comparisons for the next run.")]
 
 
@@ -27,26 +29,61 @@ def parse_pairs(pairs: list[str] | None, option: str) -> dict[str, str]:
     return dict(parts)
 
 
+def parse_renames(texts: list[str] | None) -> dict[str, str]:
+    return parse_pairs([pair for text in texts or () for pair in text.split(",")], "--rename")
+
+
+def detectors_of(result: dict[str, Any]) -> list[dict[str, Any]]:
+    return [result, *result["others"]] if "conditions" in result else []
+
+
 def print_scores(result: dict[str, Any], as_json: bool, written: list[Path]) -> None:
     if as_json:
         print_json(result)
         return
-    from gunset.report.score_tables import Table, caveats, cell_text, overall_tables, run_tables
+    from gunset.report.classifier_tables import classifier_tables
+    from gunset.report.score_tables import caveats, overall_tables, run_tables
 
-    def show(table: Table) -> None:
-        print_table([table.header, *([cell_text(cell) for cell in row] for row in table.rows)])
-        typer.echo()
-
-    runs = [result, *result["others"]]
-    for run in runs:
-        pictures = " ".join(filter(None, [f"{run['pictures']:,}", run["split"], "pictures"]))
-        typer.echo(f"{run['name']}: {pictures} in {run['groups']:,} groups; brackets hold 95% intervals\n")
-        for key in ("classes", "thresholds", *["conditions"] * (len(run["conditions"]) > 1)):
-            show(run_tables(run)[key])
-    for table in overall_tables(runs).values():
-        show(table)
+    runs = detectors_of(result)
+    if result.get("protocol"):
+        print_protocol(result["protocol"])
+    if not (result.get("protocol") or {}).get("tables"):
+        for run in runs:
+            pictures = " ".join(filter(None, [f"{run['pictures']:,}", run["split"], "pictures"]))
+            typer.echo(f"{run['name']}: {pictures} in {run['groups']:,} groups; brackets hold 95% intervals\n")
+            for key in ("classes", "thresholds", *["conditions"] * (len(run["conditions"]) > 1)):
+                _show(run_tables(run)[key])
+        classifiers = result.get("classifiers")
+        tables = (overall_tables(runs) if runs else {}) | (classifier_tables(classifiers) if classifiers else {})
+        for table in tables.values():
+            _show(table)
+        if "fusion" in result:
+            typer.echo(result["summary"])
+    notes = defaultdict(list)
     for run in runs:
         for caveat in caveats(run):
-            typer.echo(f"Note on {run['name']}: {caveat}")
+            notes[caveat].append(run["name"])
+    for caveat, names in notes.items():
+        typer.echo(f"Note on {', '.join(names)}: {caveat}")
     for path in written:
         typer.echo(f"Wrote {path}")
+
+
+def print_protocol(account: dict[str, Any]) -> None:
+    from gunset.report.score_tables import protocol_tables
+
+    paper = f", after “{account['paper']}”, whose rows come from its own data" if account["paper"] else ""
+    typer.echo(f"Protocol {account['name']}{paper}. Brackets hold 95% intervals.\n")
+    for table in protocol_tables(account):
+        typer.echo(table.title)
+        _show(table)
+    for title, lines in (("Overridden", account["overrides"]), ("Deviations", account["deviations"])):
+        if lines:
+            typer.echo("\n  - ".join([title, *lines]) + "\n")
+
+
+def _show(table: Any) -> None:
+    from gunset.report.score_tables import cell_text
+
+    print_table([table.header, *([cell_text(cell) for cell in row] for row in table.rows)])
+    typer.echo(f"  {table.note}\n" if table.note else "")

@@ -6,21 +6,33 @@ from typing import Annotated
 import typer
 
 import gunset
-from gunset.cli.options import AsJson, Classes, DatasetPath, Workers, reading_options
-from gunset.cli.scores import Device, Suite, UseCache, parse_pairs, print_scores
+from gunset.cli.options import AsJson, Classes, DatasetPath, Scheduler, Workers, reading_options
+from gunset.cli.scores import Device, Rename, Suite, UseCache, detectors_of, parse_pairs, parse_renames, print_scores
 
 
 def train(
     path: DatasetPath,
     out: Annotated[Path, typer.Argument(help="A new folder, or that of the same training to go on with it.")],
-    model: Annotated[str, typer.Option(help="An Ultralytics detector's name, or a file to start from.")] = "yolo11n",
-    pretrained: Annotated[bool, typer.Option(help="Start from COCO weights, which are downloaded.")] = True,
+    model: Annotated[
+        str | None,
+        typer.Option(help="An Ultralytics detector, a file to start from, or a classifier.", show_default="yolo11n"),
+    ] = None,
+    protocol: Annotated[
+        str | None,
+        typer.Option(help="youtube-gdd, distortions, imfdb-detector, ensemble, classifier or a file."),
+    ] = None,
+    pretrained: Annotated[
+        bool | None, typer.Option(help="Start from downloaded weights.", show_default="for YOLO, yes")
+    ] = None,
     epochs: Annotated[int | None, typer.Option(help="Passes over train.", show_default="100")] = None,
     imgsz: Annotated[int | None, typer.Option(help="The input's longer side, in pixels.", show_default="640")] = None,
     batch: Annotated[int | None, typer.Option(help="Pictures in a step.", show_default="16")] = None,
     seed: Annotated[int, typer.Option(help="Another seed gives another run.")] = 0,
-    seeds: Annotated[int, typer.Option(help="Runs to make, each with the next seed.")] = 1,
+    seeds: Annotated[int | None, typer.Option(help="Runs to make, each with the next seed.", show_default="1")] = None,
     folds: Annotated[int | None, typer.Option(help="Cross-validate over this many new folds.")] = None,
+    keep_split: Annotated[bool, typer.Option("--keep-split", help="Give a protocol the dataset's own split.")] = False,
+    test_on: Annotated[Path | None, typer.Option(help="Another dataset for a protocol to score on.")] = None,
+    rename: Rename = None,
     device: Device = None,
     suite: Suite = None,
     options: Annotated[
@@ -30,12 +42,14 @@ def train(
     as_json: AsJson = False,
     classes: Classes = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
-    """Train a YOLO detector, and score it on held-out pictures."""
+    """Train a model, or run a paper's experiment, and score it on held-out pictures."""
     result = gunset.train(
         path,
         out,
         model=model,
+        protocol=protocol,
         pretrained=pretrained,
         epochs=epochs,
         imgsz=imgsz,
@@ -43,12 +57,16 @@ def train(
         seed=seed,
         seeds=seeds,
         folds=folds,
+        keep_split=keep_split,
+        test_on=test_on,
+        rename=parse_renames(rename),
         device=device,
         suite=suite,
         options=parse_pairs(options, "--option"),
         cache=cache,
         classes=reading_options(classes, None)["classes"],
         workers=workers,
+        scheduler=scheduler,
     )
-    weights = [out / run["folder"] / "weights.pt" for run in (result, *result["others"])]
+    weights = [out / run["folder"] / run["weights"] for run in (*detectors_of(result), *result["classifiers"])]
     print_scores(result, as_json, [*weights, out / "report.html"])

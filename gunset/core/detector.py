@@ -10,6 +10,8 @@ class Detector(Protocol):
     classes: list[str]
     size_px: int
     batch: int  # How many pictures at once keep it busy.
+    parameters: int
+    runs_on: str  # The runtime and the hardware, for reports.
 
     def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return rows of `x1, y1, x2, y2, score, class index` for each RGB picture, in its own pixels.

@@ -1,10 +1,11 @@
 """The base of everything that users can set in datasets.yaml."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
 from gunset.core.errors import GunsetError, suggest
@@ -30,10 +31,17 @@ class Settings(BaseModel):
     def _known_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        for key in given:
+        seen = set()
+        for key, value in given.items():
             if plain_key(key) not in (*cls.setting_names(), *cls.model_fields):
                 context = {"key": key, "remedy": suggest(plain_key(key), cls.setting_names())}
                 raise PydanticCustomError("unknown_key", "'{key}' is not a setting here; {remedy}", context)
+            if plain_key(key) in seen:
+                raise PydanticCustomError("unknown_key", "'{key}' is set twice; keep one", {"key": key})
+            seen.add(plain_key(key))
+            # Whoever leaves `publish:` blank may well mean no.
+            if value is None and getattr(cls.model_fields.get(plain_key(key)), "default", None) is True:
+                raise PydanticCustomError("unknown_key", "'{key}' is blank; write true or false", {"key": key})
         return {plain_key(key): value for key, value in given.items() if value is not None}
 
 
@@ -57,8 +65,17 @@ def explain(error: Mapping[str, Any]) -> str:
 
 
 def _expand(path: Path) -> Path:
-    return Path(str(path).replace("\\", "/")).expanduser()
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a NUL character")
+    return Path(os.path.expanduser(str(path).replace("\\", "/")))  # Path.expanduser raises on an unknown user.
 
 
 # Kept as typed, so that a workspace can be moved; whoever opens it joins it to the workspace's folder.
 TypedPath = Annotated[Path, AfterValidator(_expand)]
+
+
+def listed(names: Any) -> Any:
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names or []
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]

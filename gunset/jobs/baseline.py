@@ -1,100 +1,83 @@
-"""Training a baseline and scoring it: what `train`, `evaluate` and `build` share."""
+"""Scoring detectors on a split: what `train`, `evaluate` and `build` share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gunset.baselines.assessment import assess
-from gunset.baselines.checkpoints import WEIGHTS
 from gunset.baselines.counts import best_threshold
-from gunset.baselines.distortions import SUITES
+from gunset.baselines.fusion import Fusion
+from gunset.baselines.fusion_tuning import merits, tune_fusion
 from gunset.baselines.matching import Matcher
-from gunset.baselines.prediction import Predictions, predict
-from gunset.baselines.settings import BaselineSettings
+from gunset.baselines.prediction import Predictions
+from gunset.baselines.settings import Method
 from gunset.baselines.views import load_views, shots_of
 from gunset.core.boxes import areas
 from gunset.core.cache import Cache
-from gunset.core.dataset import CORNERS, Dataset, in_split_order
+from gunset.core.dataset import CORNERS, Dataset, concatenate
 from gunset.core.errors import GunsetError, suggest
 from gunset.formats.split_names import split_of_name
+from gunset.jobs.grouping import find_groups
 from gunset.splits.groups import find_leaked
-from gunset.splits.placement import with_val
 
 # bfloat16 changes the fate of an odd box, so it is used only where one box moves AP by less than this.
 _MOST_AP_OF_ONE_BOX = 0.003
+_ELSEWHERE = "[trained on]"
 
 
-class Run(NamedTuple):
-    """One seed and fold of a baseline. The pictures of `held_out` are scored, and nothing is learnt from them."""
+class Trial:
+    """A split to score on, or the pictures in none, with the val pictures on which anything is chosen."""
 
-    part: str  # What tells it from the baseline's other runs, if there are any.
-    settings: BaselineSettings
-    held_out: str
+    def __init__(self, dataset: Dataset, split: str | None, conditions: Sequence[str]) -> None:
+        images, usable = dataset.images, dataset.images["file"].isin(dataset.boxed().images["file"])
+        in_split = images["split"].isna() if split is None else images["split"] == split
+        # A val picture of a scored group would let that group choose its own threshold.
+        in_val = usable & (images["split"] == "val") & ~images["group"].isin(images["group"][in_split])
+        self._split, self._conditions = split, conditions
+        self._scored, self._val = dataset.select(usable & in_split), dataset.select(in_val)
+        self._both = dataset.select((usable & in_split) | in_val)
+        self._leaked = find_leaked(images.assign(split=images["split"].mask(in_split, "scored")))[usable & in_split]
 
-    def names(self) -> dict[str, str]:
-        return {"name": f"{self.settings.title} {self.part}".strip(), "family": self.settings.title}
+    def ask(self, detect: Callable[..., Predictions]) -> Predictions:
+        """`detect` gets pictures, the conditions that are wanted of each file, and `rough`, as `predict` does."""
+        wanted: dict[str, Sequence[str]] = dict.fromkeys(self._val.images["file"], ("clean",))
+        wanted |= dict.fromkeys(self._scored.images["file"], self._conditions)
+        counts = self._scored.boxes["label"].value_counts()
+        rough = bool(len(counts) and 1 / (counts.min() * len(counts)) <= _MOST_AP_OF_ONE_BOX)
+        return detect(self._both, wanted, rough=rough)
 
-    def arrange(self, dataset: Dataset) -> Dataset:
-        """Return the dataset as train, val and test. Where val is missing or held out, train's groups make one."""
-        splits = dataset.images["split"]
-        if self.held_out != "test":
-            others = splits.mask(splits.isin(_folds(dataset)), "train")
-            dataset = dataset.assign(split=others.mask(splits == self.held_out, "test"))
-        return with_val(dataset.boxed(), self.settings.seed)
+    def score(self, found: Predictions) -> dict[str, Any]:
+        threshold = best_threshold(Matcher(self._val, found.boxes["clean"]))
+        scores = assess(self._scored, found.boxes, threshold=threshold, leaked=self._leaked)
+        unknown = [name for name in self._scored.boxes["label"].unique() if name not in found.classes]
+        facts = {"split": self._split, "reference_px": found.reference_px, **found.facts, "unknown_classes": unknown}
+        return facts | scores
 
-
-def plan_runs(dataset: Dataset, settings: BaselineSettings) -> list[Run]:
-    dataset = dataset.boxed()
-    splits, folds = set(dataset.images["split"]), _folds(dataset)
-    held_out = [name for name in ("test", "val") if name in splits][:1] if "train" in splits else folds
-    if not held_out:
-        raise GunsetError("A baseline needs train and test pictures, or folds; split the dataset first.")
-    runs = []
-    for split in held_out:
-        for seed in range(settings.seed, settings.seed + settings.seeds):
-            part = [split] * (split in folds) + [f"seed{seed}"] * (settings.seeds > 1)
-            runs.append(Run("-".join(part), settings.model_copy(update={"seed": seed}), split))
-    return runs
-
-
-def score_run(dataset: Dataset, run: Run, folder: Path, reference_px: int, cache: Cache | None) -> dict[str, Any]:
-    detect = partial(predict, folder / WEIGHTS, reference_px=reference_px, device=run.settings.device, cache=cache)
-    scores = score_model(run.arrange(dataset), "test", detect, SUITES[run.settings.suite])
-    return scores | {"split": run.held_out}
+    def tune(self, members: Mapping[str, Predictions], method: Method) -> tuple[Fusion, dict[str, Any]]:
+        """Return the fusion of these members that is best on val, and what its run's record should say."""
+        names, tables = list(members), [found.boxes["clean"] for found in members.values()]
+        fusion, is_tuned = tune_fusion(self._val, tables, method), not self._val.boxes.empty
+        knob = f"sigma {fusion.sigma:g}" if method == "soft-nms" else f"IoU {fusion.iou:g}"
+        tuning = f"weights {' : '.join(f'{w:g}' for w in fusion.weights)}, {knob}, scores from {fusion.min_score:g}"
+        return fusion, {
+            "fusion": fusion.model_dump(mode="json") | {"members": names, "tuned": is_tuned},
+            "against": names[np.argmax(merits(self._val, tables)) if is_tuned else 0],
+            "tuning": tuning,
+            "summary": f"The {method} fusion of {', '.join(names)}, with {tuning}, "
+            + ("as chosen on val." if is_tuned else "as there was no val to choose on."),
+        }
 
 
-def score_model(
-    dataset: Dataset,
-    split: str | None,
-    detect: Callable[..., Predictions],
-    conditions: Sequence[str],
-) -> dict[str, Any]:
-    """Return a model's scores on a split, or on the pictures in none, with a threshold chosen on val.
-
-    `detect` gets pictures, the conditions that are wanted of each file, and `rough`, as `predict` does.
-    """
-    images, usable = dataset.images, dataset.images["file"].isin(dataset.boxed().images["file"])
-    in_split = images["split"].isna() if split is None else images["split"] == split
-    # A val picture of a scored group would let that group choose its own threshold.
-    in_val = usable & (images["split"] == "val") & ~images["group"].isin(images["group"][in_split])
-    scored, val = dataset.select(usable & in_split), dataset.select(in_val)
-    wanted = dict.fromkeys(val.images["file"], ("clean",)) | dict.fromkeys(scored.images["file"], conditions)
-    counts = scored.boxes["label"].value_counts()
-    rough = bool(len(counts) and 1 / (counts.min() * len(counts)) <= _MOST_AP_OF_ONE_BOX)
-    found = detect(dataset.select((usable & in_split) | in_val), wanted, rough=rough)
-    leaked = find_leaked(images.assign(split=images["split"].mask(in_split, "scored")))
-    scores = assess(
-        scored,
-        found.boxes,
-        threshold=best_threshold(Matcher(val, found.boxes["clean"])),
-        leaked=leaked[usable & in_split],
-    )
-    unknown = [name for name in scored.boxes["label"].unique() if name not in found.classes]
-    return {"split": split, "reference_px": found.reference_px, **found.facts, "unknown_classes": unknown, **scores}
+def beside_training(dataset: Dataset, trained_on: Dataset, cache: Cache | None) -> Dataset:
+    """Return the dataset joined by what another holds outside its test, as an unlabelled split, and all in groups."""
+    other = trained_on.select(trained_on.images["split"] != "test").under(_ELSEWHERE)
+    # Only a video is the same group in two datasets.
+    groups = other.images["group"]
+    groups = groups.where(groups.isin(other.images["video"]), _ELSEWHERE + groups)
+    other = Dataset(other.assign(group=groups, split=_ELSEWHERE, status="unlabelled").images, other.boxes[:0], [])
+    joined = concatenate([dataset, other])
+    return joined.assign(group=find_groups(joined, cache=cache)[0]["group"])
 
 
 def condition_samples(dataset: Dataset, runs: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
@@ -118,13 +101,3 @@ def choose_split(parts: Mapping[str | None, Dataset], asked: str) -> str:
             f"This dataset has no {asked} pictures; {suggest(asked, names) if names else 'leave out --split.'}"
         )
     return name
-
-
-def distinct(names: Sequence[str]) -> list[str]:
-    """Return the names, with a number after each that an earlier one already has."""
-    repeats = pd.Series(names).groupby(list(names)).cumcount()
-    return [f"{name} ({repeat + 1})" if repeat else name for name, repeat in zip(names, repeats, strict=True)]
-
-
-def _folds(dataset: Dataset) -> list[str]:
-    return in_split_order(name for name in dataset.images["split"].dropna().unique() if name.startswith("fold"))

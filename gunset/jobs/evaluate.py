@@ -6,26 +6,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gunset.baselines.assessment import compare
 from gunset.baselines.class_names import in_classes, rename_classes
 from gunset.baselines.distortions import choose_conditions, reference_size
-from gunset.baselines.prediction import Predictions, predict, require_weights
+from gunset.baselines.prediction import Predictions, find_weights, fuse_predictions, predict
 from gunset.baselines.results_file import coco_categories, read_results
+from gunset.baselines.settings import METHODS
 from gunset.baselines.user_cache import UserCache
 from gunset.core.cache import Cache
 from gunset.core.checksums import with_checksums
-from gunset.core.dataset import Dataset, concatenate
+from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_outside
 from gunset.formats.reading import read
-from gunset.jobs.baseline import choose_split, condition_samples, distinct, score_model
+from gunset.jobs.baseline import Trial, beside_training, choose_split, condition_samples
+from gunset.jobs.experiment import by_kind
 from gunset.jobs.grouping import find_groups
+from gunset.jobs.runs import distinct
 from gunset.report.scores_page import write_scores_page
 from gunset.report.table_files import write_tables
 
 Paths = PathLike | Sequence[PathLike] | None
-_ELSEWHERE = "[trained on]"
 
 
 def evaluate(
@@ -33,6 +34,7 @@ def evaluate(
     *,
     model: Paths = None,
     predictions: Paths = None,
+    fusion: str = "wbf",
     split: str | None = None,
     robustness: bool = False,
     suite: str | None = None,
@@ -49,9 +51,11 @@ def evaluate(
     classes: Sequence[str] | None = None,
     image_size: tuple[int, int] | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> dict[str, Any]:
-    """Return the scores of the first model or predictions file, with those of any further ones under `others`.
+    """Return the scores of the model, or of the fusion of several, with each one's own under `others`.
 
+    Predictions files, and models when `fusion` is "none", are only compared: the first one's scores are returned.
     `out` gets the report, and the folder `tables` its tables. `trained_on` is the dataset that the models learnt
     from, if it is another: pictures related to its own count as leaked.
     """
@@ -64,11 +68,12 @@ def evaluate(
     for output in filter(None, (out, tables)):
         for source in filter(None, (path, trained_on, *weights, *files)):
             require_outside(output, source)
-    for file in weights:
-        require_weights(file)
+    weights, method = list(map(find_weights, weights)), next((name for name in METHODS if name == fusion.lower()), None)
+    if method is None and fusion.lower() != "none":
+        raise GunsetError(f"'{fusion}' is not a fusion; {suggest(fusion, [*METHODS, 'none'])}")
     reference_size([], reference_px)
     kept = UserCache() if cache else None
-    with using_workers(workers):
+    with using_workers(workers, scheduler):
         original = with_checksums(read(path, classes=classes, image_size=image_size))
         split = _choose_split(original, split)
         images = original.images
@@ -87,18 +92,21 @@ def evaluate(
             found = given[file] if file in given else run(file, part, wanted, reference_px=reference_px, rough=rough)
             return in_classes(dataset.classes, found, rename, str(file))
 
-        sources = [*weights, *files]
-        runs = compare(
-            [
-                {"name": name, "family": name, **score_model(dataset, split, partial(detect, file), conditions)}
-                for name, file in zip(_names(sources), sources, strict=True)
-            ]
-        )
+        sources, trial = [*weights, *files], Trial(dataset, split, conditions)
+        found = {name: trial.ask(partial(detect, file)) for name, file in zip(_names(sources), sources, strict=True)}
+        runs = [{"name": name, "family": name, **trial.score(own)} for name, own in found.items()]
+        if method and len(weights) > 1:
+            members, name = dict(list(found.items())[: len(weights)]), distinct([*found, method])[-1]
+            tuned, record = trial.tune(members, method)
+            scores = trial.score(fuse_predictions([*members.values()], tuned))
+            runs.append({"name": name, "family": name} | record | scores)
+        results = by_kind(runs)
+        first, *others = results["baselines"]
         if out is not None:
-            write_scores_page(Path(out), Path(path).resolve().name, dataset, runs, condition_samples(dataset, runs))
+            write_scores_page(Path(out), Path(path).resolve().name, dataset, results, condition_samples(dataset, runs))
     if tables is not None:
-        write_tables(Path(tables), runs)
-    return runs[0] | {"others": runs[1:]}
+        write_tables(Path(tables), results)
+    return first | {"others": others}
 
 
 def _listed(paths: Paths) -> list[Path]:
@@ -107,7 +115,7 @@ def _listed(paths: Paths) -> list[Path]:
 
 def _names(sources: list[Path]) -> list[str]:
     """Return each file's stem or, where that says nothing, the name of its run's folder."""
-    plain = {"best", "last", "weights", "predictions"}
+    plain = {"best", "last", "weights", "ensemble", "predictions"}
     parts = [[*source.resolve().parent.parts[1:], source.stem] for source in sources]
     return distinct([next((part for part in reversed(own) if part not in plain), own[-1]) for own in parts])
 
@@ -132,14 +140,8 @@ def _with_groups(
     cache: Cache | None,
 ) -> Dataset:
     """Return the dataset with its groups, joined by what the models were trained on as an unlabelled split."""
-    if trained_on is not None:
-        other = read(trained_on, image_size=image_size)
-        other = other.select(other.images["split"] != "test").under(_ELSEWHERE)
-        # Only a video is the same group in two datasets.
-        groups = other.images["group"]
-        groups = groups.where(groups.isin(other.images["video"]), _ELSEWHERE + groups)
-        # The dataset's other splits taught these models nothing, so they leak nothing.
-        dataset = dataset.select([name in (split, "val") for name in dataset.images["split"]])
-        other = Dataset(other.assign(group=groups, split=_ELSEWHERE, status="unlabelled").images, other.boxes[:0], [])
-        dataset = concatenate([dataset, other])
-    return dataset.assign(group=find_groups(dataset, cache=cache)[0]["group"])
+    if trained_on is None:
+        return dataset.assign(group=find_groups(dataset, cache=cache)[0]["group"])
+    # The dataset's other splits taught these models nothing, so they leak nothing.
+    dataset = dataset.select([name in (split, "val") for name in dataset.images["split"]])
+    return beside_training(dataset, read(trained_on, image_size=image_size), cache)

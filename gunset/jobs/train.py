@@ -1,4 +1,4 @@
-"""Training a baseline on any dataset, and scoring it."""
+"""Training a baseline, or a protocol's baselines, on any dataset, and scoring them."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,21 +8,25 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from gunset.baselines.assessment import compare
 from gunset.baselines.distortions import reference_size
+from gunset.baselines.protocols.definition import ProtocolSettings
 from gunset.baselines.settings import BaselineSettings
-from gunset.baselines.training import train_yolo
-from gunset.baselines.user_cache import UserCache
+from gunset.baselines.user_cache import MemoryCache, UserCache
 from gunset.core.cache import Cache
 from gunset.core.checksums import digest, file_sha256, with_checksums
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_new_folder, require_outside, write_atomically
+from gunset.core.names import safe_name
 from gunset.core.tables import write_csv
 from gunset.formats.reading import read
-from gunset.jobs.baseline import condition_samples, plan_runs, score_run
+from gunset.jobs.baseline import condition_samples
+from gunset.jobs.experiment import Experiment, by_kind
 from gunset.jobs.grouping import find_groups
+from gunset.jobs.plan import Plan, make_plan
+from gunset.jobs.protocol_account import protocol_account
+from gunset.jobs.runs import Run
 from gunset.report.scores_page import write_scores_page
 from gunset.report.table_files import write_tables
 from gunset.splits.placement import split_dataset
@@ -35,83 +39,120 @@ def train(
     path: PathLike,
     out: PathLike,
     *,
-    model: PathLike | None = None,
-    pretrained: bool = True,
+    model: PathLike | Sequence[str] | None = None,
+    protocol: PathLike | None = None,
+    pretrained: bool | None = None,
     epochs: int | None = None,
     imgsz: int | None = None,
     batch: int | None = None,
     seed: int = 0,
-    seeds: int = 1,
+    seeds: int | None = None,
     folds: int | None = None,
+    keep_split: bool = False,
+    test_on: PathLike | None = None,
+    rename: Mapping[str, str] | None = None,
     device: str | None = None,
     suite: str | None = None,
     options: Mapping[str, Any] | None = None,
     cache: bool = True,
     classes: Sequence[str] | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> dict[str, Any]:
     """Train into `out`, or go on with the same training there, and write `scores.json`, `report.html` and `tables/`.
 
-    Return the first run's record and scores, with those of further seeds and folds under `others`.
+    Return the first detector's record and scores, with the other detectors' under `others`, the classifiers' under
+    `classifiers`, and the protocol's tables, overrides and deviations under `protocol`.
     """
-    shaping = {"pretrained": pretrained, "epochs": epochs, "imgsz": imgsz, "batch": batch, "options": options}
-    settings = BaselineSettings.from_options(
-        model=model and str(model), seed=seed, seeds=seeds, device=device, suite=suite, **shaping
-    )
-    splitting, out, kept = SplitSettings.from_options(folds=folds), Path(out), UserCache() if cache else None
-    require_outside(out, path)
+    given: dict[str, Any] = {"model": model if isinstance(model, list | tuple | None) else str(model)}
+    given |= {"pretrained": pretrained, "epochs": epochs, "imgsz": imgsz, "batch": batch, "options": options}
+    given |= {"seed": seed, "seeds": seeds, "device": device, "suite": suite}
+    if protocol is not None:
+        given |= {"protocol": str(protocol), "test_on": test_on, "rename": rename}
+    elif test_on or rename:
+        raise GunsetError("--test-on and --rename need a --protocol; score one model elsewhere with 'gunset evaluate'.")
+    entry = BaselineSettings.from_options(**given) if protocol is None else ProtocolSettings.from_options(**given)
+    plan, out = make_plan(entry, Path()), Path(out)
+    splitting = SplitSettings.from_options(folds=folds) if folds else plan.split
+    kept = UserCache() if cache else MemoryCache()
+    for dataset_path in filter(None, (path, test_on)):
+        require_outside(out, dataset_path)
     if not (out / _STAMP).exists():
         require_new_folder(out)
-    with using_workers(workers):
-        dataset = _grouped_and_split(with_checksums(read(path, classes=classes)), splitting, kept)
-        runs, version = plan_runs(dataset, settings), _version(dataset)
-        start = file_sha256(settings.model) if Path(settings.model).is_file() else None
-        with _claimed(out, digest(version, start, settings.of_training(), settings.seeds > 1)):
+    with using_workers(workers, scheduler):
+        dataset = _grouped(with_checksums(read(path, classes=classes)), plan, kept)
+        dataset, on_the_split = _split(dataset, splitting, not folds and (keep_split or protocol is None))
+        on_the_split += [f"It was cross-validated over {folds} folds."] if folds else []
+        reference_px = reference_size(settings.imgsz for settings in plan.baselines)
+        experiment, version = Experiment(plan, dataset, Path(), reference_px, kept), _version(dataset)
+        with _claimed(out, {_folder(run, plan): digest(version, _identity(run)) for run in experiment.runs}):
             write_csv(dataset.images[["file", "group", "split"]], out / "split.csv")
-            scored = []
-            for run in runs:
-                folder = out / run.part
-                record = train_yolo(run.arrange(dataset), run.settings, folder, Path())
-                scores = score_run(dataset, run, folder, reference_size([settings.imgsz]), kept)
-                scored.append(run.names() | {"folder": run.part or ".", "version": version} | record | scores)
-            scored = compare(scored)
-            result = scored[0] | {"others": scored[1:]}
+            records = experiment.train(out, lambda run: _folder(run, plan))
+            scored = [
+                record | {"version": version} | experiment.score(run, out / record["folder"] / record["weights"])
+                for run, record in zip(experiment.runs, records, strict=True)
+            ]
+            results = by_kind(scored)
+            detectors, classifiers = results["baselines"], results["classifiers"]
+            account = plan.entry and protocol_account(experiment, detectors + classifiers, on_the_split)
+            results["protocols"] = [account] if account else []
+            result = (detectors or [{}])[0] | {"others": detectors[1:], "classifiers": classifiers, "protocol": account}
             write_atomically(out / "scores.json", json.dumps(result, indent=2).encode())
-            write_tables(out / "tables", scored)
-            samples = condition_samples(dataset, scored)
-            write_scores_page(out / "report.html", Path(path).resolve().name, dataset, scored, samples)
+            write_tables(out / "tables", results)
+            title = Path(path).resolve().name
+            write_scores_page(out / "report.html", title, dataset, results, condition_samples(dataset, detectors))
     return result
 
 
-def _grouped_and_split(dataset: Dataset, settings: SplitSettings, cache: Cache | None) -> Dataset:
-    """Return the dataset in its own splits or, if it has none to test on or folds are asked for, in new ones."""
-    dataset = dataset.boxed()
-    if dataset.boxes.empty or dataset.images["path"].isna().any():
+def _grouped(dataset: Dataset, plan: Plan, cache: Cache) -> Dataset:
+    dataset = dataset.boxed() if all(settings.detects for settings in plan.baselines) else dataset.usable()
+    if (dataset.boxes.empty and dataset.images["label"].isna().all()) or dataset.images["path"].isna().any():
         raise GunsetError("Training needs pictures with complete boxes; run 'gunset audit' to see what this one lacks.")
     table, _ = find_groups(dataset, cache=cache)
-    dataset = dataset.assign(group=table["group"])
-    if settings.folds or dataset.images["split"].nunique() < 2:
-        return split_dataset(dataset, settings, siblings=table["siblings"]).dataset
-    return dataset
+    return dataset.assign(group=table["group"], siblings=table["siblings"])
+
+
+def _split(dataset: Dataset, settings: SplitSettings, may_keep: bool) -> tuple[Dataset, list[str]]:
+    """Return the dataset in its own splits or in new ones, and what a protocol's report should say of that."""
+    if may_keep and dataset.images["split"].nunique() > 1:
+        return dataset, ["The dataset's own split was kept, in place of the protocol's."]
+    dataset = split_dataset(dataset, settings, siblings=dataset.images["siblings"]).dataset
+    # Folds by file name cut through groups.
+    rank = dataset.images["split"].map({"train": 0, "val": 1, "test": 2})
+    leaks = rank < rank.groupby(dataset.images["group"]).transform("max")
+    note = f"{leaks.sum():,} pictures were left out of train or val, as the split cut their groups and they would leak."
+    return dataset.assign(split=dataset.images["split"].mask(leaks, None)), [note] if leaks.any() else []
+
+
+def _folder(run: Run, plan: Plan) -> str:
+    return safe_name(run.name.replace(" ", "-")) if plan.entry else run.part or "."
+
+
+def _identity(run: Run) -> Any:
+    start = file_sha256(run.settings.model) if Path(run.settings.model).is_file() else None
+    return start, run.settings.of_training()
 
 
 def _version(dataset: Dataset) -> str:
-    pictures, boxes = dataset.images[["file", "sha256", "split"]], dataset.boxes[["file", "label", *CORNERS]]
+    pictures, boxes = dataset.images[["file", "sha256", "split", "label"]], dataset.boxes[["file", "label", *CORNERS]]
     return digest(dataset.classes, pictures.to_numpy().tolist(), boxes.to_numpy().tolist())[:12]
 
 
 @contextmanager
-def _claimed(out: Path, key: str) -> Iterator[None]:
-    """Refuse to mix two trainings in one folder. One that never finished an epoch leaves nothing to mix."""
+def _claimed(out: Path, keys: dict[str, str]) -> Iterator[None]:
+    """Refuse to mix two trainings in a run's folder. One that never finished an epoch leaves nothing to mix."""
     out.mkdir(parents=True, exist_ok=True)
     (stamp := out / _STAMP).touch()
     try:
         with FileLock(out / f"{_STAMP}.lock", timeout=0):
-            if stamp.read_text() != key and any(out.rglob("*.pt")):
-                raise GunsetError(
-                    f"{out} holds a training with other data or settings; repeat those, or name a new folder."
-                )
-            write_atomically(stamp, key.encode())
+            earlier = json.loads(stamp.read_bytes() or "{}")
+            for folder, key in earlier.items():
+                # A folder that this training does not use would be left with no report.
+                if keys.get(folder) != key and any((out / folder).rglob("*.pt")):
+                    raise GunsetError(
+                        f"{out} holds a training with other data or settings; repeat those, or name a new folder."
+                    )
+            write_atomically(stamp, json.dumps(keys).encode())
             yield
     except Timeout as error:
         raise GunsetError(f"Another gunset is training in {out}; wait for it, or name another folder.") from error

@@ -113,12 +113,11 @@ def _baseline(run: Mapping[str, Any]) -> list[str]:
     def interval(scores: Mapping[str, Any], name: str, form: str) -> str | None:
         return " to ".join(format(end, form) for end in scores.get(f"{name}_interval") or ()) or None
 
-    settings, leak = run["settings"], run["without_leaked"]
+    leak = run["without_leaked"]
     rows = {**run["conditions"], **({f"clean, less {leak['leaked']:,} leaked pictures": leak} if leak else {})}
     return [
         f"## Baseline: {_text(run['name'])}",
-        f"{'Pretrained, then trained' if settings['pretrained'] else 'Trained from scratch'} for "
-        f"{len(run['val_ap50_by_epoch'])} epochs at {settings['imgsz']} px, and scored on {run['pictures']:,} "
+        f"{_text(run['summary'])} It was scored on {run['pictures']:,} "
         f"{run['split']} pictures. Distortions are applied with the longer side at {run['reference_px']} px. "
         f"Intervals come from resampling the {run['groups']:,} groups. A drop is the share of clean AP50 that is lost.",
         _table(

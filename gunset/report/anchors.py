@@ -2,11 +2,20 @@
 
 import numpy as np
 
+from gunset.core.dataset import CORNERS, Dataset
+
 ANCHOR_INPUT_PX = 416
 _MOST_BOXES, _ROUNDS = 20_000, 50
 
 
-def find_anchors(sizes: np.ndarray, count: int = 9) -> tuple[np.ndarray, float]:
+def anchors_of(dataset: Dataset, count: int = 9) -> tuple[np.ndarray, float]:
+    """Return the anchors of the dataset's boxes once each picture's longer side is `ANCHOR_INPUT_PX`."""
+    longer = dataset.images.set_index("file").loc[dataset.boxes["file"], ["width", "height"]].to_numpy().max(1)
+    corners = dataset.boxes[CORNERS].to_numpy()
+    return find_anchors((corners[:, 2:] - corners[:, :2]) * ANCHOR_INPUT_PX / longer[:, None], count)
+
+
+def find_anchors(sizes: np.ndarray, count: int) -> tuple[np.ndarray, float]:
     """Return anchors for (width, height) rows, smallest first, and the boxes' mean IoU with their nearest."""
     sizes = sizes[np.argsort(sizes.prod(1), kind="stable")][:: len(sizes) // _MOST_BOXES + 1]
     # Starting from even steps in area needs no seed.

@@ -12,7 +12,8 @@ from gunset.core.executor import map_items
 from gunset.core.findings import Finding
 from gunset.report.kinds import by_kind
 from gunset.report.plots import box_plots
-from gunset.report.score_plots import scores_view
+from gunset.report.results import results_view
+from gunset.report.score_tables import cell_text
 from gunset.report.thumbnails import thumbnail
 
 # These keep the page under 20 MB whatever the dataset: a thumbnail of pure noise takes about 50 kB.
@@ -86,7 +87,7 @@ def render_report(
         headlines=[section for section in sections if section["kind"].why][:_HEADLINES] if arguments else None,
         path=arguments,
         account=account,
-        scores=scores_view(dataset, runs, distorted or {}) if (runs := account and account["baselines"]) else None,
+        **results_view(dataset, account or {}, distorted or {}),
     )
 
 
@@ -111,6 +112,7 @@ def template(name: str) -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["cell_text"] = cell_text
     environment.filters["count"] = "{:,}".format
     environment.filters["score"] = lambda value: "–" if value is None else f"{value:.3f}"
     environment.filters["brief"] = lambda text, most=300: text if len(text) <= most else f"{text[: most - 1]}…"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gunset.core.dataset import CORNERS, Dataset
-from gunset.report.anchors import ANCHOR_INPUT_PX, find_anchors
+from gunset.report.anchors import ANCHOR_INPUT_PX, anchors_of
 
 _CELLS = 25
 
@@ -17,7 +17,7 @@ def box_plots(dataset: Dataset) -> dict[str, Any] | None:
     pictures = dataset.images.set_index("file").loc[dataset.boxes["file"], ["width", "height"]].to_numpy()
     corners = dataset.boxes[CORNERS].to_numpy()
     sizes = corners[:, 2:] - corners[:, :2]
-    anchors, fit = find_anchors(sizes * ANCHOR_INPUT_PX / pictures.max(1, keepdims=True))
+    anchors, fit = anchors_of(dataset)
     return {
         "cells": _CELLS,
         "centres": _heat((corners[:, :2] + sizes / 2) / pictures),

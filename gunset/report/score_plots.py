@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from gunset.core.dataset import Dataset
-from gunset.report.score_tables import Scores, caveats, cell_text, overall_tables, run_tables
+from gunset.report.score_tables import Scores, caveats, overall_tables, run_tables
 from gunset.report.thumbnails import data_address, thumbnail
 
 _MOST_CURVES, _MOST_RUNS_PICTURED, _MOST_BOXES_DRAWN = 8, 8, 20
@@ -32,9 +32,9 @@ def scores_view(dataset: Dataset, runs: Sequence[Scores], samples: Mapping[str, 
             }
             for run, mistakes in zip(runs, pictured, strict=True)
         ],
+        "roc": {run["name"]: roc for run in runs[:_MOST_CURVES] if (roc := run["by_picture"]["roc"])},
         "families": condition_rows(runs[:_MOST_CURVES]),
         "samples": {name: _sample(picture) for name, picture in samples.items()},
-        "text": cell_text,
     }
 
 

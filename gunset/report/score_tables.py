@@ -18,6 +18,7 @@ class Table(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[Any]]
+    note: str | None = None
 
 
 def estimate(scores: Scores | None, name: str, form: str = ".3f") -> Estimate:
@@ -64,6 +65,15 @@ def overall_tables(runs: Sequence[Scores]) -> dict[str, Table]:
     rows = [[family, spread["runs"], spread["ap50"], spread["ap50_sd"]] for family, spread in repeats.items()]
     spreads = Table("Over seeds and folds", ["Model", "Runs", "Mean AP50", "Standard deviation"], rows)
     return {"leaderboard": leaderboard(runs)} | ({"repeats": spreads} if rows else {})
+
+
+def protocol_tables(account: Scores) -> list[Table]:
+    """A protocol's tables are kept as JSON, in which an estimate is a list."""
+
+    def revived(row: list[Any]) -> list[Any]:
+        return [Estimate(*cell) if isinstance(cell, list) else cell for cell in row]
+
+    return [Table(**table)._replace(rows=list(map(revived, table["rows"]))) for table in account["tables"]]
 
 
 def run_tables(run: Scores) -> dict[str, Table]:

@@ -1,7 +1,6 @@
 """The tables of scores as CSV, Markdown and LaTeX."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,9 @@ import pandas as pd
 
 from gunset.core.files import write_atomically
 from gunset.core.tables import write_csv
-from gunset.report.score_tables import Estimate, Scores, Table, cell_text, overall_tables, run_tables
+from gunset.report.classifier_tables import classifier_tables
+from gunset.report.results import Results
+from gunset.report.score_tables import Estimate, Table, cell_text, overall_tables, protocol_tables, run_tables
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -25,12 +26,19 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 
 
-def write_tables(folder: Path, runs: Sequence[Scores]) -> None:
-    tables = overall_tables(runs)
+def write_tables(folder: Path, results: Results) -> None:
+    runs, classifiers = results.get("baselines", ()), results.get("classifiers")
+    tables = (overall_tables(runs) if runs else {}) | (classifier_tables(classifiers) if classifiers else {})
     for run in runs:
         for key, table in run_tables(run).items():
-            joined = tables.setdefault(key, Table(table.title, ["Model", *table.header], []))
+            header = ["Model", *table.header]
+            while key in tables and tables[key].header != header:  # A confusion matrix over other classes.
+                key += "_other"
+            joined = tables.setdefault(key, Table(table.title, header, []))
             joined.rows.extend([run["name"], *row] for row in table.rows)
+    for account in results.get("protocols", ()):
+        for number, table in enumerate(protocol_tables(account), start=1):
+            tables["-".join([f"protocol-{number:02}", *re.findall(r"[a-z\d]+", table.title.lower()[:60])])] = table
     for key, table in tables.items():
         write_csv(_numbers(table), folder / f"{key}.csv")
         write_atomically(folder / f"{key}.md", _markdown(table).encode(errors="replace"))

@@ -2,65 +2,101 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from gunset.baselines.assessment import compare
 from gunset.baselines.distortions import reference_size
-from gunset.baselines.training import train_yolo
 from gunset.core.checksums import digest, file_sha256
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
-from gunset.jobs.baseline import Run, distinct, plan_runs, score_run
+from gunset.jobs.experiment import Experiment, Record, by_kind
+from gunset.jobs.plan import make_plan
+from gunset.jobs.protocol_account import protocol_account
+from gunset.jobs.runs import Run, distinct
 from gunset.store import members
 from gunset.store.catalogue import Step
 from gunset.workspace.opening import Project
 
-_SCORES = "scores-2"
+_SCORES = "scores-3"
 
 
 def train(project: Project, key: str) -> None:
-    dataset, records = _frozen(project), []
-    for position, run in _runs(project, dataset):
-        # A run is named for what it learns from, so a change to test alone, or to another baseline, does not repeat it.
-        learnt_from = members.labels_digest(dataset.select(dataset.images["split"] != run.held_out), "split")
-        start = project.root / run.settings.model
-        stamp = file_sha256(start) if start.is_file() else None
-        folder = project.store / "runs" / digest(learnt_from, stamp, run.settings.of_training())[:16]
-        trained_on = project.name, project.result("split")["version"], folder.relative_to(project.root).as_posix()
-        project.catalogue.query("REPLACE INTO runs VALUES (?, ?, ?)", *trained_on)
-        try:
-            record = train_yolo(run.arrange(dataset), run.settings, folder, project.root)
-        except GunsetError as error:
-            raise project.error(str(error), "baselines", position) from error
-        records.append(run.names() | {"folder": trained_on[-1]} | record)
+    records = []
+    for position, experiment in enumerate(_experiments(project)):
+        with _blaming(project, position):
+            records += experiment.train(project.root, partial(_claim_folder, project, experiment.dataset))
     project.catalogue.record_step(project.name, "train", Step(key, {"baselines": records}))
 
 
 def evaluate(project: Project, key: str) -> None:
-    dataset, catalogue = _frozen(project), project.catalogue
-    scored_on = members.labels_digest(dataset, "split", "group")
-    # Baselines are comparable only under the same distortions.
-    reference_px = reference_size(settings.imgsz for settings in project.config.baselines)
-    scored: list[dict[str, Any]] = []
-    for (_, run), record in zip(_runs(project, dataset), project.result("train")["baselines"], strict=True):
-        scores_key = digest(record["weights_sha256"], scored_on, run.held_out, run.settings.suite, reference_px)
-        if not catalogue.load(_SCORES, [scores_key]):
-            scores = score_run(dataset, run, project.root / record["folder"], reference_px, catalogue)
-            catalogue.save(_SCORES, {scores_key: json.dumps(scores).encode()})
-        scores = json.loads(catalogue.load(_SCORES, [scores_key])[scores_key])
-        scored.append(record | scores | {"version": project.result("split")["version"]})
-    catalogue.record_step(project.name, "evaluate", Step(key, {"baselines": compare(scored)}))
+    experiments, records = _experiments(project), iter(project.result("train")["baselines"])
+    version = {"version": project.result("split")["version"]}
+    scored = [[_score(project, each, run, next(records)) | version for run in each.runs] for each in experiments]
+    results = by_kind([run for runs in scored for run in runs])
+    results["protocols"] = []
+    for experiment, runs in zip(experiments, scored, strict=True):
+        if experiment.plan.entry:
+            is_own = project.config.split.model_dump() == experiment.plan.split.model_dump()
+            asked = json.dumps(experiment.plan.protocol.split).replace('"', "")
+            notes = [] if is_own else [f"The split is the dataset's frozen one. The protocol's is split: {asked}."]
+            own = by_kind(runs)  # Gains are over the protocol's own first run, whatever else the dataset trains.
+            account = protocol_account(experiment, own["baselines"] + own["classifiers"], notes)
+            results["protocols"].append(account | version)
+    project.catalogue.record_step(project.name, "evaluate", Step(key, results))
 
 
-def _runs(project: Project, dataset: Dataset) -> Iterator[tuple[int, Run]]:
-    """Yield every run, with its baseline's place in datasets.yaml."""
-    baselines = project.config.baselines
-    for position, name in enumerate(distinct([settings.title for settings in baselines])):
-        for run in plan_runs(dataset, baselines[position].model_copy(update={"name": name})):
-            yield position, run
-
-
-def _frozen(project: Project) -> Dataset:
+def _experiments(project: Project) -> list[Experiment]:
     version = members.latest_version(project.catalogue, project.name)
     assert version is not None
-    return members.load_version(project.catalogue, project.name, version.version)
+    dataset, plans, experiments = members.load_version(project.catalogue, project.name, version.version), [], []
+    for position, entry in enumerate(project.config.baselines):
+        with _blaming(project, position):
+            plans.append(make_plan(entry, project.root))
+    # Baselines are comparable only under the same distortions.
+    reference_px = reference_size(settings.imgsz for plan in plans for settings in plan.baselines)
+    for position, (plan, name) in enumerate(zip(plans, distinct([plan.name for plan in plans]), strict=True)):
+        if plan.entry is None:
+            plan = plan._replace(baselines=[plan.baselines[0].model_copy(update={"name": name})])
+        prefix = f"{name}: " if plan.entry else ""
+        with _blaming(project, position):
+            experiments.append(
+                Experiment(plan._replace(name=name), dataset, project.root, reference_px, project.catalogue, prefix)
+            )
+    return experiments
+
+
+def _claim_folder(project: Project, dataset: Dataset, run: Run) -> str:
+    folder = (project.store / "runs" / _identity(project, dataset, run)).relative_to(project.root).as_posix()
+    version = project.result("split")["version"]
+    project.catalogue.query("REPLACE INTO runs VALUES (?, ?, ?)", project.name, version, folder)
+    return folder
+
+
+def _identity(project: Project, dataset: Dataset, run: Run) -> str:
+    """A run is named for what it learns from, so a change to test alone, or to another baseline, does not repeat it."""
+    if run.members:
+        return digest(run.method, [_identity(project, dataset, member) for member in run.members])[:16]
+    learnt_from = members.labels_digest(dataset.select(dataset.images["split"] != run.held_out), "split")
+    start = project.root / run.settings.model
+    return digest(learnt_from, file_sha256(start) if start.is_file() else None, run.settings.of_training())[:16]
+
+
+def _score(project: Project, experiment: Experiment, run: Run, record: Record) -> dict[str, Any]:
+    datasets = [experiment.dataset, *([experiment.other.dataset] if experiment.other else [])]
+    scored_on = [members.labels_digest(dataset, "split", "group") for dataset in datasets]
+    how = run.held_out, run.settings.suite, experiment.reference_px, experiment.other_conditions
+    key = digest(record["weights_sha256"], scored_on, how)
+    if not project.catalogue.load(_SCORES, [key]):
+        scores = experiment.score(run, project.root / record["folder"] / record["weights"])
+        project.catalogue.save(_SCORES, {key: json.dumps(scores).encode()})
+    return record | json.loads(project.catalogue.load(_SCORES, [key])[key])
+
+
+@contextmanager
+def _blaming(project: Project, position: int) -> Iterator[None]:
+    """Put the line of a baseline in datasets.yaml before its errors."""
+    try:
+        yield
+    except GunsetError as error:
+        raise project.error(str(error), "baselines", position) from error

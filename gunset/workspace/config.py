@@ -2,21 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self, Union
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model, field_validator, model_validator
+from pydantic import Discriminator, Field, Tag, create_model, field_validator, model_validator
 
+from gunset.baselines.protocols.definition import ProtocolSettings
 from gunset.baselines.settings import BaselineSettings
 from gunset.core.names import class_key
-from gunset.core.settings import Settings, TypedPath, plain_key
+from gunset.core.settings import Names, Settings, TypedPath, listed, plain_key
 from gunset.crawlers.settings import SOURCE_KINDS, Words
 from gunset.curation.settings import QualityLimits
 from gunset.splits.settings import GroupingSettings, SplitSettings
-
-
-def _names(value: Any) -> Any:
-    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value or []
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 
 
 class Source(GroupingSettings):
@@ -60,6 +54,17 @@ _TAGGED = tuple(Annotated[model, Tag(key)] for key, model in SOURCE_MODELS.items
 AnySource: Any = Annotated[Union[_TAGGED], Discriminator(_kind_of)]  # noqa: UP007
 
 
+def _kind_of_baseline(entry: Any) -> str:
+    names_one = isinstance(entry, dict) and "protocol" in map(plain_key, entry)
+    return "experiment" if names_one or isinstance(entry, ProtocolSettings) else "baseline"
+
+
+AnyBaseline = Annotated[
+    Annotated[BaselineSettings, Tag("baseline")] | Annotated[ProtocolSettings, Tag("experiment")],
+    Discriminator(_kind_of_baseline),
+]
+
+
 class DatasetConfig(Settings):
     classes: dict[str, Names] = Field(min_length=1, description="Each class, with the labels merged into it.")
     sources: list[AnySource] = Field(min_length=1, description="Where the pictures come from.")
@@ -72,14 +77,14 @@ class DatasetConfig(Settings):
     ignore: Names = Field((), description="Labels whose boxes are dropped, in every source.")
     quality: QualityLimits = Field(QualityLimits(), description="The limits of the quality checks.")
     split: SplitSettings = Field(SplitSettings(), description="How to split.")
-    baselines: list[BaselineSettings] = Field([], description="The detectors to train and score.")
+    baselines: list[AnyBaseline] = Field([], description="The models and protocols to train and score.")
 
     @field_validator("classes", mode="before")
     @classmethod
     def _from_list(cls, classes: Any) -> Any:
-        if isinstance(classes, dict) or not all(isinstance(name, str) for name in _names(classes)):
+        if isinstance(classes, dict) or not all(isinstance(name, str) for name in listed(classes)):
             return classes
-        return dict.fromkeys(_names(classes), ())
+        return dict.fromkeys(listed(classes), ())
 
     @model_validator(mode="after")
     def _one_class_for_a_label(self) -> Self:

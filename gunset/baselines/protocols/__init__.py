@@ -1,0 +1,1 @@
+"""Protocols: experiments as data. The five papers' own lie here, as YAML."""

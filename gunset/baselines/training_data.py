@@ -1,0 +1,75 @@
+"""Laying out the pictures and labels that Ultralytics trains on."""
+
+import shutil
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from gunset.baselines import preparation as prepared
+from gunset.baselines.settings import BaselineSettings
+from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.executor import map_items
+from gunset.core.pictures import load_picture
+from gunset.formats import yolo
+from gunset.formats.writing import images_folder, place_pictures
+
+
+class _Order(NamedTuple):
+    path: str
+    size: tuple[int, int]
+    boxes: list[tuple[str, list[float]]]
+    targets: list[str]  # The picture itself, then any augmented copies.
+    side_px: int
+    preparation: prepared.Preparation
+
+
+def lay_out(dataset: Dataset, settings: BaselineSettings, folder: Path) -> Dataset:
+    """Write the dataset as YOLO, prepared and augmented as the settings say, and return what was written."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if settings.equalise or settings.letterbox or settings.augment:
+        placed = _prepare(dataset, settings, folder.resolve())
+    else:
+        # Ultralytics swaps in its own version of a JPEG that it dislikes, so it gets links and never the originals.
+        placed = place_pictures(dataset, folder, [images_folder(name) for name in dataset.images["split"]], how="link")
+    yolo.write(placed, folder)
+    return placed
+
+
+def _prepare(dataset: Dataset, settings: BaselineSettings, folder: Path) -> Dataset:
+    preparation, by_file = prepared.Preparation(settings.equalise, settings.letterbox), dataset.boxes_by_file()
+    orders, files = [], []
+    for number, image in enumerate(dataset.images.itertuples()):
+        copies = len(prepared.augmentations(1, 1)) if settings.augment and image.split == "train" else 0
+        files.append([f"{images_folder(image.split)}/{number}-{copy}.jpg" for copy in range(1 + copies)])
+        boxes = [(box.label, [box.x1, box.y1, box.x2, box.y2]) for box in by_file[image.file]]
+        targets = [str(folder / file) for file in files[-1]]
+        orders.append(_Order(image.path, (image.width, image.height), boxes, targets, settings.imgsz, preparation))
+    for split in dataset.images["split"].unique():
+        (folder / images_folder(split)).mkdir(parents=True)
+    images, rows = [], []
+    written = map_items(_write_copies, orders, "Preparing pictures")
+    for split, names, ((height, width), copies_boxes) in zip(dataset.images["split"], files, written, strict=True):
+        for file, own in zip(names, copies_boxes, strict=True):
+            images.append({"file": file, "split": split, "width": width, "height": height, "status": "labelled"})
+            rows += [{"file": file} | row for row in own]
+    return Dataset.from_rows(images, rows, dataset.classes)
+
+
+def _write_copies(order: _Order) -> tuple[tuple[int, ...], list[list[dict[str, Any]]]]:
+    """Write a picture and its copies, and return their height and width, and the boxes of each."""
+    original = load_picture(order.path, min_side_px=order.side_px)
+    picture = prepared.shrink_and_equalise(original, order.side_px, order.preparation)
+    scale, margins = np.divide(picture.shape[1::-1], order.size), (0, 0)
+    if order.preparation.letterbox:
+        canvas = np.zeros((order.side_px, order.side_px, 3), np.uint8)
+        picture, margins = canvas, prepared.centre_on(canvas, picture)
+    boxes = [(label, np.multiply(box, np.tile(scale, 2)) + margins * 2) for label, box in order.boxes]
+    height, width = picture.shape[:2]
+    copies = []
+    for target, matrix in zip(order.targets, [np.eye(3), *prepared.augmentations(width, height)], strict=False):
+        Image.fromarray(prepared.move_picture(picture, matrix)).save(target, quality=95, subsampling=0)
+        moved = [(label, prepared.move_box(box, matrix, width, height)) for label, box in boxes]
+        copies.append([dict(zip(CORNERS, box, strict=True), label=label) for label, box in moved if box is not None])
+    return (height, width), copies

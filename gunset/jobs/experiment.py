@@ -1,0 +1,116 @@
+"""Carrying out a plan on a split dataset: training, fusing and scoring."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from gunset.baselines.assessment import compare
+from gunset.baselines.checkpoints import WEIGHTS
+from gunset.baselines.classifier.scores import score_classifier
+from gunset.baselines.classifier.training import train_classifier
+from gunset.baselines.distortions import SUITES, choose_conditions
+from gunset.baselines.ensemble import ENSEMBLE, save_ensemble
+from gunset.baselines.prediction import predict
+from gunset.baselines.protocols.overrides import fit_to_data
+from gunset.baselines.protocols.tables import conditions_of
+from gunset.baselines.settings import model_title
+from gunset.baselines.training import train_yolo
+from gunset.core.cache import Cache
+from gunset.core.checksums import file_sha256
+from gunset.core.dataset import Dataset
+from gunset.jobs.baseline import Trial
+from gunset.jobs.other_dataset import Other, read_other
+from gunset.jobs.plan import Plan
+from gunset.jobs.runs import Run, plan_runs, without_classes
+
+Record = dict[str, Any]
+
+
+class Experiment:
+    """Files that the plan names are sought from `base`. `prefix` tells its runs from those of other experiments."""
+
+    def __init__(
+        self, plan: Plan, dataset: Dataset, base: Path, reference_px: int, cache: Cache, prefix: str = ""
+    ) -> None:
+        self.plan, self.dataset, self.reference_px = plan, dataset, reference_px
+        self._base, self._cache, self._prefix = base, cache, prefix
+        elsewhere = [conditions_of(table) for table in plan.protocol.tables if table.of == "other dataset"]
+        self.other_conditions = choose_conditions("none", [name for names in elsewhere for name in names])
+        baselines, self.untrained = plan.baselines, list[str]()
+        if plan.entry:
+            baselines, self.untrained = fit_to_data(plan.protocol, baselines, dataset)
+        by_title = {settings.title: plan_runs(dataset, settings) for settings in baselines}
+        self.runs = [run for runs in by_title.values() for run in runs]
+        if (fusion := plan.protocol.fusion) and by_title.keys() >= set(fusion.members):
+            for members in zip(*(by_title[title] for title in fusion.members), strict=False):
+                self.runs += [members[0]._replace(method=method, members=members) for method in fusion.methods]
+
+    @cached_property
+    def other(self) -> Other | None:
+        entry = self.plan.entry
+        if entry is None or entry.test_on is None:
+            return None
+        return read_other(self._base / entry.test_on, entry.rename, self.dataset, self._cache)
+
+    def train(self, root: Path, folder_of: Callable[[Run], str]) -> list[Record]:
+        """Train each run in its folder under `root`, or go on with it there, and return the runs' records."""
+        self.other  # noqa: B018  # A mistake in it should not wait for the training to end.
+        records: dict[str, Record] = {}
+        for run in self.runs:
+            folder = folder_of(run)
+            if run.members:
+                record = self._fuse(run, [records[member.name] for member in run.members], root, root / folder)
+            else:
+                record = self._train(run, root / folder)
+            names = {"name": self._prefix + run.name, "family": self._prefix + run.role, "role": run.role}
+            records[run.name] = names | {"folder": folder} | record
+        return list(records.values())
+
+    def score(self, run: Run, weights: Path) -> Record:
+        """Return a run's scores. A detector's must then pass through `compare`."""
+        if not run.settings.detects:
+            test = run.arrange(self.dataset).by_split()["test"]
+            return score_classifier(weights, test, run.settings.device) | {"split": run.held_out}
+        trial = self._trial(run)
+        scores = trial.score(trial.ask(self._detector(run, weights))) | {"split": run.held_out}
+        if self.other is None or not len(self.other.dataset):
+            return scores
+        trial = Trial(without_classes(self.other.dataset, run.settings.without), "test", self.other_conditions)
+        elsewhere = trial.score(trial.ask(self._detector(run, weights)))
+        return scores | {"other": {key: elsewhere[key] for key in ("pictures", "groups", "conditions")}}
+
+    def _train(self, run: Run, folder: Path) -> Record:
+        settings, dataset = run.settings, run.arrange(self.dataset)
+        if settings.is_classifier:
+            record = train_classifier(dataset, settings, folder)
+        else:
+            record = train_yolo(dataset, settings, folder, self._base)
+        model, epochs = model_title(settings.model), len(record.get("val_ap50_by_epoch", ())) or settings.epochs
+        summary = (
+            f"{model}, {'pretrained, then trained' if settings.pretrained else 'trained from scratch'} for {epochs} "
+            f"epoch{'s' * (epochs > 1)} at {settings.imgsz} px on {record['hardware']}."
+        )
+        if settings.without:
+            summary += f" It neither learnt {' or '.join(settings.without)} nor is scored on it."
+        return record | {"weights": WEIGHTS, "model": model, "summary": summary}
+
+    def _fuse(self, run: Run, members: Sequence[Record], root: Path, folder: Path) -> Record:
+        assert run.method is not None
+        trial, files = self._trial(run), {member["name"]: root / member["folder"] / WEIGHTS for member in members}
+        found = {name: trial.ask(self._detector(run, weights)) for name, weights in files.items()}
+        fusion, record = trial.tune(found, run.method)
+        save_ensemble(folder, list(files.values()), max(own.facts["size_px"] for own in found.values()), fusion)
+        return record | {"weights": ENSEMBLE, "weights_sha256": file_sha256(folder / ENSEMBLE)}
+
+    def _trial(self, run: Run) -> Trial:
+        return Trial(run.arrange(self.dataset), "test", SUITES[run.settings.suite])
+
+    def _detector(self, run: Run, weights: Path) -> Callable[..., Any]:
+        return partial(predict, weights, reference_px=self.reference_px, device=run.settings.device, cache=self._cache)
+
+
+def by_kind(scored: Sequence[Record]) -> dict[str, list[Record]]:
+    """Return scored runs as detectors, compared and with fusions first, and classifiers."""
+    detectors = sorted((run for run in scored if "conditions" in run), key=lambda run: "fusion" not in run)
+    return {"baselines": compare(detectors), "classifiers": [run for run in scored if "conditions" not in run]}

@@ -1,0 +1,33 @@
+"""Boxes drawn into a picture's own pixels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from gunset.core.pictures import load_picture
+
+_COLOURS = ("#d55e00", "#0072b2", "#009e73", "#b8569a", "#8a6d00", "#5b4bb5", "#00808c", "#555555")
+_LINES_ACROSS, _LETTERS_ACROSS, _LEAST_LETTER_PX = 300, 45, 11
+
+
+def draw_boxes(pixels: np.ndarray, rows: np.ndarray, classes: Sequence[str]) -> Image.Image:
+    """`rows` are corners, score and class index. The best box is drawn last, on top."""
+    picture = Image.fromarray(pixels)
+    pen, longer = ImageDraw.Draw(picture), max(picture.size)
+    font = ImageFont.load_default(max(_LEAST_LETTER_PX, longer // _LETTERS_ACROSS))
+    for x1, y1, x2, y2, score, label in rows[np.argsort(rows[:, 4])].tolist():
+        colour, text = _COLOURS[int(label) % len(_COLOURS)], f" {' '.join(classes[int(label)].split())} {score:.2f} "
+        pen.rectangle((x1, y1, x2, y2), outline=colour, width=max(2, longer // _LINES_ACROSS))
+        _, _, width, height = pen.textbbox((0, 0), f"{text}g", font)
+        left, top = max(0, min(x1, picture.width - width)), max(0, y1 - height - 2)
+        pen.rectangle((left, top, left + pen.textlength(text, font), top + height + 2), fill=colour)
+        pen.text((left, top), text, "white", font)
+    return picture
+
+
+def write_drawn(task: tuple[str, np.ndarray, Sequence[str], Path]) -> None:
+    source, rows, classes, target = task
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draw_boxes(load_picture(source), rows, classes).save(target, "JPEG", quality=90)
