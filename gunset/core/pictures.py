@@ -2,6 +2,7 @@
 
 import os
 import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import BinaryIO, NamedTuple
@@ -32,6 +33,9 @@ Source = str | os.PathLike[str] | BinaryIO
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+# Broken EXIF is common and harmless, and Pillow's warning does not even name the file.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class UnreadablePicture(GunsetError):

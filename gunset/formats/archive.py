@@ -1,6 +1,7 @@
 """Unpacking a zipped dataset."""
 
 import atexit
+import lzma
 import shutil
 import tempfile
 import zipfile
@@ -27,15 +28,19 @@ def unpack(path: Path) -> Path:
             members = [member for member in archive.infolist() if not member.filename.endswith(("/", "\\"))]
             _check_limits(path, members, shutil.disk_usage(folder).free)
             targets = [(member, _parts(path, member)) for member in members]
+            written: set[str] = set()
             with progress("Unpacking", len(members)) as advance:
                 for member, parts in targets:
                     if not any(map(is_litter, parts)):
                         target = folder.joinpath(*parts)
                         target.parent.mkdir(parents=True, exist_ok=True)
-                        with archive.open(member) as source, target.open("wb") as copy:
+                        # A zip may list a file twice, but on Windows and macOS A.jpg must not replace a.jpg.
+                        mode = "wb" if str(target) in written else "xb"
+                        written.add(str(target))
+                        with archive.open(member) as source, target.open(mode) as copy:
                             shutil.copyfileobj(source, copy)
                     advance(1)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError, OSError) as error:
         raise GunsetError(f"{path} cannot be unpacked ({error}); download it again, or unpack it yourself.") from error
     return folder
 

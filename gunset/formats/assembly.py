@@ -12,10 +12,13 @@ from gunset.core.names import stem_of
 from gunset.core.pictures import Header, header_or_reason
 from gunset.formats.records import Record
 from gunset.formats.split_names import split_of_folder
+from gunset.formats.text import storable
 from gunset.formats.tree import Tree
 
+MAX_BOXES = 3_000  # Checks compare a picture's boxes in pairs. Shelves and crowds have several hundred.
 _ROUNDING_PX = 0.51  # An overhang this small comes from rounded fractions, and is not worth a finding.
 _SAME_OBJECT_IOU = 0.5
+_THINNEST_PX = 0.01  # Any thinner, and it would have no width once it is written.
 
 
 def assemble(
@@ -70,6 +73,7 @@ def _by_picture(
 ) -> tuple[dict[str, list[tuple[str, Record]]], dict[str, Header]]:
     labelled: dict[str, list[tuple[str, Record]]] = {}
     pictureless = {}
+    listed: dict[str, set[tuple[Any, ...]]] = {}
     for name, record in records:
         size = record.size or image_size
         if len(record.candidates) == 1:
@@ -79,7 +83,7 @@ def _by_picture(
             findings.append(Finding("ambiguous_picture", record.label_file, message))
             continue
         elif size and (image_size or not tree.pictures):
-            file = _stand_in_name(record)
+            file = storable(_stand_in_name(record))
             pictureless[file] = Header(*size, "JPEG", 1, True)
         else:
             findings.append(Finding("missing_picture", record.label_file, f"its picture {record.name} is not there"))
@@ -88,8 +92,9 @@ def _by_picture(
         first = found[0][1] if found and found[0][0] == name else None
         if first and name in ("coco", "csv") and (first.label_file, first.split) == (record.label_file, record.split):
             # One file has listed the picture twice, perhaps spelt two ways, with some boxes under each.
-            known = {box[:2] for box in first.boxes}
+            known = listed[file] = listed.get(file) or {box[:2] for box in first.boxes}
             first.boxes += [box for box in record.boxes if box[:2] not in known]
+            known.update(box[:2] for box in record.boxes)
             first.bad_rows += record.bad_rows
         elif first and stem_of(record.label_file) == stem_of(file) != stem_of(first.label_file):
             found.insert(0, (name, record))  # The picture's own label file beats one that only names it.
@@ -107,6 +112,10 @@ def _stand_in_name(record: Record) -> str:
 def _place_boxes(file: str, record: Record, header: Header, findings: list[Finding]) -> tuple[list[dict], bool]:
     """Return the boxes in upright pixels, and whether nothing was lost on the way."""
     width, height = header.width, header.height
+    if len(record.boxes) > MAX_BOXES:
+        message = f"{record.label_file} gives it {len(record.boxes):,} boxes, over the limit of {MAX_BOXES:,}"
+        findings.append(Finding("bad_row", file, message))
+        return [], False
     complete = not record.bad_rows
     findings.extend(Finding("bad_row", file, message) for message in record.bad_rows)
     exchanged = record.size == (height, width) and width != height
@@ -128,7 +137,7 @@ def _place_boxes(file: str, record: Record, header: Header, findings: list[Findi
             x1, y1, x2, y2 = _turn_upright((x1, y1, x2, y2), header)
         x1, x2 = (x1, x2) if x1 <= x2 else (x2, x1)
         y1, y2 = (y1, y2) if y1 <= y2 else (y2, y1)
-        if x1 == x2 or y1 == y2:
+        if not (x2 - x1 >= _THINNEST_PX and y2 - y1 >= _THINNEST_PX):
             findings.append(
                 Finding("empty_box", file, f"{record.place(box.where)}: the box is {x2 - x1:g}×{y2 - y1:g} px")
             )
@@ -136,7 +145,7 @@ def _place_boxes(file: str, record: Record, header: Header, findings: list[Findi
             continue
         if (overhang := max(-x1, -y1, x2 - width, y2 - height)) > 0:
             x1, y1, x2, y2 = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
-            if x1 >= x2 or y1 >= y2:
+            if min(x2 - x1, y2 - y1) < _THINNEST_PX:
                 message = f"{record.place(box.where)}: the box lies outside the {width}×{height} picture"
                 findings.append(Finding("box_outside", file, message))
                 complete = False

@@ -10,7 +10,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.executor import map_items
 from gunset.core.names import safe_name, stem_of
 from gunset.core.pictures import load_picture
-from gunset.formats.records import class_name
+from gunset.formats.records import class_name, visible
 from gunset.formats.split_names import split_of_name
 
 # Folders that cameras, dates and gunset itself make.
@@ -21,7 +21,9 @@ def labels_from_folders(files: list[str]) -> list[str | None] | None:
     """Return each picture's class, or None if the folders do not tell two classes apart."""
     folders = [file.rpartition("/")[0] for file in files]
     paths = {
-        folder: [part for part in folder.split("/") if not split_of_name(part) and not _NO_CLASS.fullmatch(part)]
+        folder: [
+            part for part in folder.split("/") if not split_of_name(part) and not _NO_CLASS.fullmatch(visible(part))
+        ]
         for folder in set(folders)
     }
     for depth in range(max(map(len, paths.values()), default=0)):

@@ -10,7 +10,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 from gunset.formats.records import MALFORMED, Box, Record, class_name, corners_of_xywh, declared_size
 from gunset.formats.split_names import split_of_label_file
-from gunset.formats.text import is_true, parse_number
+from gunset.formats.text import is_true, parse_number, storable
 from gunset.formats.tree import Tree
 
 
@@ -63,7 +63,7 @@ def read(tree: Tree, file: str, document: dict[str, Any], classes: list[str]) ->
 
 def coco_id(value: object) -> str:
     """Return an id as text, since one file can write 7, 7.0 and "7"."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    return storable(str(int(value) if isinstance(value, float) and value.is_integer() else value)).strip()
 
 
 def _read_images(tree: Tree, file: str, document: dict[str, Any]) -> tuple[dict[str, Record], list[Record]]:
@@ -132,4 +132,4 @@ def write(dataset: Dataset, out: Path) -> None:
     (out / "annotations").mkdir()
     for split, part in dataset.by_split().items():
         name = f"instances_{split}.json" if split else "instances.json"
-        (out / "annotations" / name).write_text(json.dumps(to_coco(part)))
+        (out / "annotations" / name).write_text(json.dumps(to_coco(part)), encoding="utf-8")

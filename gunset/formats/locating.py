@@ -23,6 +23,7 @@ class PictureIndex:
             stem = _fold(name[: name.rfind(".")])
             self._by_stem[stem].append(picture)
             self._by_place[stem, _marks(folder)].append(picture)
+        self._sought: dict[tuple[str, str, frozenset[str]], list[str]] = {}
         self._known_marks = frozenset().union(*{marks for _, marks in self._by_place})
 
     def beside(self, label_file: str) -> list[str]:
@@ -51,13 +52,21 @@ class PictureIndex:
                     return [exact]
         # A label under valid/ must never take the picture of the same name under train/.
         wanted = (_marks(folder) & self._known_marks) or _marks(f"{home}/{split or ''}") & self._known_marks
+        if len(found := self._by_place.get((_fold(stem), wanted), [])) == 1:
+            return found
+        # Every video's folder can hold a 0001.jpg, and a list can then ask for that name thousands of times.
+        if (question := (name, f"{home}/{folder}", wanted)) not in self._sought:
+            self._sought[question] = self._likeliest(stem, *question)
+        return self._sought[question]
+
+    def _likeliest(self, stem: str, name: str, place: str, wanted: frozenset[str]) -> list[str]:
         key = _fold(stem)
         found = self._by_place.get((key, wanted)) or [
             picture for picture in self._by_stem.get(key, ()) if wanted <= _marks(picture.rpartition("/")[0])
         ]
         if len(found) < 2:
             return found
-        likeness = {picture: _likeness(picture, name, stem, f"{home}/{folder}") for picture in found}
+        likeness = {picture: _likeness(picture, name, stem, place) for picture in found}
         best = max(likeness.values())
         return [picture for picture in found if likeness[picture] == best]
 

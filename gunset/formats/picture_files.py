@@ -7,8 +7,9 @@ from typing import NamedTuple
 from PIL import Image
 
 from gunset.core import jpeg
+from gunset.core.errors import GunsetError
 from gunset.core.files import link_or_copy
-from gunset.core.pictures import SUFFIX_OF_FORMAT, Header, load_picture, read_header
+from gunset.core.pictures import SUFFIX_OF_FORMAT, Header, UnreadablePicture, load_picture, read_header
 
 _LOSSLESS = ("PNG", "BMP", "TIFF", "GIF")
 # APP0, APP2 and APP14 say how to show the colours; other APP segments and comments describe the photographer.
@@ -26,7 +27,13 @@ class Placement(NamedTuple):
 
 def place_picture(placement: Placement) -> str:
     """Write the picture upright as JPEG or PNG, re-encoding it only if it must be, and return its suffix."""
-    source, target, how = placement
+    try:
+        return _place(*placement)
+    except UnreadablePicture as error:  # Damage in its middle shows only once it is decoded.
+        raise GunsetError(f"{placement.source} {error}; replace it, or take it out.") from error
+
+
+def _place(source: str, target: str, how: str) -> str:
     header = read_header(source)
     suffix = SUFFIX_OF_FORMAT["PNG" if header.format in _LOSSLESS else "JPEG"]
     if not header.plain:

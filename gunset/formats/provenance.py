@@ -1,11 +1,28 @@
-"""The tables that gunset writes beside pictures, to hold what label formats cannot."""
+"""The files that gunset writes beside pictures, to hold what label formats cannot."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
 
 from gunset.core.dataset import Dataset
-from gunset.formats.text import parse_number, parse_table
+from gunset.core.errors import GunsetError
+from gunset.formats.records import MALFORMED
+from gunset.formats.text import parse_number, parse_table, read_text
 from gunset.formats.tree import Tree
 
+ABOUT, RELEASE_FORMAT = "release.json", 1
 TABLES = ("sources.csv", "frames.csv", "manifest.csv")
 COLUMNS = ("group", "source", "url", "page", "licence", "author", "video", "time", "tags")
+
+
+def refuse_newer_release(folder: Path) -> None:
+    with suppress(OSError, RecursionError, *MALFORMED):  # Then it is no release, or another check names the damage.
+        about = json.loads(read_text(folder / ABOUT))
+        if "release" in about and about["format"] > RELEASE_FORMAT:
+            raise GunsetError(
+                f"{folder} is in release format {about['format']}, newer than this gunset's {RELEASE_FORMAT}; "
+                "upgrade gunset."
+            )
 
 
 def with_provenance(dataset: Dataset, tree: Tree) -> Dataset:

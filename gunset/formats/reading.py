@@ -1,6 +1,7 @@
 """`gunset.read`: open a dataset in whatever form it was saved."""
 
 import gc
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,12 +22,13 @@ from gunset.formats.label_texts import read_label_texts
 from gunset.formats.records import Record, class_name
 from gunset.formats.split_lists import declared_splits, is_split_list
 from gunset.formats.split_names import split_of_name
+from gunset.formats.text import storable
 from gunset.formats.tree import Tree
 from gunset.formats.yolo_config import is_name_list, read_configs
 
 _ANNOTATION_SUFFIXES = (".xml", ".json", ".csv", ".tsv")
 _LABEL_FOLDER = re.compile(r"(annotation|ann|label|json|xml|csv|config|export)s?|(meta)?data|meta", re.I)
-_NEVER_LABELS = ("croissant.json", "findings.csv", "notes.json", "release.json", "scores.json", *provenance.TABLES)
+_NEVER_LABELS = ("croissant.json", "findings.csv", "notes.json", "scores.json", provenance.ABOUT, *provenance.TABLES)
 
 
 def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tuple[int, int] | None = None) -> Dataset:
@@ -35,10 +37,11 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
     `classes` names the class ids, in order. `image_size` is (width, height), for labels that have no pictures.
     A bad row or picture becomes a finding; what is ambiguous raises `GunsetError`.
     """
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))
     try:
         with _collector_paused():
             tree, chosen = open_tree(path)
+            provenance.refuse_newer_release(tree.root)
             dataset = _read_tree(path, tree, chosen, _given_names(classes), image_size)
     except OSError as error:
         raise GunsetError(f"{error.filename or path} cannot be read ({error.strerror}); check it.") from error
@@ -139,7 +142,7 @@ def _read_tree(
         declared = [name_of.get(name, name) for name in declared]
     used = {*dataset.boxes["label"], *dataset.images["label"].dropna()}
     in_order = sorted(used, key=lambda name: (len(name) if name.isdecimal() else 0, name))
-    findings = list(dict.fromkeys(tree.findings + dataset.findings))
+    findings = [Finding(*map(storable, finding)) for finding in dict.fromkeys(tree.findings + dataset.findings)]
     return replace(dataset, classes=list(dict.fromkeys(declared + in_order)), findings=findings)
 
 
@@ -163,8 +166,17 @@ def _refuse_if_nothing_was_read(path: Path, tree: Tree, dataset: Dataset) -> Non
         for finding in dataset.findings:
             if finding.kind == "unread_file" and (path.is_file() or NAMED_AS_LABELS.search(finding.file)):
                 raise GunsetError(f"{finding.message}; export the labels as YOLO, COCO or VOC, or move the file away.")
-    cause = next((first[k] for k in ("ambiguous_picture", "missing_picture", "link_outside") if k in first), None)
-    if cause and (not len(dataset) or (dataset.format is None and cause.kind != "link_outside")):
+    links = [finding.file for finding in dataset.findings if finding.kind == "link_outside"]
+    if links and (
+        not len(dataset) or (dataset.format in (None, "folders") and any(map(NAMED_AS_LABELS.search, links)))
+    ):
+        raise GunsetError(
+            f"{len(links):,} files of {path}, such as {links[0]}, are symbolic links that lead outside it or nowhere, "
+            "which gunset never follows. Copy the dataset with its links resolved, as 'cp -rL' does; "
+            "for a Hugging Face cache, download it with 'hf download --local-dir'."
+        )
+    cause = first.get("ambiguous_picture") or first.get("missing_picture")
+    if cause and (not len(dataset) or dataset.format is None):
         raise GunsetError(f"No label in {path} could be paired with a picture: {cause.file}: {cause.message}.")
     if not len(dataset):
         detail = (

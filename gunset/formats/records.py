@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gunset.core.boxes import Corners
-from gunset.formats.text import parse_number
+from gunset.formats.text import parse_number, storable
 
 # What a row of the wrong shape raises, whichever of its parts is missing or of another type.
 MALFORMED = (ValueError, KeyError, TypeError, IndexError, AttributeError, OverflowError)
@@ -53,9 +53,14 @@ class Record:
 
 
 def class_name(value: object) -> str:
-    if not isinstance(value, str | int) or not (name := str(value).strip().strip("\0\u200b\ufeff")):
+    if not isinstance(value, str | int) or not (name := visible(str(value))):
         raise ValueError("it has no class name")
     return unicodedata.normalize("NFC", name)
+
+
+def visible(text: str) -> str:
+    """Return a name without the blanks and unseen marks around it."""
+    return storable(text).strip().strip("\0\u200b\ufeff").strip()
 
 
 def corners_of(*values: object) -> Corners:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gunset.core.findings import Finding
 from gunset.core.names import stem_of
 from gunset.formats.split_names import split_of_folder, split_of_name
-from gunset.formats.tree import Tree
+from gunset.formats.tree import MAX_DEPTH, Tree
 from gunset.formats.yolo_config import Config
 
 _OTHER_VOC_TASKS = ("imagesets/segmentation/", "imagesets/layout/", "imagesets/action/")
@@ -79,7 +79,7 @@ def _with_parents(folders: dict[str, list[str]]) -> list[str]:
 
 def _best_endings(path: str, places: list[str]) -> list[str]:
     """Return the places whose end matches most of a path that may come from another machine."""
-    parts = [part for part in path.casefold().split("/") if part.strip(".")]
+    parts = [part for part in path.casefold().split("/") if part.strip(".")][-MAX_DEPTH - 1 :]
     split = split_of_folder("/".join(parts[-2:]))
     for start in range(len(parts)):
         ending = "/" + "/".join(parts[start:])

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import math
 import re
 import unicodedata
@@ -15,8 +16,11 @@ from gunset.core.errors import GunsetError
 from gunset.core.tables import unescape_cell
 
 MAX_TEXT_BYTES = 2 * 1024**3  # COCO's largest annotation file is under a quarter of this.
-ASSUMED_ENCODING = "windows-1252"
+ASSUMED_ENCODINGS = ("windows-1252", "latin-1")
 _HEADER_WITHIN_ROWS = 50
+
+# It warns of lost characters in a file that holds only a byte-order mark, as Notepad's empty label files do.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 Rows = list[tuple[int, dict[str, str]]]
 
@@ -25,9 +29,14 @@ def decode(content: bytes) -> tuple[str, str | None]:
     """Return the text and the encoding that it was read in."""
     if content.isascii():  # Label files come by the thousand, and nearly all are plain.
         return content.decode(), "ascii"
-    encodings = ["utf-8", EncodingDetector.find_declared_encoding(content) or ASSUMED_ENCODING]
+    encodings = ["utf-8", EncodingDetector.find_declared_encoding(content) or "utf-8", *ASSUMED_ENCODINGS]
     decoded = UnicodeDammit(content, user_encodings=encodings)
     return decoded.unicode_markup or "", decoded.original_encoding
+
+
+def storable(text: str) -> str:
+    """Return text without the half characters that an escape in JSON or YAML can make, and no file can hold."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def read_bytes(path: str | Path) -> bytes:
@@ -49,9 +58,12 @@ def parse_number(value: object) -> float:
         if "," in value and "." in value:  # The first of the two groups thousands.
             value = value.replace(min(",.", key=value.index), "")
         value = value.replace(",", ".")
-    if not isinstance(value, str | int | float) or not math.isfinite(number := float(value)):
-        raise ValueError(f"{value!r} is not a number")
-    return number
+    try:
+        if math.isfinite(number := float(value)):  # type: ignore[arg-type]
+            return number
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"{value!r:.60} is not a number")
 
 
 def is_true(value: object) -> bool:
@@ -96,7 +108,7 @@ def read_table(path: Path, columns: Mapping[str, Collection[str]], required: Col
     except GunsetError as error:
         raise GunsetError(f"{path}: {error}.") from error
     if rows is None:
-        raise GunsetError(f"{path} has no header row; add one with the columns {', '.join(required)}.")
+        raise GunsetError(f"{path} has no header row with the columns {', '.join(required)}; add what it lacks.")
     return rows
 
 

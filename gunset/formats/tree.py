@@ -10,7 +10,7 @@ from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
 from gunset.core.pictures import PICTURE_SUFFIXES
 from gunset.formats.locating import PictureIndex
-from gunset.formats.text import ASSUMED_ENCODING, decode, read_bytes
+from gunset.formats.text import ASSUMED_ENCODINGS, decode, read_bytes
 
 MAX_FILES = 20_000_000
 MAX_DEPTH = 64
@@ -53,7 +53,7 @@ class Tree:
 
     def text(self, file: str) -> str:
         text, encoding = decode(read_bytes(self.path(file)))
-        if encoding == ASSUMED_ENCODING:
+        if encoding in ASSUMED_ENCODINGS:
             message = "is not Unicode and was read as Western European; if its names look wrong, save it as UTF-8"
             self.findings.append(Finding("encoding_assumed", file, message))
         return text

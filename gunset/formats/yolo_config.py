@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from gunset.core.errors import GunsetError
-from gunset.formats.records import MALFORMED, class_name, lower_keys
+from gunset.formats.records import MALFORMED, class_name, lower_keys, visible
 from gunset.formats.split_names import split_of_name
 from gunset.formats.text import read_text
 from gunset.formats.tree import Tree
@@ -15,8 +15,8 @@ from gunset.formats.tree import Tree
 _NAME_LIST = re.compile(
     r"(.*/)?(_?(classes|class[_-]?(names|list)?|names|labels|obj\.names)\.txt|[^/]*\.(names|labels))", re.I
 )
-_PATH_LINE = re.compile(r"^\s*(path|train|val\w*|test)\s*:.*$", re.M | re.I)
-_HAS_NAMES = re.compile(r"^\s*[\"']?names[\"']?\s*:", re.M | re.I)
+_PATH_LINE = re.compile(r"^ *(path|train|val\w*|test) *:.*$", re.M | re.I)
+_HAS_NAMES = re.compile(r"^[^\S\n]*[\"']?names[\"']?\s*:", re.M | re.I)
 
 
 @dataclass
@@ -70,8 +70,8 @@ def _read_name_list(text: str) -> dict[int, str]:
     lines = text.strip().splitlines()
     if len(lines) == 1 and not re.match(r"\s*0\W", text):
         lines = re.split(r"[,;\t]", lines[0].strip("[]"))
-    lines = [name for line in lines if (name := line.strip().strip(",;\"'").strip())]
-    numbered = [re.fullmatch(r"(\d+)\s*[:,;\s]\s*(\D.*)", line) for line in lines]
+    lines = [name for line in lines if (name := visible(line.strip().strip(",;\"'")))]
+    numbered = [re.fullmatch(r"(\d{1,9})\s*[:,;\s]\s*(\D.*)", line) for line in lines]
     ids = {int(match[1]): class_name(match[2]) for match in numbered if match}
     # "12 gauge" is a name; numbers are ids only when they count up from 0.
     return ids if sorted(ids) == list(range(len(lines))) else dict(enumerate(map(class_name, lines)))
