@@ -8,9 +8,10 @@ from gunset.core.dataset import Dataset
 from gunset.core.files import PathLike, require_outside
 from gunset.core.findings import Finding
 from gunset.core.tables import write_findings
+from gunset.formats.provenance import ABOUT
 from gunset.formats.reading import read
 from gunset.release.changes import find_changes
-from gunset.release.data import ABOUT, read_release
+from gunset.release.data import read_release
 
 
 def diff(

@@ -17,7 +17,7 @@ from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside
 from gunset.core.findings import Finding
-from gunset.core.pictures import UnreadablePicture, read_header
+from gunset.core.pictures import Header, header_or_reason
 from gunset.core.tables import write_csv, write_findings
 from gunset.crawlers.addresses import is_web_address
 from gunset.crawlers.links import fetch_links
@@ -107,24 +107,19 @@ def _nearest(fetched: list[tuple[float | None, str]], time: float) -> list[str]:
 
 def _check(task: tuple[dict[str, Any], list[str]]) -> tuple[str, str | None, int, int]:
     image, paths = task
-    try:
-        for path in paths:
-            width, height = read_header(path)[:2]
-            if file_sha256(path) in (image["sha256"], image["source_sha256"]):
-                return "checksum", path, width, height
-        for path in paths:
-            width, height = read_header(path)[:2]
-            same_shape = is_same_shape((width, height), (image["width"], image["height"]))
-            if same_shape and isinstance(image["detail"], str) and matches_detail(path, image["detail"]):
-                return (
-                    "fingerprint" if (width, height) == (image["width"], image["height"]) else "resized",
-                    path,
-                    width,
-                    height,
-                )
-    except UnreadablePicture:
-        pass
-    return "changed" if paths else "gone", None, image["width"], image["height"]
+    sizes = {path: header[:2] for path in paths if isinstance(header := header_or_reason(path), Header)}
+    listed_size = image["width"], image["height"]
+    for path, size in sizes.items():
+        if file_sha256(path) in (image["sha256"], image["source_sha256"]):
+            return "checksum", path, *size
+    for path, size in sizes.items():
+        if (
+            is_same_shape(size, listed_size)
+            and isinstance(image["detail"], str)
+            and matches_detail(path, image["detail"])
+        ):
+            return "fingerprint" if size == listed_size else "resized", path, *size
+    return "changed" if paths else "gone", None, *listed_size
 
 
 def _explain(kind: str, image: dict[str, Any], width: int, height: int, reasons: dict[str, str]) -> str:

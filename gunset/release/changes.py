@@ -3,12 +3,14 @@
 from collections import defaultdict
 from typing import Any
 
-from gunset.core.boxes import match_boxes
+import numpy as np
+from scipy.spatial import KDTree
+
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 
 CHANGES = ("added", "removed", "replaced", "relabelled", "moved")
-_SAME_BOX_IOU, _ROUNDING_PX = 0.01, 0.51
+_ROUNDING_PX = 0.51
 
 
 def find_changes(old: Dataset, new: Dataset) -> list[Finding]:
@@ -73,9 +75,15 @@ def _labels_differ(old: dict[str, Any], before: list[Any], new: dict[str, Any], 
     for label in {box.label for box in before}:
         ours = [(b.x1 * across, b.y1 * down, b.x2 * across, b.y2 * down) for b in before if b.label == label]
         theirs = [box[2:6] for box in after if box.label == label]
-        for i, j, _ in match_boxes(ours, theirs, _SAME_BOX_IOU):
-            same += max(abs(a - b) for a, b in zip(ours[i], theirs[j], strict=True)) <= _ROUNDING_PX
+        if ours == theirs:
+            same += len(ours)
+        elif theirs:
+            same += min(_count_near(ours, theirs), _count_near(theirs, ours))
     if same < max(len(before), len(after)):
         return f"{len(before) - same} boxes went and {len(after) - same} came"
     was, now = (image["label"] or image["status"] for image in (old, new))
     return f"{was} to {now}" if was != now else None
+
+
+def _count_near(boxes: list[Any], others: list[Any]) -> int:
+    return int((KDTree(others).query(boxes, p=np.inf)[0] <= _ROUNDING_PX).sum())

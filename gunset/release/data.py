@@ -14,12 +14,13 @@ from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items
 from gunset.core.tables import write_csv
 from gunset.formats import coco, yolo
+from gunset.formats.provenance import ABOUT, refuse_newer_release
+from gunset.formats.records import MALFORMED, class_name, corners_of, declared_size
 from gunset.formats.text import is_true, parse_number, read_table, read_text
 from gunset.formats.writing import images_folder, place_pictures
 from gunset.release.detail import fingerprints
 
-ABOUT, MANIFEST, BOXES = "release.json", "manifest.csv", "boxes.csv"
-FORMAT = 1
+MANIFEST, BOXES = "manifest.csv", "boxes.csv"
 _MANIFEST_COLUMNS = (
     *("file", "split", "group", "width", "height", "sha256", "source_sha256", "fingerprint", "detail"),
     *("source", "url", "time", "page", "licence", "author", "labelled_by", "labeller"),
@@ -84,37 +85,54 @@ def read_release(folder: Path) -> Dataset:
     """Return every picture that a release lists, believing nothing in it. One that it does not hold has no `path`."""
     if not (folder / ABOUT).is_file():
         raise GunsetError(f"{folder} has no {ABOUT}; name a folder that 'gunset publish' wrote.")
+    refuse_newer_release(folder)
     where = ABOUT
     try:
         about = json.loads(read_text(folder / ABOUT))
-        if about["format"] > FORMAT:
-            raise GunsetError(f"{folder} is in release format {about['format']}, newer than this gunset's; upgrade it.")
-        classes, images, boxes = [str(name) for name in about["classes"]], {}, []
+        classes, images, boxes, described = [class_name(name) for name in about["classes"]], {}, [], set()
         for line, row in _rows(folder / MANIFEST, _MANIFEST_COLUMNS):
             where = f"{MANIFEST}:{line}"
             images[row["file"]] = _picture(row, folder)
         for line, row in _rows(folder / BOXES, _BOX_COLUMNS):
             where = f"{BOXES}:{line}"
-            if row["label"]:
+            if row["file"] not in images:
+                raise ValueError(f"{MANIFEST} does not list its picture")
+            described.add(row["file"])
+            if any(row[name] for name in ("label", *CORNERS)):
                 images[row["file"]]["status"] = "labelled"
-                flags = {name: is_true(row[name]) for name in ("crowd", "difficult")}
-                corners = {name: parse_number(row[name]) for name in CORNERS}
-                boxes.append({"file": row["file"], "label": classes[classes.index(row["label"])], **corners, **flags})
-    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
-        raise GunsetError(f"{folder / where} cannot be used ({error}); download the release again.") from error
+                boxes.append(_box(row, images[row["file"]], classes))
+        where = BOXES
+        if lacking := images.keys() - described:  # Or a table that was cut short would turn guns into negatives.
+            raise ValueError(f"it has no row for {min(lacking)}")
+    except (OSError, RecursionError, *MALFORMED) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else getattr(error, "strerror", error)
+        raise GunsetError(f"{folder / where} cannot be used ({cause}); download the release again.") from error
     return replace(Dataset.from_rows(images.values(), boxes, classes), format="release")
 
 
 def _rows(path: Path, columns: tuple[str, ...]) -> list[tuple[int, dict[str, str]]]:
+    if not path.is_file():
+        raise GunsetError(f"{path} is missing; download the release again.")
     return read_table(path, {name: (name,) for name in columns}, required=columns)
+
+
+def _box(row: dict[str, str], picture: dict[str, Any], classes: list[str]) -> dict[str, Any]:
+    x1, y1, x2, y2 = corners = corners_of(*(row[name] for name in CORNERS))
+    if (label := class_name(row["label"])) not in classes or not (
+        0 <= x1 < x2 <= picture["width"] and 0 <= y1 < y2 <= picture["height"]
+    ):
+        raise ValueError("its box is of no listed class, or does not lie in its picture")
+    flags = {name: is_true(row[name]) for name in ("crowd", "difficult")}
+    return {"file": row["file"], "label": label, **dict(zip(CORNERS, corners, strict=True)), **flags}
 
 
 def _picture(row: dict[str, str], folder: Path) -> dict[str, Any]:
     named = _FILE.fullmatch(row["file"])
-    size = {side: int(row[side]) for side in ("width", "height")}
-    if not named or named[1] != row["split"] or not all(0 < side < 2**31 for side in size.values()):
+    size = declared_size(row["width"], row["height"])
+    if not named or named[1] != row["split"] or not size:
         raise ValueError("its name, split or size is not one that gunset writes")
     path = folder / row["file"]
     is_there = path.is_file() and path.resolve().is_relative_to(folder.resolve())
-    known = {"path": str(path) if is_there else None, "time": parse_number(row["time"]) if row["time"] else None}
-    return {name: row[name] or None for name in _MANIFEST_COLUMNS} | size | known | {"status": "negative"}
+    time = parse_number(row["time"]) if row["time"] else None
+    known = {"path": str(path) if is_there else None, "width": size[0], "height": size[1], "time": time}
+    return {name: row[name] or None for name in _MANIFEST_COLUMNS} | known | {"status": "negative"}

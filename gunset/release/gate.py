@@ -32,4 +32,4 @@ def require_sound_files(dataset: Dataset) -> None:
     for file, expected, actual in zip(images["file"], images["sha256"], found, strict=True):
         if actual != expected:
             state = "is missing from" if actual is None else "is damaged in"
-            raise GunsetError(f"{file} {state} the store; 'gunset verify' lists the files to restore.")
+            raise GunsetError(f"{file} {state} the store; run 'gunset verify --repair'.")

@@ -8,8 +8,9 @@ import yaml
 
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import CORNERS, Dataset
+from gunset.formats.provenance import ABOUT, RELEASE_FORMAT
 from gunset.release.about import About
-from gunset.release.data import ABOUT, BOXES, FORMAT, MANIFEST
+from gunset.release.data import BOXES, MANIFEST
 
 _CROISSANT = "http://mlcommons.org/croissant/"
 _TERMS = (
@@ -33,7 +34,7 @@ _BOX_FIELDS = {"file": "Text", "label": "Text", **dict.fromkeys(CORNERS, "Float"
 
 def write_metadata(dataset: Dataset, about: About, folder: Path) -> None:
     note = {
-        "format": FORMAT,
+        "format": RELEASE_FORMAT,
         "name": about.name,
         "release": about.number,
         "date": about.date,

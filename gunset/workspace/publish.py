@@ -3,15 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from gunset import __version__
-from gunset.core.checksums import digest
+from gunset.core.checksums import checksum_or_none, digest
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, new_folder
-from gunset.core.names import safe_name
 from gunset.jobs.baseline import condition_samples
 from gunset.release.about import About
 from gunset.release.card import render_card, render_credits
@@ -59,15 +56,16 @@ def publish(
         about = _about(project, facts, homepages, annotators, withheld)
         content = digest(__version__, members.labels_digest(dataset, *_PROVENANCE), is_link.tolist(), weights, about)
         version = facts["split"]["version"]
-        release = number_release(project.catalogue, name, version, content, str(Path(out).resolve()))
-        about = about._replace(
-            number=release.number, date=release.date, changes=_changes(project, release.number, dataset)
-        )
-        with new_folder(Path(out)) as folder:
-            _write(dataset, is_link, about, folder)
+        # A release that is cut short takes no number.
+        with new_folder(Path(out)) as folder, project.catalogue.transaction():
+            release = number_release(project.catalogue, name, version, content, str(Path(out).resolve()))
+            changes = _changes(project, release.number, dataset)
+            about = about._replace(number=release.number, date=release.date, changes=changes)
+            released = write_data(dataset, is_link, folder)
+            _describe(released, about, folder)
             if weights:
-                _write_weights(project, facts["baselines"], folder)
-            write_checksums(folder)
+                _write_weights(project, _runs(facts), folder)
+            write_checksums(folder, dict(released.images[["file", "sha256"]].dropna().to_numpy()))
         return {"number": release.number, "pictures": len(dataset), "links": int(is_link.sum()), "withheld": withheld}
 
 
@@ -81,9 +79,13 @@ def _checked_account(project: Project, allow_leaks: bool, weights: bool) -> dict
             f"{facts['split']['leaked']:,} val and test pictures share a group with another split; use the "
             "balanced method and no 'split: keep', or add --allow-leaks to publish them, as the card will say."
         )
-    if weights and not facts["baselines"]:
+    if weights and not _runs(facts):
         raise GunsetError(f"No baseline has been scored on this version of {name}; build one, or leave out --weights.")
     return facts
+
+
+def _runs(facts: dict[str, Any]) -> list[dict[str, Any]]:
+    return facts["baselines"] + facts["classifiers"]
 
 
 def _under_pseudonyms(project: Project, dataset: Dataset) -> tuple[Dataset, list[dict[str, Any]]]:
@@ -143,8 +145,7 @@ def _changes(project: Project, number: int, dataset: Dataset) -> dict[str, int] 
     return count_changes(find_changes(old.select(~old.images["source"].isin(private)), dataset))
 
 
-def _write(dataset: Dataset, is_link: pd.Series, about: About, folder: Path) -> None:
-    released = write_data(dataset, is_link, folder)
+def _describe(released: Dataset, about: About, folder: Path) -> None:
     table = compare_parts(released)
     write_metadata(released, about, folder)
     samples = condition_samples(released.select(released.images["path"].notna()), about.account["baselines"])
@@ -161,8 +162,10 @@ def _write(dataset: Dataset, is_link: pd.Series, about: About, folder: Path) -> 
 
 
 def _write_weights(project: Project, runs: list[dict[str, Any]], folder: Path) -> None:
-    from gunset.baselines.sharing import copy_without_paths
-    from gunset.baselines.training import WEIGHTS
+    from gunset.baselines.sharing import share_weights
 
     for run in runs:
-        copy_without_paths(project.root / run["folder"] / WEIGHTS, folder / "weights" / f"{safe_name(run['name'])}.pt")
+        weights = project.root / run["folder"] / run["weights"]
+        if checksum_or_none(str(weights)) != run["weights_sha256"]:
+            raise GunsetError(f"The weights of {run['name']} are missing or damaged; run 'gunset verify'.")
+        share_weights(weights, folder / "weights", run["name"])
