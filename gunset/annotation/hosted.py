@@ -24,13 +24,14 @@ def stay_at_home(respond: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return middleware
 
 
-def _exit_with_parent() -> None:
-    os.read(0, 1)  # Returns only when gunset's end of the pipe closes, however gunset ended.
+def _exit_with_parent(pipe: int) -> None:
+    os.read(pipe, 1)  # Returns only when gunset's end of the pipe closes, however gunset ended.
     os._exit(0)
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=[os.dup(0)], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # On Windows, loading a library waits while standard input is read.
     sys.path.insert(0, server.LS_PATH)
     os.environ["DJANGO_SETTINGS_MODULE"] = "label_studio.core.settings.label_studio"
     settings.MIDDLEWARE.insert(0, "__main__.stay_at_home")

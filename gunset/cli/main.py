@@ -1,6 +1,8 @@
 """The `gunset` command."""
 
+import errno
 import os
+import signal
 import sys
 from importlib import import_module
 
@@ -14,10 +16,14 @@ from gunset.core.progress import watched_by
 # Each command is the function of its name in the module of its name.
 COMMANDS = (
     *("audit", "convert", "dedup", "split", "crawl", "frames"),
-    *("train", "evaluate", "distort"),
+    *("train", "evaluate", "predict", "distort"),
     *("init", "build", "status", "mark", "label", "export", "demo"),
     *("publish", "rebuild", "diff", "verify", "remove"),
 )
+_REMEDIES = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "free some space, and run the command again"),
+    **dict.fromkeys((errno.EROFS, errno.EACCES, errno.EPERM), "check its permissions, or work in another folder"),
+}
 
 # Rich help pages would double the time that --help takes.
 app = typer.Typer(
@@ -37,9 +43,32 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]  # A console may lack a name's letters.
+    interruptions = []
+
+    def interrupt(number: int, frame: object) -> None:
+        interruptions.append(signal.signal(number, signal.SIG_DFL))  # A second Ctrl-C ends it at once.
+        raise KeyboardInterrupt
+
+    if heeded := signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # A background job ignores it.
+        signal.signal(signal.SIGINT, interrupt)
     try:
         with watched_by(show_bar):
             app(prog_name="gunset")
-    except (GunsetError, OSError) as error:
-        typer.echo(f"gunset: {error}", err=True)
-        sys.exit(1)
+    except BaseException as error:
+        # A library can turn Ctrl-C into any error, as numpy does while it is being imported.
+        if interruptions and getattr(error, "code", None) != 0:
+            _fail("Stopped. Nothing is lost: run the command again to finish it.", 130)
+        if isinstance(error, OSError) and error.errno in _REMEDIES:
+            place = f"{error.filename}: " if error.filename else ""
+            _fail(f"{place}{error.strerror}; {_REMEDIES[error.errno]}.", 1)
+        if isinstance(error, GunsetError | OSError):
+            _fail(str(error), 1)
+        raise
+    finally:
+        if heeded:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def _fail(message: str, status: int) -> None:
+    typer.echo(f"gunset: {message}", err=True)
+    sys.exit(status)

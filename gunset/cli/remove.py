@@ -20,4 +20,4 @@ def remove(
         return yes or typer.confirm("Erase them, and block them from being gathered again?", abort=True)
 
     gunset.remove(target, yes=confirm)
-    typer.echo("Erased. Exports that you made still hold them. Build again before you publish.")
+    typer.echo("Erased. Run 'gunset build' for a new split and report without them.")

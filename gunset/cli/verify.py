@@ -11,11 +11,13 @@ from gunset.cli.options import Workers
 
 def verify(
     release: Annotated[Path | None, typer.Argument(help="A release; by default, the workspace.")] = None,
+    repair: Annotated[bool, typer.Option("--repair", help="Put right what can be, in a workspace.")] = False,
     workers: Workers = None,
 ) -> None:
     """Check a workspace or a release against its checksums."""
-    findings = gunset.verify(release, workers=workers)
+    findings = gunset.verify(release, repair=repair, workers=workers)
     for kind, file, message in findings:
         typer.echo(f"{kind}: {file} {message}")
-    typer.echo(f"Problems: {len(findings):,}." if findings else "Every file matches its checksum.")
-    raise typer.Exit(1 if findings else 0)
+    problems = sum(finding.kind != "repaired" for finding in findings)
+    typer.echo(f"Problems: {problems:,}." if problems else "Every file matches its checksum.")
+    raise typer.Exit(1 if problems else 0)

@@ -11,6 +11,8 @@ from gunset.core.errors import GunsetError
 
 PathLike = str | os.PathLike[str]
 
+_UNFINISHED = ".gunset.partial"
+
 
 def write_atomically(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -23,7 +25,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def require_new_folder(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and (not folder.is_dir() or any(child.name != _UNFINISHED for child in folder.iterdir())):
         raise GunsetError(f"{folder} already exists and is not an empty folder; name a new one.")
 
 
@@ -38,15 +40,16 @@ def new_folder(folder: Path) -> Iterator[Path]:
     """Yield an empty folder to fill, which becomes `folder` only if the block ends well."""
     require_new_folder(folder)
     folder = folder.resolve()
-    partial = folder.with_name(f".{folder.name[:100]}.partial")
+    # An empty folder is filled and not replaced: it may be a drive of its own, or a shell may stand in it.
+    partial = folder / _UNFINISHED if folder.exists() else folder.with_name(f".{folder.name[:50]}.partial")
     shutil.rmtree(partial, ignore_errors=True)  # What a killed run left.
     partial.mkdir(parents=True)
     try:
         yield partial
-        if folder.exists():  # Replacing the empty folder would strand a shell that stands in it.
+        if folder.exists():
             require_new_folder(folder)
-            for child in partial.iterdir():
-                shutil.move(child, folder)
+            for child in list(partial.iterdir()):
+                child.rename(folder / child.name)
         else:
             partial.rename(folder)
     finally:
@@ -54,6 +57,7 @@ def new_folder(folder: Path) -> Iterator[Path]:
 
 
 def link_or_copy(source: PathLike, target: PathLike) -> None:
+    Path(target).unlink(missing_ok=True)  # A worker that died may have left it.
     try:
         os.link(source, target)
     except OSError:  # Another drive, or a file system with no hard links.

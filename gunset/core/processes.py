@@ -3,12 +3,14 @@
 import importlib
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +25,14 @@ def run_in_child(function: str, argument: Any, log: Path, env: Mapping[str, str]
     """
     log.parent.mkdir(parents=True, exist_ok=True)
     # -P keeps a stray torch.py or scrapy.py in the user's folder from being imported.
-    command = [sys.executable, "-P", "-m", __name__, function]
+    command = [sys.executable, "-P", "-m", __name__, function, str(os.getpid())]
     pipe = subprocess.PIPE
     with log.open("ab") as output, subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=output, env=env) as child:
         assert child.stdin is not None
         assert child.stdout is not None
         try:
-            pickle.dump(argument, child.stdin)
-            child.stdin.flush()
+            with suppress(OSError), child.stdin:  # It has died already, which is said below.
+                pickle.dump(argument, child.stdin)
             with suppress(EOFError, pickle.UnpicklingError):
                 while (message := pickle.load(child.stdout))[0] == "value":
                     yield message[1]
@@ -42,7 +44,36 @@ def run_in_child(function: str, argument: Any, log: Path, env: Mapping[str, str]
             child.kill()
 
 
-def _serve(function: str) -> None:
+@contextmanager
+def ctrl_c_held() -> Iterator[None]:
+    """Put off Ctrl-C until the block ends. A process that starts inside it never gets one, even while it imports."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def serve_parent(parent_id: int) -> None:
+    """Set up a child or a pool's worker: Ctrl-C is its parent's to handle, and it ends when its parent does."""
+    import psutil
+
+    def exit_with_parent() -> None:
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(parent_id)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+def _serve(function: str, parent_id: int) -> None:
+    serve_parent(parent_id)
     argument = pickle.load(sys.stdin.buffer)
     replies, lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
     os.dup2(2, 1)
@@ -52,11 +83,6 @@ def _serve(function: str) -> None:
             pickle.dump((kind, value), replies)
             replies.flush()
 
-    def exit_with_parent() -> None:
-        os.read(0, 1)  # Returns only when the parent's end of the pipe closes.
-        os._exit(1)
-
-    threading.Thread(target=exit_with_parent, daemon=True).start()
     module, name = function.split(":")
     try:
         getattr(importlib.import_module(module), name)(argument, lambda value: reply("value", value))
@@ -71,4 +97,4 @@ def _serve(function: str) -> None:
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1])
+    _serve(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else os.getppid())

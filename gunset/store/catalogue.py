@@ -1,7 +1,9 @@
 """The SQLite file, and the small records in it: steps, findings, marks and computed values."""
 
 import json
+import os
 import sqlite3
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,6 +12,19 @@ from typing import Any, NamedTuple
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
 from gunset.store.schema import migrate
+
+CATALOGUE, BACKUP = "catalogue.sqlite", "backup.sqlite"
+_REMEDIES = {
+    **dict.fromkeys((sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR), "free some space on its disk"),
+    **dict.fromkeys((sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM), "make it writable"),
+    **dict.fromkeys((sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED), "close the program that has it open"),
+}
+
+
+class DamagedCatalogue(GunsetError):
+    def __init__(self, folder: Path, cause: str) -> None:
+        self.cause = " ".join(cause.split())[:100]
+        super().__init__(f"{folder / CATALOGUE} is damaged ({self.cause}); run 'gunset verify --repair'.")
 
 
 class Step(NamedTuple):
@@ -74,25 +89,60 @@ class Catalogue:
             self.query('DELETE FROM marks WHERE verdict IS NULL AND "group" IS NULL')
 
     def load(self, method: str, keys: Iterable[str]) -> dict[str, bytes]:
-        sql = "SELECT key, value FROM computed WHERE method = ? AND key IN (SELECT value FROM json_each(?))"
-        return dict(self.query(sql, method, json.dumps(list(keys))))
+        sql = (
+            "SELECT key, CAST(value AS BLOB) FROM computed WHERE method = ? AND key IN (SELECT value FROM json_each(?))"
+        )
+        return {
+            key: self._checked(value) for key, value in self.connection.execute(sql, (method, json.dumps(list(keys))))
+        }
 
     def save(self, method: str, values: Mapping[str, bytes]) -> None:
-        rows = ((method, key, value) for key, value in values.items())
+        rows = ((method, key, _crc(value) + value) for key, value in values.items())
         self.insert("computed", ("method", "key", "value"), rows, "ON CONFLICT DO UPDATE SET value = excluded.value")
+
+    def check_computed(self) -> None:
+        for (value,) in self.connection.execute("SELECT CAST(value AS BLOB) FROM computed"):
+            self._checked(value)
+
+    def _checked(self, stored: bytes) -> bytes:
+        """These values are not in the backup, so each starts with a checksum of its own."""
+        if stored[:4] != _crc(value := stored[4:]):
+            raise DamagedCatalogue(self.files_folder.parent, "a computed value fails its checksum")
+        return value
+
+
+def _crc(value: bytes) -> bytes:
+    return zlib.crc32(value).to_bytes(4)
 
 
 @contextmanager
 def open_catalogue(folder: Path) -> Iterator[Catalogue]:
-    path = folder / "catalogue.sqlite"
+    path = folder / CATALOGUE
     folder.mkdir(exist_ok=True)
+    if (folder / BACKUP).exists() and not (path.exists() and path.stat().st_size):
+        raise DamagedCatalogue(folder, "it is missing or empty")  # SQLite would start a new one without a word.
     try:
-        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as connection:
-            for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON"):
-                connection.execute(f"PRAGMA {pragma}")
+        with closing(_connect(path)) as connection:
             migrate(connection, path)
             yield Catalogue(connection, folder)
     except sqlite3.DatabaseError as error:
         if type(error) not in (sqlite3.DatabaseError, sqlite3.OperationalError):
             raise
-        raise GunsetError(f"{path}: {error}; check the disk's free space and permissions, or restore it.") from error
+        if remedy := _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+            raise GunsetError(f"{path}: {error}; {remedy}, and run the command again.") from error
+        raise DamagedCatalogue(folder, str(error)) from error
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    if not os.access(path.parent, os.W_OK):
+        # Even a reader makes files beside a catalogue in WAL mode, unless they are there or it is told not to.
+        mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+        return sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, isolation_level=None)
+    connection = sqlite3.connect(path, timeout=60, isolation_level=None)
+    try:
+        for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+    except sqlite3.Error:
+        connection.close()  # Windows cannot move a damaged file aside while it is open.
+        raise
+    return connection

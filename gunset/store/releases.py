@@ -45,8 +45,13 @@ def bury(catalogue: Catalogue, fingerprints: Mapping[str, str | None]) -> None:
         catalogue.insert("tombstones", ("sha256", "fingerprint"), fingerprints.items(), "ON CONFLICT DO NOTHING")
         catalogue.query(f"UPDATE sightings SET present = 0 WHERE sha256 {_AMONG}", checksums)
         catalogue.query(f"DELETE FROM memberships WHERE sha256 {_AMONG}", checksums)
-        naming_one = "SELECT 1 FROM json_each(?) AS gone WHERE instr(computed.key, gone.value)"
-        catalogue.query(f"DELETE FROM computed WHERE EXISTS ({naming_one})", checksums)
+        forget_computed(catalogue, fingerprints)
+
+
+def forget_computed(catalogue: Catalogue, checksums: Collection[str]) -> None:
+    naming_one = "SELECT 1 FROM json_each(?) AS gone WHERE instr(computed.key, gone.value)"
+    if checksums:
+        catalogue.query(f"DELETE FROM computed WHERE EXISTS ({naming_one})", json.dumps(list(checksums)))
 
 
 def erase_freed_space(catalogue: Catalogue) -> None:
@@ -56,10 +61,11 @@ def erase_freed_space(catalogue: Catalogue) -> None:
 
 
 def holders(catalogue: Catalogue, checksums: Collection[str]) -> dict[str, list[tuple]]:
-    """Return, for these pictures, the versions and releases that list them, their batches and their sightings."""
+    """Return, for these pictures, the datasets, versions, releases and batches that list them, and their sightings."""
     listed = json.dumps(list(checksums))
     versions = f"SELECT DISTINCT dataset, version, split FROM version_pictures WHERE sha256 {_AMONG}"
     queries = {
+        "datasets": f"SELECT DISTINCT dataset, source FROM memberships WHERE sha256 {_AMONG}",
         "versions": versions,
         "releases": f"SELECT DISTINCT dataset, number, folder FROM releases JOIN ({versions}) USING (dataset, version)",
         "batches": f"SELECT DISTINCT dataset, name, server FROM batches JOIN tasks ON id = batch WHERE sha256 {_AMONG}",

@@ -14,6 +14,7 @@ from gunset.core.errors import GunsetError, suggest
 from gunset.core.files import PathLike
 from gunset.core.names import safe_name
 from gunset.core.progress import progress
+from gunset.store.backup import backed_up
 from gunset.store.catalogue import Catalogue, open_catalogue
 from gunset.workspace.config import DatasetConfig, ImportSource
 from gunset.workspace.config_file import ConfigFile
@@ -103,16 +104,15 @@ def open_workspace(workspace: PathLike | None, *, writing: bool) -> Iterator[tup
     store = file.path.parent / STORE_NAME
     with ExitStack() as stack:
         if writing:
-            store.mkdir(exist_ok=True)
-            stack.enter_context(_turn_to_write(store))
+            stack.enter_context(turn_to_write(store))
         catalogue = stack.enter_context(open_catalogue(store))
-        if not writing:
-            stack.enter_context(catalogue.transaction())
+        stack.enter_context(backed_up(catalogue, store) if writing else catalogue.transaction())
         yield file, catalogue
 
 
 @contextmanager
-def _turn_to_write(store: Path) -> Iterator[None]:
+def turn_to_write(store: Path) -> Iterator[None]:
+    store.mkdir(exist_ok=True)
     lock = FileLock(store / "lock")  # The system frees it when its holder dies.
     try:
         lock.acquire(timeout=0)

@@ -2,25 +2,26 @@
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from gunset.baselines.user_cache import UserCache
+from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike
 from gunset.core.pictures import PICTURE_SUFFIXES, Header, header_or_reason
 from gunset.curation.duplicates import find_duplicates
+from gunset.store.backup import SET_ASIDE
 from gunset.store.catalogue import Catalogue, Mark
 from gunset.store.files import stored_path
 from gunset.store.releases import bury, erase_freed_space, holders, load_tombstones
 from gunset.workspace.blocklist import fingerprint_or_none
-from gunset.workspace.build import curate_if_due
 from gunset.workspace.config import ImportSource
-from gunset.workspace.keys import is_current
+from gunset.workspace.exports import exports_holding
 from gunset.workspace.opening import STORE_NAME, Project, open_workspace
-from gunset.workspace.reporting import write_report
 
 
 class Removal(NamedTuple):
@@ -46,7 +47,7 @@ def remove(
         pictures = [f"{names.get(key, 'a former source')}/{name}" for key, name, _, _ in held["sightings"]]
         if not pictures:
             raise GunsetError(f"Neither {target} nor a copy of it is in this workspace; give its name or its URL.")
-        plan = Removal(pictures, _elsewhere(projects, held))
+        plan = Removal(pictures, _elsewhere(projects, held, list(paths)))
         if not (yes(plan) if callable(yes) else yes):
             return plan
 
@@ -56,17 +57,14 @@ def remove(
             for project in projects:  # So that no batch sends it on to review.
                 catalogue.set_marks(project.name, dict.fromkeys(stored, Mark("reject")))
         erase_freed_space(catalogue)
-        _erase(file.path.parent, catalogue, stored)
-        for project in projects:
-            if project.result("curate") and is_current(project, "gather"):
-                curate_if_due(project)
-                write_report(project)
+        UserCache().forget(paths)
+        _erase(file.path.parent, catalogue, stored, _untouched_reports(projects, held))
         return plan._replace(done=True)
 
 
 def _find(projects: list[Project], catalogue: Catalogue, target: str) -> dict[str, str]:
     """Return the path of each picture that `target` means, by checksum. A video's URL means all its frames."""
-    if Path(target).is_file():
+    if os.path.isfile(target):  # Unlike Path's, this takes a URL of any length.
         return {file_sha256(target): target}
     keys = {source.name: source.key for project in projects for source in project.sources}
     source, _, rest = (name := target.replace("\\", "/")).partition("/")
@@ -97,26 +95,30 @@ def _with_copies(catalogue: Catalogue, paths: dict[str, str]) -> dict[str, str]:
     if not rows.keys() & paths.keys():
         return paths
     everything = Dataset.from_rows(row | {"file": sha256, "sha256": sha256} for sha256, row in rows.items())
-    table = find_duplicates(everything, cache=_ReadOnly(catalogue)).table
+    with temporary_cache() as scratch:
+        table = find_duplicates(everything, cache=_Overlay(catalogue, scratch)).table
     related = table["file"][table["siblings"].isin(table["siblings"][table["file"].isin(list(paths))])]
     return paths | {sha256: rows[sha256]["path"] for sha256 in related}
 
 
-class _ReadOnly(NamedTuple):
-    """A cache that keeps nothing: the search must not store a view of a file that was only shown to it."""
+class _Overlay(NamedTuple):
+    """A cache that leaves the catalogue alone: the search must not store a view of a file that was only shown to it."""
 
     catalogue: Catalogue
+    scratch: Cache
 
-    def load(self, method: str, keys: Any) -> dict[str, bytes]:
-        return self.catalogue.load(method, keys)
+    def load(self, method: str, keys: Iterable[str]) -> dict[str, bytes]:
+        keys = list(keys)
+        return self.catalogue.load(method, keys) | self.scratch.load(method, keys)
 
-    def save(self, method: str, values: Any) -> None:
-        return None
+    def save(self, method: str, values: Mapping[str, bytes]) -> None:
+        self.scratch.save(method, values)
 
 
-def _elsewhere(projects: list[Project], held: dict[str, list[tuple]]) -> list[str]:
+def _elsewhere(projects: list[Project], held: dict[str, list[tuple]], checksums: list[str]) -> list[str]:
     root, sources = projects[0].root, {source.key: source for project in projects for source in project.sources}
     places = [f"release {number} of {name}, written to {folder}" for name, number, folder in held["releases"]]
+    places += [f"the export in {folder}" for folder in exports_holding(root / STORE_NAME, checksums)]
     places += [f"the Label Studio batch '{batch}' of {name}, on {server}" for name, batch, server in held["batches"]]
     learnt = {(name, version) for name, version, split in held["versions"] if split != "test"}
     for name, version, folder in projects[0].catalogue.query("SELECT dataset, version, folder FROM runs ORDER BY 3"):
@@ -131,13 +133,25 @@ def _elsewhere(projects: list[Project], held: dict[str, list[tuple]]) -> list[st
     return list(dict.fromkeys(places))
 
 
-def _erase(root: Path, catalogue: Catalogue, checksums: list[str]) -> None:
+def _untouched_reports(projects: list[Project], held: dict[str, list[tuple]]) -> set[Path]:
+    """Return the reports that cannot show the pictures. Any dataset may once have had a former source."""
+    keys, holding = {row[0] for row in held["sightings"]}, {row[0] for row in held["datasets"] + held["versions"]}
+    own = {project.name: {source.key for source in project.sources} for project in projects}
+    if keys - set().union(*own.values()):
+        return set()
+    return {p.report_path for p in projects if p.name not in holding and not keys & own[p.name]}
+
+
+def _erase(root: Path, catalogue: Catalogue, checksums: list[str], spared: set[Path]) -> None:
     """The stored file goes last, so that `verify` notices a removal that was cut short."""
     store, stored = root / STORE_NAME, [Path(stored_path(catalogue.files_folder, sha256)) for sha256 in checksums]
     sizes = {path.stat().st_size for path in stored if path.exists()}
     for folder in store.glob("runs/*/data"):
         shutil.rmtree(folder)
-    doomed = [page for page in root.glob("reports/*.html") if b"<footer>Made by gunset" in page.read_bytes()]
+    pages = set(root.glob("reports/*.html")) - spared
+    doomed = [page for page in pages if b"<footer>Made by gunset" in page.read_bytes()]
+    # What a killed command or a repair has left could hold them too.
+    doomed += [*root.glob("reports/.*.partial"), *store.glob("files/*/.*.partial"), *store.glob(f"{SET_ASIDE}*")]
     doomed += [mosaic for mosaic in store.glob("runs/**/*") if mosaic.suffix in PICTURE_SUFFIXES]
     doomed += [path for sha256 in checksums for path in store.glob(f"label-studio/pictures/{sha256[:32]}*")]
     doomed += [

@@ -2,39 +2,62 @@
 
 from pathlib import Path
 
-from gunset.core.checksums import checksum_or_none
-from gunset.core.executor import map_items, using_workers
+from gunset.core.errors import GunsetError
+from gunset.core.executor import using_workers
 from gunset.core.files import PathLike
 from gunset.core.findings import Finding
 from gunset.release.checksums import verify_release
-from gunset.store.files import stored_path
-from gunset.store.releases import load_tombstones
-from gunset.workspace.opening import CONFIG_NAME, open_workspace
+from gunset.workspace.damage import Damage, find_damage
+from gunset.workspace.opening import CONFIG_NAME, find_config
+
+# What to say of a damaged part: at first, once it is repaired, and if it could not be.
+_MESSAGES = {
+    "catalogue": (
+        "cannot be trusted ({name}); run 'gunset verify --repair'",
+        "was put back as the last finished command left it",
+        "cannot be trusted ({name}), and has no sound backup; restore the workspace from a copy of your own",
+    ),
+    "backup": ("is {name}; run 'gunset verify --repair'", "was written again", "could not be written again"),
+    "picture": (
+        "held {name}; run 'gunset verify --repair'",
+        "holds {name} again, from its source",
+        "held {name}, which its source no longer gives; copy that file here, or 'gunset remove' it by that name",
+    ),
+    "weights": (
+        "held {name}; copy that file here, or run 'gunset verify --repair' to have it trained again",
+        "was dropped, and the next build trains {name} again",
+        "held {name}; copy that file here",
+    ),
+}
 
 
 def verify(
-    release: PathLike | None = None, *, workspace: PathLike | None = None, workers: int | None = None
+    release: PathLike | None = None,
+    *,
+    repair: bool = False,
+    workspace: PathLike | None = None,
+    workers: int | None = None,
 ) -> list[Finding]:
-    """Return what is missing or damaged in a release or, with none, in the workspace; nothing if all is sound."""
+    """Return what is missing or damaged in a release or, with none, in the workspace; nothing if all is sound.
+
+    With `repair`, what could be put right has the kind `repaired`.
+    """
     with using_workers(workers):
         if release is not None and not Path(release, CONFIG_NAME).is_file():
+            if repair:
+                raise GunsetError("Only a workspace can be repaired; publish or download the release again.")
             return verify_release(Path(release))
-        with open_workspace(release or workspace, writing=False) as (file, catalogue):
-            root, buried = file.path.parent, load_tombstones(catalogue)
-            problems = [row[0] for row in catalogue.query("PRAGMA integrity_check") if row[0] != "ok"]
-            findings = [Finding("damaged", "catalogue.sqlite", problem) for problem in problems]
-            sql = "SELECT files.sha256, min(file) FROM files LEFT JOIN sightings USING (sha256) GROUP BY 1"
-            expected = {
-                stored_path(catalogue.files_folder, sha256): (sha256, name) for sha256, name in catalogue.query(sql)
-            }
-            for name in file.config.datasets:
-                trained = catalogue.step(name, "train")
-                for run in trained.result["baselines"] if trained else ():
-                    expected[str(root / run["folder"] / "weights.pt")] = run["weights_sha256"], run["name"]
-        for path, found in zip(expected, map_items(checksum_or_none, list(expected), "Verifying"), strict=True):
-            (sha256, name), place = expected[path], Path(path).relative_to(root).as_posix()
-            if sha256 in buried and found:
-                findings.append(Finding("not_erased", place, f"was taken down; run 'gunset remove {place}' again"))
-            elif sha256 not in buried and found != sha256:
-                findings.append(Finding("damaged" if found else "missing", place, f"held {name}; copy that file here"))
-        return findings
+        root = find_config(release or workspace).path.parent
+        if not repair:
+            return [_finding(root, damage, damage.kind, 0) for damage in find_damage(root)]
+        from gunset.workspace.repair import repair_store
+
+        repaired, left = repair_store(root)
+        return [_finding(root, d, "repaired", 1) for d in repaired] + [_finding(root, d, d.kind, 2) for d in left]
+
+
+def _finding(root: Path, damage: Damage, kind: str, stage: int) -> Finding:
+    place = damage.path.relative_to(root).as_posix()
+    if damage.kind == "not_erased":
+        return Finding(kind, place, f"was taken down; run 'gunset remove {place}' again")
+    return Finding(kind, place, _MESSAGES[damage.part][stage].format(name=damage.name))

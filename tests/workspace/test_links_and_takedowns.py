@@ -146,7 +146,7 @@ def test_a_takedown_leaves_no_trace_and_the_picture_does_not_come_back(site, tmp
     gunset.build("guns")
     gunset.publish("guns", "../one")
     with sqlite3.connect(workspace / ".gunset/catalogue.sqlite") as db:
-        sql = "SELECT value FROM computed JOIN sightings ON key = sha256 WHERE method = ? AND url = ?"
+        sql = "SELECT substr(value, 5) FROM computed JOIN sightings ON key = sha256 WHERE method = ? AND url = ?"
         view = bytes(unpack_features(db.execute(sql, (FEATURES_METHOD, f"{site}3.jpg")).fetchone()[0])[-1])
     db.close()
     traces = [(served / name).read_bytes()[-900:] for name in ("3.jpg", "small.jpg")]

@@ -1,0 +1,31 @@
+"""Writing an export, and remembering what it holds so that a takedown can name it."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from gunset.core.checksums import digest
+from gunset.core.dataset import Dataset
+from gunset.core.files import write_atomically
+from gunset.core.findings import Finding
+from gunset.formats.writing import write
+from gunset.release.gate import require_sound_files
+from gunset.workspace.opening import Project
+
+# A file for each export, and not a table, since `export` never waits for a turn to write to the catalogue.
+_FOLDER = "exports"
+
+
+def write_export(project: Project, dataset: Dataset, out: Path, to: str) -> list[Finding]:
+    require_sound_files(dataset)
+    findings, place = write(dataset, out, to), str(out.resolve())
+    note = "\n".join([" ".join(dataset.images["sha256"]), place]).encode(errors="replace")
+    with suppress(OSError):  # A read-only workspace can still be exported.
+        write_atomically(project.store / _FOLDER / f"{digest(place)[:16]}.txt", note)
+    return findings
+
+
+def exports_holding(store: Path, checksums: Collection[str]) -> list[str]:
+    """Return the folders to which any of these pictures were exported."""
+    notes = (path.read_text(encoding="utf-8").partition("\n") for path in store.glob(f"{_FOLDER}/*.txt"))
+    return sorted(place for held, _, place in notes if not set(held.split()).isdisjoint(checksums))
