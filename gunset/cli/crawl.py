@@ -8,7 +8,7 @@ import typer
 import gunset
 
 if TYPE_CHECKING:
-    from gunset.core.dataset import Dataset
+    from gunset.crawlers.outcome import Gathered
 
 ResumableFolder = Annotated[Path, typer.Argument(help="A new or empty folder, or that of a run to go on with.")]
 Contact = Annotated[str | None, typer.Option(help="Your email address or URL, which is sent to the sites.")]
@@ -36,7 +36,7 @@ def crawl(
     width: Annotated[str | None, typer.Option(help="Width of the wiki's pictures in pixels, or 'original'.")] = None,
 ) -> None:
     """Gather pictures from a gallery, a sitemap, a wiki or a list of URLs."""
-    dataset = gunset.crawl(
+    gathered = gunset.crawl(
         url,
         out,
         contact=contact,
@@ -54,16 +54,18 @@ def crawl(
         model=model,
         width=width,
     )
-    print_gathered(dataset, "picture", out / "sources.csv")
+    print_gathered(gathered, "picture", out / "sources.csv")
 
 
-def print_gathered(dataset: "Dataset", noun: str, table: Path) -> None:
-    for finding in dataset.findings[:_FINDINGS_SHOWN]:
+def print_gathered(gathered: "Gathered", noun: str, table: Path) -> None:
+    for finding in gathered.findings[:_FINDINGS_SHOWN]:
         line = f"{finding.file}: {finding.message}"
         typer.echo("".join(filter(str.isprintable, line)), err=True)  # Sites choose this text.
-    if (hidden := len(dataset.findings) - _FINDINGS_SHOWN) > 0:
+    if (hidden := len(gathered.findings) - _FINDINGS_SHOWN) > 0:
         typer.echo(f"{hidden:,} more findings are in {table.with_name('findings.csv')}.", err=True)
-    typer.echo(f"{len(dataset):,} {noun}{'' if len(dataset) == 1 else 's'} in {table.parent}, listed in {table.name}.")
+    typer.echo(
+        f"{len(gathered):,} {noun}{'' if len(gathered) == 1 else 's'} in {table.parent}, listed in {table.name}."
+    )
 
 
 def _split(words: str) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import gunset
-from gunset.cli.options import Classes, DatasetPath, ImageSize, Scheduler, Workers, reading_options
+from gunset.cli.options import Classes, DatasetPath, ImageSize, Scheduler, Workers, print_written, reading_options
 
 _DISAGREEMENTS_SHOWN = 5
 
@@ -35,5 +35,4 @@ def dedup(
         typer.echo(f"  {finding.file} {finding.message}")
     if others := Counter(finding.kind for finding in findings if finding.kind not in ("copy", "labels_disagree")):
         typer.echo(f"Other findings: {', '.join(f'{kind} {count:,}' for kind, count in others.most_common())}.")
-    written = [str(output) for output in (csv, out) if output]
-    typer.echo(f"Wrote {' and '.join(written)}." if written else "Nothing was written: add --csv FILE or --out FOLDER.")
+    print_written(csv, out)

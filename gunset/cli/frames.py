@@ -26,7 +26,7 @@ def frames(
     scheduler: Scheduler = None,
 ) -> None:
     """Extract frames from local or online videos."""
-    dataset = gunset.frames(
+    gathered = gunset.frames(
         video,
         out,
         every_seconds=every_seconds,
@@ -42,4 +42,4 @@ def frames(
         workers=workers,
         scheduler=scheduler,
     )
-    print_gathered(dataset, "frame", out / "frames.csv")
+    print_gathered(gathered, "frame", out / "frames.csv")

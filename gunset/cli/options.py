@@ -17,6 +17,11 @@ To = Annotated[str, typer.Option(metavar="FORMAT", help="yolo, coco, voc, csv, b
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
 
+def print_written(*outputs: Path | None) -> None:
+    written = " and ".join(str(output) for output in outputs if output)
+    typer.echo(f"Wrote {written}" if written else "Nothing was written: add --csv FILE or --out FOLDER.")
+
+
 def reading_options(classes: str | None, image_size: str | None) -> dict[str, Any]:
     """Return `--classes` and `--image-size` as the keywords of `gunset.read`."""
     size = re.fullmatch(r"\s*([1-9]\d*)\s*[xX×,]\s*([1-9]\d*)\s*", image_size or "")

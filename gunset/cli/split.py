@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import gunset
-from gunset.cli.options import Classes, DatasetPath, ImageSize, Scheduler, Workers, reading_options
+from gunset.cli.options import Classes, DatasetPath, ImageSize, Scheduler, Workers, print_written, reading_options
 from gunset.cli.printing import print_findings, print_parts
 
 
@@ -49,5 +49,4 @@ def split(
         typer.echo()
     print_parts(result.table)
     print_findings(result.findings)
-    written = [str(output) for output in (csv, out, report) if output]
-    typer.echo(f"Wrote {' and '.join(written)}" if written else "Nothing was written: add --csv FILE or --out FOLDER.")
+    print_written(csv, out, report)

@@ -1,11 +1,13 @@
 """Keeping what was computed for a picture, without knowing where it is kept."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Protocol, TypeVar
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from itertools import islice
+from typing import Any, Protocol
 
+from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items
-
-Item = TypeVar("Item")
 
 _SAVE_EVERY = 500
 
@@ -18,16 +20,80 @@ class Cache(Protocol):
     def save(self, method: str, values: Mapping[str, bytes]) -> None: ...
 
 
+class SqliteCache:
+    """A `Cache` with a database to itself."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        connection.execute("CREATE TABLE IF NOT EXISTS results (method, key, value, PRIMARY KEY (method, key))")
+
+    def load(self, method: str, keys: Iterable[str]) -> dict[str, bytes]:
+        sql = "SELECT key, value FROM results WHERE method = ? AND key = ?"
+        return dict(row for key in keys for row in self._connection.execute(sql, (method, key)))
+
+    def save(self, method: str, values: Mapping[str, bytes]) -> None:
+        with self._connection:
+            self._connection.executemany(
+                "REPLACE INTO results VALUES (?, ?, ?)", ((method, *item) for item in values.items())
+            )
+
+
+class _TemporaryCache(SqliteCache):
+    def save(self, method: str, values: Mapping[str, bytes]) -> None:
+        try:
+            super().save(method, values)
+        except sqlite3.OperationalError as error:
+            raise GunsetError(
+                f"The temporary folder cannot be used ({error}); free some space, or set TMPDIR."
+            ) from error
+
+
+@contextmanager
+def temporary_cache() -> Iterator[Cache]:
+    """Yield a place for what would not fit in memory. Its file has no name, so not even a kill leaves it behind."""
+    with closing(sqlite3.connect("")) as connection:
+        yield _TemporaryCache(connection)
+
+
 def compute_cached(
-    function: Callable[[Item], bytes], items: Mapping[str, Item], method: str, cache: Cache | None, description: str
+    function: Callable[[Any], bytes],
+    items: Mapping[str, Any],
+    method: str,
+    cache: Cache | None,
+    description: str,
+    prepare: Callable[[Any], Any] | None = None,
 ) -> dict[str, bytes]:
-    """Return `function(item)` by key, computing only what the cache lacks and saving it as it comes."""
+    """Return `function(item)` by key, computing only what the cache lacks and saving it as it comes.
+
+    `prepare` turns an item into the function's argument at the last moment, so that few of those are in memory.
+    """
     values = cache.load(method, items) if cache else {}
     missing = [key for key in items if key not in values]
-    unsaved = {}
-    for key, value in zip(missing, map_items(function, [items[key] for key in missing], description), strict=True):
-        values[key] = unsaved[key] = value
-        if cache and (len(unsaved) == _SAVE_EVERY or key == missing[-1]):
-            cache.save(method, unsaved)
-            unsaved = {}
+    arguments = [items[key] for key in missing]
+    for chunk in compute_in_chunks(
+        function, missing, _Prepared(arguments, prepare) if prepare else arguments, description
+    ):
+        values |= chunk
+        if cache:
+            cache.save(method, chunk)
     return values
+
+
+def compute_in_chunks(
+    function: Callable[[Any], bytes], keys: Sequence[str], items: Sequence[Any], description: str
+) -> Iterator[dict[str, bytes]]:
+    """Yield the results by key, in chunks that are worth saving."""
+    results = zip(keys, map_items(function, items, description), strict=True)
+    while chunk := dict(islice(results, _SAVE_EVERY)):
+        yield chunk
+
+
+class _Prepared(Sequence[Any]):
+    def __init__(self, items: Sequence[Any], prepare: Callable[[Any], Any]) -> None:
+        self._items, self._prepare = items, prepare
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, at: Any) -> Any:
+        return list(map(self._prepare, self._items[at])) if isinstance(at, slice) else self._prepare(self._items[at])

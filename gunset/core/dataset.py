@@ -1,6 +1,7 @@
 """The value that every stage takes or returns."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -62,8 +63,7 @@ class Dataset:
     format: str | None = None
 
     def __post_init__(self) -> None:
-        self.images = _conform(self.images, IMAGE_COLUMNS)
-        self.images["group"] = self.images["group"].fillna(self.images["file"])
+        self.images = _with_groups(_conform(self.images, IMAGE_COLUMNS))
         self.boxes = _conform(self.boxes, BOX_COLUMNS)
 
     @classmethod
@@ -85,7 +85,26 @@ class Dataset:
 
     def assign(self, **columns: Any) -> Self:
         """Return the dataset with these columns of `images` added or replaced."""
-        return replace(self, images=self.images.assign(**columns))
+        images = self.images.copy(deep=False)
+        for name, values in columns.items():
+            # Left to itself, pandas would turn text into its own type, and None into NaN.
+            is_text = IMAGE_COLUMNS[name][0] is object if name in IMAGE_COLUMNS else _holds_text(values)
+            images[name] = pd.Series(values, images.index, dtype=object) if is_text else values
+            if name in IMAGE_COLUMNS:
+                images[name] = _conform_column(images[name], *IMAGE_COLUMNS[name])
+        return self._with(_with_groups(images) if "group" in columns else images, self.boxes)
+
+    def noting(self, findings: Iterable[Finding]) -> Self:
+        """Return the dataset with these findings after its own."""
+        noted = self._with(self.images, self.boxes)
+        noted.findings = [*self.findings, *findings]
+        return noted
+
+    def _with(self, images: pd.DataFrame, boxes: pd.DataFrame) -> Self:
+        """Like `replace`, for tables that already conform. On a large dataset, checking them again takes longest."""
+        changed = copy(self)
+        changed.images, changed.boxes = images.reset_index(drop=True), boxes.reset_index(drop=True)
+        return changed
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """Return the dataset with each file, and any group that is named for one, under its new name."""
@@ -107,8 +126,11 @@ class Dataset:
 
     def select(self, mask: Any) -> Self:
         """Return the pictures for which `mask` is true, with their boxes."""
-        images = self.images[np.asarray(mask, dtype=bool)]
-        return replace(self, images=images, boxes=self.boxes[self.boxes["file"].isin(images["file"])])
+        mask = np.asarray(mask, dtype=bool)
+        if len(mask) == len(self) and mask.all():
+            return self._with(self.images, self.boxes)
+        images = self.images[mask]
+        return self._with(images, self.boxes[self.boxes["file"].isin(images["file"])])
 
     @property
     def is_usable(self) -> pd.Series:
@@ -151,12 +173,27 @@ def in_split_order(names: Iterable[str]) -> list[str]:
 
 
 def _conform(frame: pd.DataFrame, columns: dict[str, tuple[type, Any]]) -> pd.DataFrame:
-    conformed = {}
-    for name, (kind, default) in columns.items():
-        if name in frame:
-            values = frame[name].to_numpy(dtype=float if kind is float else object, na_value=default).astype(kind)
-        else:
-            values = np.full(len(frame), default, dtype=kind)
-        conformed[name] = pd.Series(values, dtype=kind)
-    extras = {name: frame[name].reset_index(drop=True) for name in frame.columns if name not in columns}
-    return pd.DataFrame(conformed | extras)
+    frame = frame.reset_index(drop=True)
+    conformed = {
+        name: _conform_column(frame[name], kind, default)
+        if name in frame
+        else pd.Series(np.full(len(frame), default, dtype=kind), dtype=kind, copy=False)
+        for name, (kind, default) in columns.items()
+    }
+    return pd.DataFrame(conformed | {name: frame[name] for name in frame.columns if name not in columns}, copy=False)
+
+
+def _conform_column(column: pd.Series, kind: type, default: Any) -> pd.Series:
+    if kind is not object and column.dtype == kind:
+        return column
+    values = column.to_numpy(object)
+    return pd.Series(np.where(pd.isna(values), default, values).astype(kind, copy=False), dtype=kind, copy=False)
+
+
+def _holds_text(values: Any) -> bool:
+    return isinstance(values, str) or (isinstance(values, list) and any(isinstance(value, str) for value in values))
+
+
+def _with_groups(images: pd.DataFrame) -> pd.DataFrame:
+    images["group"] = images["group"].fillna(images["file"])
+    return images

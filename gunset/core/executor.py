@@ -12,7 +12,7 @@ import loky
 
 from gunset.core.batches import Batch, Pool, WorkerDied, map_batches, run_batch
 from gunset.core.errors import GunsetError
-from gunset.core.processes import serve_parent
+from gunset.core.processes import ctrl_c_held, serve_parent
 from gunset.core.progress import progress
 
 Item = TypeVar("Item")
@@ -92,7 +92,9 @@ class _LocalPool:
 
     def submit(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Future[Batch]:
         try:
-            return self._executor().submit(run_alone, function, items)
+            executor = self._executor()
+            with ctrl_c_held():
+                return executor.submit(run_alone, function, items)
         except BrokenExecutor as error:
             failed: Future[Batch] = Future()
             failed.set_exception(error)

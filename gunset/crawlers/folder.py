@@ -3,31 +3,30 @@
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
-from gunset.core.tables import write_csv
+from gunset.core.tables import write_rows
 from gunset.crawlers.gather import GatherFailed, gather
+from gunset.crawlers.outcome import Gathered
 from gunset.crawlers.settings import SOURCE_KINDS, GatherSettings
 
 
 def gather_to_folder(
     kind: str, options: dict[str, Any], out: Path, contact: str | None, table: str, columns: list[str]
-) -> Dataset:
+) -> Gathered:
     """Gather a source, and write `table` and findings.csv even if it then fails."""
 
-    def write_tables(dataset: Dataset) -> None:
-        write_csv(dataset.images[columns], out / table)
-        write_csv(pd.DataFrame(dataset.findings, columns=["kind", "subject", "message"]), out / "findings.csv")
+    def write_tables(gathered: Gathered) -> None:
+        rows = ({**row, "group": row.get("group") or row["file"]} for row in gathered.rows)
+        write_rows(columns, ([row.get(name) for name in columns] for row in rows), out / table)
+        write_rows(["kind", "subject", "message"], gathered.findings, out / "findings.csv")
 
     try:
-        dataset = gather(_settings(kind, options), out, base=Path(), contact=contact)
+        gathered = gather(_settings(kind, options), out, base=Path(), contact=contact)
     except GatherFailed as error:
-        write_tables(error.dataset)
+        write_tables(error.gathered)
         raise
-    write_tables(dataset)
-    return dataset
+    write_tables(gathered)
+    return gathered
 
 
 def _settings(kind: str, options: dict[str, Any]) -> GatherSettings:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -32,8 +33,9 @@ class Journal:
         self._records: dict[str, Row] = {}
         with suppress(FileNotFoundError), self._path.open("rb") as lines:
             for line in lines:
-                with suppress(ValueError):  # The line that a kill cut short.
-                    key, record = json.loads(line)
+                text, _, check = line.rstrip().rpartition(b" ")
+                if check == _checksum(text):  # What a kill cut short, or the disk damaged, is fetched again.
+                    key, record = json.loads(text)
                     self._records[key] = record
 
     def get(self, key: str) -> Row | None:
@@ -48,7 +50,8 @@ class Journal:
         self._records[key] = record
         with self._path.open("ab") as stream:
             # The newline goes first, so that a line cut short cannot swallow the next.
-            stream.write(b"\n" + json.dumps([key, record]).encode())
+            text = json.dumps([key, record]).encode()
+            stream.write(b"\n%s %s" % (text, _checksum(text)))
         return record
 
     @contextmanager
@@ -66,9 +69,13 @@ class Journal:
             self._path.unlink(missing_ok=True)
             self._records.clear()
             self.put("settings", settings)
-        earlier = self._records.get("settings", {})
+        earlier = self._records.get("settings") or self.put("settings", settings)
         if changed := [name for name in settings | earlier if settings.get(name) != earlier.get(name)]:
             raise GunsetError(f"{self.folder} was gathered with another '{changed[0]}'; name a new folder.")
+
+
+def _checksum(text: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(text)
 
 
 @contextmanager

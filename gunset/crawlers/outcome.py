@@ -2,9 +2,16 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from gunset.core.findings import Finding
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gunset.core.dataset import Dataset
 
 Row = dict[str, Any]
 
@@ -26,6 +33,29 @@ class Outcome:
     boxes: list[Row] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
     stopped: str | None = None
+
+
+class Gathered:
+    """A folder's pictures, in order of file name. pandas takes longer to load than a short video, so it waits."""
+
+    def __init__(self, outcome: Outcome, folder: Path) -> None:
+        rows = (row | {"path": str(folder / row["file"])} for row in outcome.images)
+        self.rows = sorted(rows, key=lambda row: row["file"])
+        self.findings = sorted(set(outcome.findings))
+        self._boxes, self._classes = outcome.boxes, outcome.classes
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def dataset(self) -> "Dataset":
+        from gunset.core.dataset import Dataset
+
+        return Dataset.from_rows(self.rows, self._boxes, self._classes, self.findings)
+
+    @property
+    def images(self) -> "pd.DataFrame":
+        return self.dataset.images
 
 
 def now() -> str:

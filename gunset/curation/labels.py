@@ -81,8 +81,10 @@ def _find_imbalance(counts: pd.Series) -> list[Finding]:
 
 
 def _find_classes_missing_from_splits(dataset: Dataset) -> list[Finding]:
+    if dataset.images["split"].isna().all():
+        return []
     held = {
-        split: {*part.boxes["label"], *part.images["label"].dropna()}
+        split: {*part.boxes["label"].unique(), *part.images["label"].dropna().unique()}
         for split, part in dataset.by_split().items()
         if split
     }

@@ -14,14 +14,15 @@ from gunset.curation.settings import QualityLimits
 def check_pictures(dataset: Dataset, limits: QualityLimits, cache: Cache | None = None) -> list[Finding]:
     """Report pictures that are unreadable, tiny, blank, dark, blown out or blurred."""
     images = dataset.images[dataset.images["path"].notna()]
-    keys = images["sha256"].fillna(images["path"])
-    measured = compute_cached(
-        measure_picture, dict(zip(keys, images["path"], strict=True)), METHOD, cache, "Checking pictures"
-    )
+    keys = images["sha256"].fillna(images["path"]).tolist()
+    paths = dict(zip(keys, images["path"].tolist(), strict=True))
+    packed = compute_cached(measure_picture, paths, METHOD, cache, "Checking pictures")
+    measured = json.loads(b"[%s]" % b",".join(map(packed.__getitem__, keys)))
+    rows = zip(measured, *(images[name].tolist() for name in ("file", "width", "height")), strict=True)
     return [
         Finding(kind, file, message)
-        for key, file, width, height in zip(keys, images["file"], images["width"], images["height"], strict=True)
-        for kind, message in _judge(json.loads(measured[key]), width, height, limits)
+        for measures, file, width, height in rows
+        for kind, message in _judge(measures, width, height, limits)
     ]
 
 

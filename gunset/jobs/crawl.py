@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike
 from gunset.crawlers.folder import gather_to_folder
+from gunset.crawlers.outcome import Gathered
 from gunset.crawlers.settings import LIST_SUFFIXES
 
 _COLUMNS = ["file", "url", "page", "licence", "author", "gathered_at", "group", "tags", "width", "height", "sha256"]
@@ -30,7 +30,7 @@ def crawl(
     search: str | Sequence[str] = (),
     model: str | Sequence[str] = (),
     width: int | str | None = None,
-) -> Dataset:
+) -> Gathered:
     """Save the pictures of a gallery, a sitemap, a wiki's api.php or a file of URLs, with sources.csv.
 
     A second call with the same `out` goes on where the first stopped. None stands for the source's default.

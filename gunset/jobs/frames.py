@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gunset.core.dataset import Dataset
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike
 from gunset.crawlers.folder import gather_to_folder
+from gunset.crawlers.outcome import Gathered
 
 _COLUMNS = ["file", "time", "video", "width", "height", "url", "licence", "author", "gathered_at", "sha256"]
 
@@ -27,7 +27,7 @@ def frames(
     yt_dlp: str | Sequence[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
-) -> Dataset:
+) -> Gathered:
     """Save frames of a video, a folder of them, an address, a search or a list of ids, with frames.csv.
 
     A second call with the same `out` goes on where the first stopped.

@@ -7,8 +7,8 @@ import pandas as pd
 from gunset.core.cache import Cache
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
+from gunset.core.groups import join_groups
 from gunset.curation import duplicates
-from gunset.splits.groups import join_groups
 
 
 def find_groups(
@@ -18,6 +18,7 @@ def find_groups(
     among: pd.Series | bool = True,
     cache: Cache | None = None,
     frozen: Collection[str] = (),
+    name: str | None = None,
 ) -> tuple[pd.DataFrame, list[Finding]]:
     """Return each picture's `cluster`, `siblings`, `group` and `twin`, searching only the pictures `among`.
 
@@ -30,7 +31,7 @@ def find_groups(
         [],
     )
     if len(searched):
-        found = duplicates.find_duplicates(searched.assign(group=None), cache=cache, frozen=frozen)
+        found = duplicates.find_duplicates(searched.assign(group=None), cache=cache, frozen=frozen, name=name)
         table = found.table.set_index("file").reindex(files).reset_index(drop=True).astype(object)
         findings = found.findings
     scenes = table["group"].where(pd.Series(scene_links, files.index, dtype=bool))

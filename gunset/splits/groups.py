@@ -1,11 +1,11 @@
-"""Groups that the user or a source declares, and joining several ways of grouping into one."""
+"""Groups that the user or a source declares, and those that leak."""
 
 import re
 
-import numpy as np
 import pandas as pd
 
 from gunset.core.errors import GunsetError
+from gunset.core.groups import join_groups
 from gunset.core.names import stem_of
 from gunset.splits.settings import GroupBy, GroupingSettings
 
@@ -47,37 +47,6 @@ def _key(group_by: GroupBy, file: str, video: str | None, author: str | None) ->
     frame = _FRAME_OF.fullmatch(stem_of(file))
     # The folder is left out where the name says which clip it is, since a clip can be spread over train/ and test/.
     return video or (frame and (frame[1] or folder or "."))
-
-
-def join_groups(files: pd.Series, *groupings: pd.Series) -> pd.Series:
-    """Return the groups in which pictures meet whenever any grouping puts them together.
-
-    Each takes its name from the first grouping that has one for it.
-    """
-    if len(groupings) == 1:
-        return pd.Series(groupings[0].to_numpy(), dtype=object).fillna(pd.Series(files.to_numpy()))
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    count = len(files)
-    starts, ends = [], []
-    for grouping in groupings:
-        codes = pd.factorize(grouping)[0]
-        rows = np.flatnonzero(codes >= 0)
-        starts.append(rows)
-        ends.append(rows[np.unique(codes[rows], return_index=True)[1]][codes[rows]])
-    links = np.concatenate(starts), np.concatenate(ends)
-    _, components = connected_components(coo_array((np.ones(len(links[0])), links), (count, count)), directed=False)
-
-    names: dict[int, str] = {}
-    for grouping in (*groupings, files):
-        taken = set(names.values())
-        for component, name in sorted(
-            pair for pair in zip(components.tolist(), grouping, strict=True) if isinstance(pair[1], str)
-        ):
-            if component not in names and (name not in taken or grouping is files):
-                names[component] = name
-    return pd.Series([names[component] for component in components.tolist()], dtype=object)
 
 
 def find_leaked(images: pd.DataFrame) -> pd.Series:

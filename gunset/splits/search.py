@@ -12,6 +12,7 @@ _SHARE_WEIGHTS = (2e-4, 0.02, 8e-4)  # Of each class's boxes, each tally, and th
 _SIZE_SLACK, _FINE_JS = 0.015, 4e-5
 _EMPTY_SPLIT, _CLASS_NOT_IN_TRAIN, _CLASS_NOT_IN_SPLIT = 1e12, 10.0, 0.02
 _ATTEMPTS, _ROUNDS, _SAMPLE, _POOL = 3, 1500, 20, 4000
+_FEWEST_ROUNDS = 150  # For a few newcomers to a large frozen split, which can change little.
 _FIRST_HEAT, _LAST_HEAT = 3e-3, 1e-6
 
 
@@ -86,7 +87,8 @@ def _anneal(
     pool = _sample(np.flatnonzero(free), influence, _POOL, rng)
     sample = max(4, min(_SAMPLE, int(_SAMPLE * (24 / rows.shape[1]) ** 0.5)))
     # Few groups need few rounds; among very many, any one matters little and the noise must be as small.
-    heats = np.geomspace(_FIRST_HEAT, _LAST_HEAT, min(_ROUNDS, 15 * len(pool))) * min(1, 500 / nothing) ** 2
+    rounds = min(_ROUNDS, 15 * len(pool), max(_FEWEST_ROUNDS, int(10 * _ROUNDS * free.mean())))
+    heats = np.geomspace(_FIRST_HEAT, _LAST_HEAT, rounds) * min(1, 500 / nothing) ** 2
     for number, heat in enumerate(heats):
         a, b = rng.permutation(open_splits)[:2]
         from_a, from_b = (np.append(_sample(pool[placed[pool] == s], influence, sample, rng), nothing) for s in (a, b))

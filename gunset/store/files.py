@@ -9,7 +9,7 @@ from gunset.core.files import write_atomically
 
 
 def stored_path(folder: Path, sha256: str) -> str:
-    return os.path.join(folder, sha256[:2], sha256)
+    return f"{folder}{os.sep}{sha256[:2]}{os.sep}{sha256}"
 
 
 def keep_file(folder: Path, may_link: bool, source: str) -> str:

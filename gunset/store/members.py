@@ -1,15 +1,21 @@
 """A dataset's pictures as they stand, and as each frozen version of its split holds them."""
 
+import hashlib
 import json
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from gunset.core.checksums import digest
-from gunset.core.dataset import Dataset
+from gunset.core.dataset import BOX_COLUMNS, Dataset
 from gunset.store.catalogue import Catalogue
-from gunset.store.rows import LABELS, PROVENANCE, select_dataset, to_rows
+from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_pictures, plain_values, quoted, select_dataset
 
 _PICTURE = ("file", "sha256", "source", "split", "group", *LABELS, "labelled_by", *PROVENANCE)
 _MEMBERSHIP = (*_PICTURE, "reason", "twin", "siblings", "declared_group")
+_MEMBERS = f"SELECT {quoted(_MEMBERSHIP)} FROM memberships WHERE dataset = ?"
+_STILL_FROZEN = "dataset = ? AND last_version IS NULL"
 
 
 class Version(NamedTuple):
@@ -25,18 +31,41 @@ class Version(NamedTuple):
 
 def labels_digest(dataset: Dataset, *columns: str) -> str:
     """Return a key that changes with the pictures, their labels or these further columns."""
-    return digest(dataset.classes, list(to_rows(dataset, ("sha256", *LABELS, *columns))))
+    images, boxes = dataset.images, dataset.boxes
+    owners = pd.Index(images["file"]).get_indexer(boxes["file"])
+    order = np.argsort(owners, kind="stable")
+    parts = [images[name] for name in ("sha256", "status", "complete", "label", *columns)]
+    parts += [pd.Series(owners[order]), *(boxes[name].take(order) for name in BOX_COLUMNS if name != "file")]
+    return digest(dataset.classes, list(map(_column_digest, parts)))
+
+
+def _column_digest(column: pd.Series) -> str:
+    if column.dtype.kind not in "fib":
+        return digest(plain_values(column))
+    return hashlib.sha256(column.to_numpy("<f8", na_value=np.inf).tobytes()).hexdigest()
 
 
 def replace_members(catalogue: Catalogue, name: str, dataset: Dataset) -> None:
     with catalogue.transaction():
-        catalogue.query("DELETE FROM memberships WHERE dataset = ?", name)
-        catalogue.insert("memberships", ("dataset", *_MEMBERSHIP), ((name, *r) for r in to_rows(dataset, _MEMBERSHIP)))
+        stale, changed = compare_rows(catalogue.connection.execute(_MEMBERS, [name]), dataset)
+        catalogue.connection.executemany(
+            "DELETE FROM memberships WHERE dataset = ? AND file = ?", ((name, file) for file in stale)
+        )
+        insert_pictures(catalogue, "memberships", changed, _MEMBERSHIP, {"dataset": name})
 
 
 def load_members(catalogue: Catalogue, name: str, classes: list[str]) -> Dataset:
     """Here `split` is the one that the picture's source demands, if any."""
-    return select_dataset(catalogue, "SELECT * FROM memberships WHERE dataset = ?", [name], classes)
+    return select_dataset(catalogue, _MEMBERS, [name], classes)
+
+
+def as_loaded(dataset: Dataset) -> Dataset:
+    """Return what `load_members` would, once `replace_members` has stored this dataset."""
+    images = dataset.images.sort_values("file")[
+        [name for name in (*_MEMBERSHIP, "path", "width", "height") if name != "boxes"]
+    ]
+    order = np.argsort(pd.Index(images["file"]).get_indexer(dataset.boxes["file"]), kind="stable")
+    return Dataset(images, dataset.boxes.take(order), dataset.classes)
 
 
 def latest_version(catalogue: Catalogue, name: str) -> Version | None:
@@ -45,21 +74,36 @@ def latest_version(catalogue: Catalogue, name: str) -> Version | None:
 
 
 def freeze(catalogue: Catalogue, name: str, version: Version, dataset: Dataset) -> None:
+    """Record the next version. A picture's row serves every version from its first until the picture changes."""
     with catalogue.transaction():
         catalogue.insert(
             "versions", ("dataset", *Version._fields), [(name, *version[:3], *map(json.dumps, version[3:]))]
         )
-        rows = ((name, version.version, *row) for row in to_rows(dataset, _PICTURE))
-        catalogue.insert("version_pictures", ("dataset", "version", *_PICTURE), rows)
+        sql = f"SELECT {quoted(_PICTURE)} FROM frozen_pictures WHERE {_STILL_FROZEN}"
+        stale, changed = compare_rows(catalogue.connection.execute(sql, [name]), dataset)
+        catalogue.connection.executemany(
+            f"UPDATE frozen_pictures SET last_version = ? WHERE {_STILL_FROZEN} AND file = ?",
+            ((version.version - 1, name, file) for file in stale),
+        )
+        fixed = {"dataset": name, "first_version": version.version}
+        insert_pictures(catalogue, "frozen_pictures", changed, _PICTURE, fixed)
 
 
 def load_version(catalogue: Catalogue, name: str, version: int) -> Dataset:
     [(classes,)] = catalogue.query("SELECT classes FROM versions WHERE dataset = ? AND version = ?", name, version)
-    sql = "SELECT * FROM version_pictures WHERE dataset = ? AND version = ?"
+    sql = f"SELECT {quoted(_PICTURE)} FROM version_pictures WHERE dataset = ? AND version = ?"
     return select_dataset(catalogue, sql, [name, version], json.loads(classes))
 
 
 def placements(catalogue: Catalogue, name: str, version: Version) -> list[tuple[str, str, str]]:
     """Return (file, sha256, split) of every picture placed since the last fresh split, even if it has since left."""
-    sql = "SELECT DISTINCT file, sha256, split FROM version_pictures WHERE dataset = ? AND version >= ? ORDER BY 1, 2"
+    sql = """SELECT file, sha256, split FROM frozen_pictures
+        WHERE dataset = ? AND (last_version IS NULL OR last_version >= ?) ORDER BY file, first_version"""
     return catalogue.query(sql, name, version.grown_from)
+
+
+def latest_places(catalogue: Catalogue, name: str) -> pd.DataFrame:
+    """Return the `file`, `sha256`, `split` and `group` of the latest version's pictures."""
+    columns = ("file", "sha256", "split", "group")
+    rows = catalogue.query(f"SELECT {quoted(columns)} FROM frozen_pictures WHERE {_STILL_FROZEN}", name)
+    return pd.DataFrame(rows, columns=columns, dtype=object)

@@ -1,9 +1,12 @@
 """A Dataset as rows of the catalogue, and back."""
 
 import json
-from collections.abc import Iterator, Sequence
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gunset.core.dataset import BOX_COLUMNS, Dataset
@@ -12,18 +15,46 @@ from gunset.store.files import stored_path
 
 PROVENANCE = ("source_id", "url", "page", "licence", "author", "video", "time", "gathered_at", "tags")
 LABELS = ("status", "complete", "label", "boxes")
+_BOX_FIELDS = list(BOX_COLUMNS)[1:]
+
+
+def quoted(columns: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in columns)
 
 
 def to_rows(dataset: Dataset, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-    table = dataset.images
-    if "boxes" in columns:
-        boxes = dataset.boxes[list(BOX_COLUMNS)]
-        by_file: dict[str, list[Any]] = {file: [] for file in table["file"]}
-        for file, *box in boxes.astype(object).where(boxes.notna(), None).to_numpy().tolist():
-            by_file[file].append(box)
-        table = table.assign(boxes=[json.dumps(found) for found in by_file.values()])
-    table = table[list(columns)]
-    return table.astype(object).where(table.notna(), None).itertuples(index=False, name=None)
+    return zip(*_to_columns(dataset, columns).values(), strict=True)
+
+
+def insert_pictures(
+    catalogue: Catalogue,
+    table: str,
+    dataset: Dataset,
+    columns: Sequence[str],
+    fixed: Mapping[str, Any],
+    on_conflict: str = "",
+) -> None:
+    """Add a row for each picture, with these of its columns and the `fixed` values."""
+    # sqlite3 takes ten times as long over None as over text, and most columns hold nothing else.
+    given = {name: values for name, values in _to_columns(dataset, columns).items() if values.count(None) < len(values)}
+    if given:
+        rows = zip(*map(repeat, fixed.values()), *given.values(), strict=False)
+        catalogue.insert(table, [*fixed, *given], rows, on_conflict)
+
+
+def compare_rows(stored: sqlite3.Cursor, dataset: Dataset) -> tuple[list[str], Dataset]:
+    """Return the files whose stored rows are out of date, and the pictures that have no row that is not.
+
+    The query's first column is `file`.
+    """
+    unmatched = {row[0]: row for row in to_rows(dataset, [column[0] for column in stored.description])}
+    stale = []
+    for row in stored:
+        if unmatched.get(row[0]) == row:
+            del unmatched[row[0]]
+        else:
+            stale.append(row[0])
+    return stale, dataset.select(dataset.images["file"].isin(unmatched.keys()))
 
 
 def select_dataset(catalogue: Catalogue, sql: str, parameters: Sequence[Any], classes: list[str]) -> Dataset:
@@ -31,12 +62,36 @@ def select_dataset(catalogue: Catalogue, sql: str, parameters: Sequence[Any], cl
     cursor = catalogue.connection.execute(
         f"SELECT picture.*, width, height FROM ({sql}) AS picture JOIN files USING (sha256) ORDER BY file", parameters
     )
-    images = pd.DataFrame(cursor.fetchall(), columns=[column[0] for column in cursor.description], dtype=object)
-    rows = [
-        [file, *box]
-        for file, boxes in zip(images["file"], images.pop("boxes"), strict=True)
-        for box in json.loads(boxes)
-    ]
-    images["path"] = [stored_path(catalogue.files_folder, sha256) for sha256 in images["sha256"]]
-    images = images.drop(columns=["dataset", "version"], errors="ignore")
-    return Dataset(images, pd.DataFrame(rows, columns=list(BOX_COLUMNS), dtype=object), classes)
+    images = _frame(cursor.fetchall(), [column[0] for column in cursor.description])
+    by_picture = json.loads(f"[{','.join(images.pop('boxes').tolist())}]")
+    boxes = _frame(list(chain.from_iterable(by_picture)), _BOX_FIELDS)
+    boxes["file"] = pd.Series(np.repeat(images["file"].to_numpy(), list(map(len, by_picture))), dtype=object)
+    folder = catalogue.files_folder
+    images["path"] = pd.Series([stored_path(folder, sha256) for sha256 in images["sha256"].tolist()], dtype=object)
+    return Dataset(images, boxes, classes)
+
+
+def plain_values(column: pd.Series) -> list[Any]:
+    """Return Python's own values, with None for a missing one."""
+    values = column.to_numpy(object, copy=True)
+    values[column.isna().to_numpy()] = None
+    return values.tolist()
+
+
+def _to_columns(dataset: Dataset, columns: Sequence[str]) -> dict[str, list[Any]]:
+    return {
+        name: _boxes_as_json(dataset) if name == "boxes" else plain_values(dataset.images[name]) for name in columns
+    }
+
+
+def _boxes_as_json(dataset: Dataset) -> list[str]:
+    by_file: dict[str, list[Any]] = {file: [] for file in dataset.images["file"].tolist()}
+    boxes = zip(*(plain_values(dataset.boxes[name]) for name in _BOX_FIELDS), strict=True)
+    for file, box in zip(dataset.boxes["file"].tolist(), boxes, strict=True):
+        by_file[file].append(box)
+    return list(map(json.dumps, by_file.values()))
+
+
+def _frame(rows: list[Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame:
+    cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * len(columns)).reshape(-1, len(columns))
+    return pd.DataFrame(cells, columns=columns, dtype=object, copy=False)

@@ -39,9 +39,12 @@ CREATE TABLE versions (
     dataset TEXT NOT NULL, version INTEGER NOT NULL, grown_from INTEGER NOT NULL, digest TEXT NOT NULL,
     classes TEXT NOT NULL, class_map TEXT NOT NULL, settings TEXT NOT NULL,
     created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (dataset, version));
-CREATE TABLE version_pictures (
-    dataset TEXT NOT NULL, version INTEGER NOT NULL, {_PICTURE}, PRIMARY KEY (dataset, version, file),
-    FOREIGN KEY (dataset, version) REFERENCES versions);
+CREATE TABLE frozen_pictures (
+    dataset TEXT NOT NULL, first_version INTEGER NOT NULL, last_version INTEGER, {_PICTURE},
+    PRIMARY KEY (dataset, file, first_version), FOREIGN KEY (dataset, first_version) REFERENCES versions);
+CREATE VIEW version_pictures AS
+    SELECT version, frozen_pictures.* FROM versions JOIN frozen_pictures USING (dataset)
+    WHERE version BETWEEN first_version AND coalesce(last_version, version);
 CREATE TABLE batches (
     id INTEGER PRIMARY KEY, dataset TEXT NOT NULL, name TEXT NOT NULL, purpose TEXT NOT NULL, marker TEXT NOT NULL,
     classes TEXT NOT NULL, server TEXT NOT NULL, sent INTEGER NOT NULL, projects TEXT NOT NULL,

@@ -1,7 +1,6 @@
 """Where each file was found, and every set of labels that it has been given."""
 
 import json
-from dataclasses import replace
 from functools import partial
 
 from gunset.core.dataset import Dataset
@@ -10,60 +9,63 @@ from gunset.core.files import file_stamp
 from gunset.core.findings import Finding
 from gunset.store.catalogue import Catalogue
 from gunset.store.files import keep_file
-from gunset.store.rows import LABELS, PROVENANCE, select_dataset, to_rows
+from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_pictures, quoted, select_dataset, to_rows
 
-_CHANGEABLE = ("stamp", "present", "split", "group", *PROVENANCE)
+_DETAILS = ("split", "group", *PROVENANCE)
 _LATEST = "labellings.id = (SELECT max(id) FROM labellings WHERE sighting = sightings.id)"
-
-
-def source_stamp(catalogue: Catalogue, key: str) -> str | None:
-    return next((stamp for (stamp,) in catalogue.query("SELECT stamp FROM sources WHERE key = ?", key)), None)
 
 
 def record_source(catalogue: Catalogue, key: str, stamp: str, dataset: Dataset, may_link: bool) -> None:
     """Store a source's pictures, then record it in one transaction. What it no longer holds is kept, as absent."""
-    images = dataset.images
-    stamps = [file_stamp(path) for path in images["path"]]
-    sql = "SELECT file, stamp, sha256 FROM sightings WHERE source_key = ? AND present"
-    known = {(file, old): sha256 for file, old, sha256 in catalogue.query(sql, key)}
-    identities = list(zip(images["file"], stamps, strict=True))
-    new = {identity: path for identity, path in zip(identities, images["path"], strict=True) if identity not in known}
-    stored = map_items(partial(keep_file, catalogue.files_folder, may_link), list(new.values()), "Storing pictures")
-    known.update(zip(new, stored, strict=True))
-    dataset = dataset.assign(
-        sha256=[known[identity] for identity in identities], stamp=stamps, source_key=key, present=1
-    )
-
+    dataset = _store_files(catalogue, key, dataset, may_link)
     with catalogue.transaction():
-        columns: tuple[str, ...] = ("sha256", "width", "height")
-        catalogue.insert("files", columns, to_rows(dataset, columns), "ON CONFLICT DO NOTHING")
-        catalogue.query("UPDATE sightings SET present = 0 WHERE source_key = ?", key)
-        columns = ("source_key", "file", "sha256", *_CHANGEABLE)
-        update = ", ".join(f'"{name}" = excluded."{name}"' for name in _CHANGEABLE)
-        catalogue.insert("sightings", columns, to_rows(dataset, columns), f"ON CONFLICT DO UPDATE SET {update}")
-        _append_changed_labels(catalogue, key, dataset)
+        stale, changed = compare_rows(catalogue.connection.execute(_present("stamp"), [key]), dataset)
+        insert_pictures(catalogue, "files", changed, ("sha256", "width", "height"), {}, "ON CONFLICT DO NOTHING")
+        catalogue.connection.executemany(
+            "UPDATE sightings SET present = 0 WHERE source_key = ? AND file = ?", ((key, file) for file in stale)
+        )
+        update = ", ".join(f'"{name}" = excluded."{name}"' for name in ("stamp", "present", *_DETAILS))
+        columns, fixed = ("file", "sha256", "stamp", *_DETAILS), {"source_key": key, "present": 1}
+        insert_pictures(catalogue, "sightings", changed, columns, fixed, f"ON CONFLICT DO UPDATE SET {update}")
+        _append_changed_labels(catalogue, key, changed)
         details = json.dumps(dataset.classes), json.dumps(dataset.findings)
         catalogue.query("REPLACE INTO sources VALUES (?, ?, ?, ?)", key, stamp, *details)
 
 
+def _store_files(catalogue: Catalogue, key: str, dataset: Dataset, may_link: bool) -> Dataset:
+    """Store the files that are new or have changed, and return the dataset with every `sha256` and `stamp`."""
+    paths = dataset.images["path"].tolist()
+    stamps = list(map(file_stamp, paths))
+    sql = "SELECT file, stamp, sha256 FROM sightings WHERE source_key = ? AND present"
+    known = {(file, old): sha256 for file, old, sha256 in catalogue.connection.execute(sql, [key])}
+    identities = list(zip(dataset.images["file"].tolist(), stamps, strict=True))
+    new = {identity: path for identity, path in zip(identities, paths, strict=True) if identity not in known}
+    stored = map_items(partial(keep_file, catalogue.files_folder, may_link), list(new.values()), "Storing pictures")
+    known.update(zip(new, stored, strict=True))
+    return dataset.assign(sha256=[known[identity] for identity in identities], stamp=stamps)
+
+
 def _append_changed_labels(catalogue: Catalogue, key: str, dataset: Dataset) -> None:
-    sql = f"""SELECT file, sightings.id, {", ".join(LABELS)} FROM sightings LEFT JOIN labellings ON {_LATEST}
-        WHERE source_key = ? AND present"""
-    latest = {file: (sighting, labels) for file, sighting, *labels in catalogue.query(sql, key)}
-    rows = [
-        (sha256, latest[file][0], "import", *labels)
-        for file, sha256, *labels in to_rows(dataset, ("file", "sha256", *LABELS))
-        if labels != latest[file][1]
-    ]
+    sql = f"""SELECT sightings.id, {quoted(LABELS)} FROM sightings LEFT JOIN labellings ON {_LATEST}
+        WHERE source_key = ? AND file = ? AND present"""
+    rows = []
+    for file, sha256, *labels in to_rows(dataset, ("file", "sha256", *LABELS)):
+        [(sighting, *latest)] = catalogue.query(sql, key, file)
+        if labels != latest:
+            rows.append((sha256, sighting, "import", *labels))
     catalogue.insert("labellings", ("sha256", "sighting", "origin", *LABELS), rows)
+
+
+def _present(*columns: str) -> str:
+    """Return the query for a source's pictures with their latest labels, and these further columns."""
+    own = ", ".join(f'sightings."{name}"' for name in ("file", "sha256", *columns, *_DETAILS))
+    return f"""SELECT {own}, {quoted(LABELS)}
+        FROM sightings JOIN labellings ON {_LATEST} WHERE source_key = ? AND present"""
 
 
 def load_source(catalogue: Catalogue, key: str) -> Dataset:
     classes, findings = map(json.loads, catalogue.query("SELECT classes, findings FROM sources WHERE key = ?", key)[0])
-    own = ", ".join(f'sightings."{name}"' for name in ("file", "sha256", "split", "group", *PROVENANCE))
-    sql = f"""SELECT {own}, {", ".join(LABELS)} FROM sightings JOIN labellings ON {_LATEST}
-        WHERE source_key = ? AND present"""
-    return replace(select_dataset(catalogue, sql, [key], classes), findings=[Finding(*row) for row in findings])
+    return select_dataset(catalogue, _present(), [key], classes).noting(Finding(*row) for row in findings)
 
 
 def append_labels(catalogue: Catalogue, name: str, labelled: Dataset, origin: str, author: str | None) -> None:
@@ -71,10 +73,9 @@ def append_labels(catalogue: Catalogue, name: str, labelled: Dataset, origin: st
 
     A column `reason` says why a picture is rejected.
     """
-    columns, classes = ("sha256", "reason", *LABELS), json.dumps(labelled.classes)
+    fixed = {"dataset": name, "origin": origin, "author": author, "classes": json.dumps(labelled.classes)}
     labelled = labelled.assign(reason=labelled.images.get("reason"))
-    rows = ((name, origin, author, classes, *row) for row in to_rows(labelled, columns))
-    catalogue.insert("labellings", ("dataset", "origin", "author", "classes", *columns), rows)
+    insert_pictures(catalogue, "labellings", labelled, ("sha256", "reason", *LABELS), fixed)
 
 
 def load_labels(catalogue: Catalogue, name: str) -> Dataset:

@@ -3,9 +3,11 @@
 from typing import Any
 
 from gunset.core.checksums import digest
+from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike
+from gunset.core.garbage import collecting_rarely
 from gunset.store.catalogue import Step
 from gunset.workspace import keys
 from gunset.workspace.gather import gather
@@ -30,35 +32,36 @@ def build(
     if until not in STEPS:
         raise GunsetError(f"'{until}' is not a step; {suggest(until, STEPS)}")
     steps = STEPS[: STEPS.index(until) + 1]
-    with using_workers(workers, scheduler), open_project(name, workspace, writing=True) as project:
+    with collecting_rarely(), using_workers(workers, scheduler), open_project(name, workspace, writing=True) as project:
         before = project.catalogue.step(name, "gather")
         gather(project, recrawl)
         ran = ["gather"] if project.catalogue.step(name, "gather") != before else []
         if "curate" in steps:
-            ran += curate_if_due(project)
+            curated = curate_if_due(project)
+            ran += [] if curated is None else ["curate"]
             # Labels arrive between builds, so the annotate step only decides whether there is anything to go on with.
             if "split" in steps and project.result("curate")["usable"]:
-                ran += _split_and_score(project, steps, resplit)
-            _report_if_due(project)
+                ran += _split_and_score(project, steps, resplit, curated)
+            _report_if_due(project, curated)
         return account(project) | {"ran": ran}
 
 
 # Each step's module is imported only when the step is due, so that a build with nothing to do returns at once.
-def curate_if_due(project: Project) -> list[str]:
+def curate_if_due(project: Project) -> Dataset | None:
+    """Return the memberships if they were made anew, to save the next steps from loading them."""
     if project.is_done("curate", key := keys.curate_key(project)):
-        return []
+        return None
     from gunset.workspace.curate import curate
 
-    curate(project, key)
-    return ["curate"]
+    return curate(project, key)
 
 
-def _split_and_score(project: Project, steps: tuple[str, ...], resplit: bool) -> list[str]:
+def _split_and_score(project: Project, steps: tuple[str, ...], resplit: bool, curated: Dataset | None) -> list[str]:
     ran = []
     if not project.is_done("split", key := keys.split_key(project)) or resplit:
         from gunset.workspace.freeze import freeze_split
 
-        freeze_split(project, key, resplit)
+        freeze_split(project, key, resplit, curated)
         ran.append("split")
     key = keys.baselines_key(project)
     for step in steps[STEPS.index("train") :]:
@@ -74,10 +77,10 @@ def _split_and_score(project: Project, steps: tuple[str, ...], resplit: bool) ->
     return ran
 
 
-def _report_if_due(project: Project) -> None:
+def _report_if_due(project: Project, curated: Dataset | None) -> None:
     key = digest([project.catalogue.step(project.name, step) for step in STEPS], project.config.description)
     if not project.is_done("report", key) or not project.report_path.exists():
         from gunset.workspace.reporting import write_report
 
-        write_report(project)
+        write_report(project, curated)
         project.catalogue.record_step(project.name, "report", Step(key, {}))

@@ -54,7 +54,7 @@ def apply_source(project: Project, source: NamedSource, dataset: Dataset) -> Dat
         {_class(project, source, key, name) for name in getattr(settings, key)} for key in ("absent", "unlabelled")
     )
     is_labelled = status.isin(["labelled", "negative"])
-    present = set(dataset.boxes["label"])
+    present = set(dataset.boxes["label"].unique())
     if wrongly := sorted(absent & present):
         message = f"{source.name} does have {wrongly[0]} boxes; take {wrongly[0]} out of 'absent'."
         raise project.error(message, "sources", source.position, "absent")
@@ -66,7 +66,7 @@ def apply_source(project: Project, source: NamedSource, dataset: Dataset) -> Dat
             f"or 'unlabelled: [{names}]' if they should wait for those boxes.",
             *("sources", source.position),
         )
-    findings = list(dataset.findings)
+    findings = []
     if settings.negative:
         words = [word for word, name in class_map(project, source).items() if name]
         suspect = pd.Series(
@@ -84,7 +84,7 @@ def apply_source(project: Project, source: NamedSource, dataset: Dataset) -> Dat
         labelled_by=pd.Series("import", images.index, dtype=object).where(status.isin(["labelled", "negative"]), None),
         reason=pd.Series("empty_label", images.index, dtype=object).where(status == "rejected", None),
     )
-    return replace(dataset, findings=findings)
+    return dataset.noting(findings)
 
 
 def apply_added_labels(project: Project, dataset: Dataset, added: Dataset) -> Dataset:

@@ -1,20 +1,20 @@
 """The curate step: from the sources' sightings to the dataset's memberships."""
 
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from gunset.core.dataset import Dataset, concatenate
 from gunset.core.errors import GunsetError
+from gunset.core.groups import join_groups
 from gunset.curation.labels import check_labels
 from gunset.curation.pictures import check_pictures
 from gunset.jobs.grouping import find_groups
 from gunset.release.gate import require_sound_files
-from gunset.splits.groups import declared_groups, join_groups
+from gunset.splits.groups import declared_groups
 from gunset.store import members
-from gunset.store.catalogue import Mark, Step
+from gunset.store.catalogue import Step
 from gunset.store.sightings import load_labels, load_source
 from gunset.workspace.classes import apply_added_labels, apply_source
 from gunset.workspace.opening import NamedSource, Project
@@ -29,14 +29,13 @@ _COST_NO_PICTURE = {
 }
 
 
-def curate(project: Project, key: str) -> None:
+def curate(project: Project, key: str) -> Dataset:
     catalogue, name = project.catalogue, project.name
     dataset = concatenate([_load(project, source) for source in project.sources])
     dataset = apply_added_labels(project, dataset, load_labels(catalogue, name))
     marks = catalogue.marks(name)
     verdicts, marked_groups = (
-        pd.Series([marks.get(sha256, Mark())[field] for sha256 in dataset.images["sha256"]], dtype=object)
-        for field in (0, 1)
+        dataset.images["sha256"].map({sha256: mark[field] for sha256, mark in marks.items()}) for field in (0, 1)
     )
     dataset = _check_quality(project, dataset, verdicts)
     declared = join_groups(dataset.images["file"], marked_groups, dataset.images["group"])
@@ -49,6 +48,7 @@ def curate(project: Project, key: str) -> None:
     with catalogue.transaction():
         members.replace_members(catalogue, name, dataset)
         catalogue.record_step(name, "curate", Step(key, _summary(dataset)), findings)
+    return members.as_loaded(dataset)
 
 
 def _load(project: Project, source: NamedSource) -> Dataset:
@@ -62,7 +62,7 @@ def _load(project: Project, source: NamedSource) -> Dataset:
     if settings.split == "keep" and images["split"].isna().all():
         raise project.error(f"{source.name} has no split to keep; remove 'split: keep'.", "sources", source.position)
     # A video or a film's page is the same group in any source; a folder, a day or a file's name is not.
-    shared = groups.isin(images["video"]) | groups.str.contains("://")
+    shared = groups.isin(images["video"].dropna()) | groups.str.contains("://", regex=False)
     is_crawled = (
         images["url"].notna() & (not hasattr(settings, "path")) & (not getattr(settings, "is_own_footage", False))
     )
@@ -70,10 +70,10 @@ def _load(project: Project, source: NamedSource) -> Dataset:
         group=groups.where(shared, f"{source.name}/" + groups),
         source=source.name,
         split=images["split"] if settings.split == "keep" else settings.split,
-        licence=[licence or settings.licence for licence in images["licence"]],
-        author=[author or settings.author for author in images["author"]],
+        licence=[licence or settings.licence for licence in images["licence"].tolist()],
+        author=[author or settings.author for author in images["author"].tolist()],
         scene_links=settings.group_by is None,
-        quality=settings.quality or is_crawled.map({True: "reject-unlabelled", False: "flag"}),
+        quality=settings.quality or ["reject-unlabelled" if each else "flag" for each in is_crawled.tolist()],
     ).under(source.name)
 
 
@@ -87,22 +87,24 @@ def _check_quality(project: Project, dataset: Dataset, verdicts: pd.Series) -> D
         (images["quality"] == "reject-unlabelled") & (images["status"] == "unlabelled")
     )
     rejected = (faults == "unreadable") | (faults.notna() & strict & (verdicts != "keep"))
-    return _reject(replace(dataset, findings=dataset.findings + findings), rejected, faults)
+    return _reject(dataset.noting(findings), rejected, faults)
 
 
 def _drop_copies(project: Project, dataset: Dataset, verdicts: pd.Series) -> Dataset:
     version = members.latest_version(project.catalogue, project.name)
-    placed = (
-        {(file, sha256) for file, sha256, _ in members.placements(project.catalogue, project.name, version)}
-        if version
-        else set()
-    )
+    placements = members.placements(project.catalogue, project.name, version) if version else []
     images = dataset.images
-    frozen = {file for file, sha256 in zip(images["file"], images["sha256"], strict=True) if (file, sha256) in placed}
+    checksums = dict(zip(images["file"].tolist(), images["sha256"].tolist(), strict=True))
+    frozen = {file for file, sha256, _ in placements if checksums.get(file) == sha256}
     table, findings = find_groups(
-        dataset, images["scene_links"], among=images["status"] != "rejected", cache=project.catalogue, frozen=frozen
+        dataset,
+        images["scene_links"],
+        among=images["status"] != "rejected",
+        cache=project.catalogue,
+        frozen=frozen,
+        name=project.name,
     )
-    same_bytes = table["twin"].map(images.set_index("file")["sha256"]) == images["sha256"]
+    same_bytes = table["twin"].map(checksums.get, na_action="ignore") == images["sha256"]
     dropped = table["twin"].notna() & ((verdicts != "keep") | same_bytes)
     # Of two copies whose labels disagree, the one with fewer boxes would teach that an object is background.
     disputed = table["cluster"].isin(
@@ -114,10 +116,8 @@ def _drop_copies(project: Project, dataset: Dataset, verdicts: pd.Series) -> Dat
     in_doubt = disputed & dataset.is_usable & ~answered & ~dropped & (verdicts != "keep")
     overruled = in_doubt & answered.groupby(table["cluster"]).transform("any")
     short = in_doubt & (boxes < boxes.groupby(table["cluster"]).transform("max"))
-    spared = set(images["file"][~dropped])
-    dataset = replace(
-        dataset, findings=dataset.findings + [f for f in findings if f.kind != "copy" or f.file not in spared]
-    )
+    spared = set(images["file"][table["twin"].notna() & ~dropped])
+    dataset = dataset.noting(f for f in findings if f.kind != "copy" or f.file not in spared)
     dataset = dataset.assign(
         group=table["group"],
         siblings=table["siblings"],
@@ -137,7 +137,7 @@ def _reject(dataset: Dataset, rejected: pd.Series, reason: Any) -> Dataset:
 def _summary(dataset: Dataset) -> dict[str, Any]:
     images = dataset.images
     kept = images["status"] != "rejected"
-    files = set(images["file"])
+    files = set(images["file"].tolist())
     skipped = Counter(
         f.kind for f in dataset.findings if f.file and f.file not in files and f.kind not in _COST_NO_PICTURE
     )

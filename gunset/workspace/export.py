@@ -7,7 +7,7 @@ from gunset.core.executor import using_workers
 from gunset.core.files import PathLike
 from gunset.core.findings import Finding
 from gunset.core.names import stem_of
-from gunset.formats.writing import write
+from gunset.workspace.exports import write_export
 from gunset.workspace.opening import open_project
 from gunset.workspace.standing import load_standing, require_free_place
 
@@ -40,11 +40,11 @@ def export(
             file: f"{stem_of(file)[:100]}.{sha256[:ID_LENGTH]}.jpg"
             for file, sha256 in zip(files, checksums, strict=True)
         }
-        write(dataset.renamed(names), Path(out), to)
+        write_export(project, dataset.renamed(names), Path(out), to)
         return []
     ready = images["split"].notna() if images["split"].notna().any() else dataset.is_usable
     if not ready.any():
         raise GunsetError(f"No picture of {name} is labelled yet; add --waiting to export those that wait for labels.")
     left_out = {"wait for labels": waits.sum(), "are in no split": (dataset.is_usable & ~ready).sum()}
     notes = [Finding("not_written", "", f"{n:,} pictures {why} and are left out") for why, n in left_out.items() if n]
-    return write(dataset.select(ready), Path(out), to) + notes
+    return write_export(project, dataset.select(ready), Path(out), to) + notes

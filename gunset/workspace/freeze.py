@@ -12,11 +12,12 @@ from gunset.store.catalogue import Step
 from gunset.store.members import Version
 from gunset.workspace.classes import class_map
 from gunset.workspace.opening import Project
+from gunset.workspace.standing import load_curated
 
 
-def freeze_split(project: Project, key: str, resplit: bool) -> None:
+def freeze_split(project: Project, key: str, resplit: bool, curated: Dataset | None) -> None:
     catalogue, name, settings = project.catalogue, project.name, project.config.split
-    everything = members.load_members(catalogue, name, list(project.config.classes))
+    everything = load_curated(project) if curated is None else curated
     last, described = members.latest_version(catalogue, name), settings.model_dump(mode="json")
     # Editing the split's settings asks for a new one as plainly as --resplit does.
     base = last if last and not resplit and last.settings == described else None
@@ -56,11 +57,11 @@ def freeze_split(project: Project, key: str, resplit: bool) -> None:
 
 def _previous(dataset: Dataset, placements: list[tuple[str, str, str]]) -> pd.Series:
     """Return the split that each picture has had. A picture keeps it when its file is renamed."""
-    identities = list(zip(dataset.images["file"], dataset.images["sha256"], strict=True))
+    identities = list(zip(dataset.images["file"].tolist(), dataset.images["sha256"].tolist(), strict=True))
     exact = {(file, sha256): split for file, sha256, split in placements}
     still_there = {
         identity[1]
-        for identity, usable in zip(identities, dataset.is_usable, strict=True)
+        for identity, usable in zip(identities, dataset.is_usable.tolist(), strict=True)
         if usable and identity in exact
     }
     renamed = {sha256: split for _, sha256, split in placements if sha256 not in still_there}

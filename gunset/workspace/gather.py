@@ -1,20 +1,18 @@
 """The gather step: bringing each source's pictures into the store."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from gunset.core.checksums import digest
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
-from gunset.core.files import file_stamp
-from gunset.formats.reading import open_tree, read
-from gunset.formats.tree import Tree
+from gunset.formats.reading import read
+from gunset.formats.stamps import file_stamps
 from gunset.store.catalogue import Step
 from gunset.store.releases import load_tombstones
-from gunset.store.sightings import record_source, source_stamp
+from gunset.store.sightings import record_source
 from gunset.workspace.config import ImportSource, Source
-from gunset.workspace.keys import gather_key
+from gunset.workspace.keys import gather_key, source_stamp
 from gunset.workspace.opening import NamedSource, Project
 
 
@@ -23,7 +21,7 @@ def gather(project: Project, recrawl: bool) -> None:
     stamps = [_stamp(project, source) for source in project.sources]
     for source, stamp in zip(project.sources, stamps, strict=True):
         is_import = isinstance(source.settings, ImportSource)
-        done = (source_stamp(project.catalogue, source.key) or "").partition("+")[0] == stamp
+        done = (source_stamp(project, source) or "").partition("+")[0] == stamp
         if not done or (recrawl and not is_import):
             dataset = fetch_source(project, source)
             yielded = digest(dataset.images["file"].tolist())
@@ -61,18 +59,8 @@ def _stamp(project: Project, source: NamedSource) -> str:
                 f"{os.path.normpath(path)} does not exist; correct the path, which starts from this file's folder."
             )
             raise project.error(message, "sources", source.position)
-        stamps.append(digest(list(_file_stamps(path, isinstance(source.settings, ImportSource)))))
+        stamps.append(digest(list(file_stamps(path, isinstance(source.settings, ImportSource)))))
     return digest(stamps, source.settings.model_dump(mode="json", exclude=set(Source.model_fields)))
-
-
-def _file_stamps(path: Path, is_dataset: bool) -> Iterator[tuple[str, str]]:
-    if path.is_file() and (not is_dataset or path.suffix.lower() == ".zip"):
-        yield "", file_stamp(path)
-        return
-    tree = open_tree(path)[0] if is_dataset else Tree(path)
-    yield from ((file, file_stamp(tree.path(file))) for file in tree.every_file() if not file.endswith(".html"))
-    if (names := tree.root.parent / "data.yaml").is_file():
-        yield "../data.yaml", file_stamp(names)
 
 
 def _fetch(project: Project, source: NamedSource) -> Dataset:
@@ -81,7 +69,7 @@ def _fetch(project: Project, source: NamedSource) -> Dataset:
         from gunset.crawlers.gather import gather as crawl
 
         folder = project.store / "gathered" / source.key
-        return crawl(settings, folder, base=project.root, contact=project.file.config.contact)
+        return crawl(settings, folder, base=project.root, contact=project.file.config.contact).dataset
     dataset = read(project.root / settings.path, classes=settings.names)
     if dataset.images["path"].isna().any():
         raise GunsetError(f"{settings.path} has labels but no pictures; put the pictures beside them.")

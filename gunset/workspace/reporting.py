@@ -1,7 +1,6 @@
 """The workspace's own report, which unlike a release's shows what was dropped."""
 
-from dataclasses import replace
-
+from gunset.core.dataset import Dataset
 from gunset.core.files import write_atomically
 from gunset.jobs.baseline import condition_samples
 from gunset.report.page import render_report
@@ -11,16 +10,16 @@ from gunset.workspace.standing import load_standing
 from gunset.workspace.status import account
 
 
-def write_report(project: Project) -> None:
+def write_report(project: Project, curated: Dataset | None) -> None:
     findings = [finding for step in ("curate", "split") for finding in project.catalogue.findings(project.name, step)]
-    dataset = replace(load_standing(project), findings=findings)
+    dataset = load_standing(project, curated).noting(findings)
     images, facts = dataset.images, account(project)
     page = render_report(
         project.name,
         dataset,
         compare_parts(dataset.select(images["status"] != "rejected")),
         description=project.config.description,
-        twins={("copy", file): twin for file, twin in zip(images["file"], images["twin"], strict=True) if twin},
+        twins={("copy", file): twin for file, twin in images[["file", "twin"]].dropna().to_numpy().tolist()},
         account=facts,
         distorted=condition_samples(dataset, facts["baselines"]),
     )

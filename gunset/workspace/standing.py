@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pandas as pd
-
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import require_new_folder, require_outside
@@ -12,18 +10,21 @@ from gunset.workspace.gather import local_paths
 from gunset.workspace.opening import Project
 
 
-def load_standing(project: Project) -> Dataset:
-    catalogue, name = project.catalogue, project.name
+def load_curated(project: Project) -> Dataset:
     if not (curated := project.result("curate")):
-        raise GunsetError(f"{name} has not been built yet; run 'gunset build {name}' first.")
-    dataset = members.load_members(catalogue, name, curated["classes"])
-    version = members.latest_version(catalogue, name)
-    if version is None:
-        return dataset.assign(split=None)
-    frozen = members.load_version(catalogue, name, version.version).images[["file", "sha256", "split", "group"]]
-    placed = pd.merge(dataset.images[["file", "sha256"]], frozen, how="left")
+        raise GunsetError(f"{project.name} has not been built yet; run 'gunset build {project.name}' first.")
+    return members.load_members(project.catalogue, project.name, curated["classes"])
+
+
+def load_standing(project: Project, curated: Dataset | None = None) -> Dataset:
+    """`curated` is what `load_curated` would give, if the caller already has it."""
+    dataset = load_curated(project) if curated is None else curated
+    images = dataset.images
+    frozen = members.latest_places(project.catalogue, project.name).set_index("file")
+    placed = frozen.reindex(images["file"]).reset_index(drop=True)
+    same = placed["sha256"] == images["sha256"]
     return dataset.assign(
-        split=placed["split"].where(dataset.is_usable), group=placed["group"].fillna(dataset.images["group"])
+        split=placed["split"].where(same & dataset.is_usable), group=placed["group"].where(same, images["group"])
     )
 
 

@@ -30,7 +30,10 @@ def annotation_account(project: Project) -> dict[str, Any]:
 def account(project: Project) -> dict[str, Any]:
     curated, split = project.result("curate"), project.result("split")
     # Scores count only for the version that they were measured on.
-    scored = [run for run in project.result("evaluate").get("baselines", []) if run["version"] == split.get("version")]
+    scored = {
+        kind: [run for run in project.result("evaluate").get(kind, []) if run["version"] == split.get("version")]
+        for kind in ("baselines", "classifiers", "protocols")
+    }
     return {
         "name": project.name,
         "sources": project.result("gather").get("sources", {}),
@@ -38,7 +41,7 @@ def account(project: Project) -> dict[str, Any]:
         **{key: curated.get(key, {}) for key in ("boxes_read", "failed", "dropped")},
         "waiting": curated.get("waiting", 0),
         "split": split or None,
-        "baselines": scored,
+        **scored,
         "report": str(project.report_path) if project.report_path.exists() else None,
         "next": _next_commands(project, curated),
     }

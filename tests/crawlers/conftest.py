@@ -24,6 +24,6 @@ def run(tmp_path):
 
     def run(out="out", contact=None, **source):
         settings = SOURCE_KINDS[next(iter(source))](**{"delay_seconds": 0} | source)
-        return gather(settings, tmp_path / out, base=tmp_path, contact=contact)
+        return gather(settings, tmp_path / out, base=tmp_path, contact=contact).dataset
 
     return run

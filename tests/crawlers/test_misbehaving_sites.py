@@ -166,7 +166,7 @@ def test_a_challenge_stops_the_crawl_and_keeps_what_it_had(site, run):
         run(gallery=site.url, delay_seconds=0.4)
 
     assert site.paths == ["/robots.txt", "/", "/a.jpg", "/b.jpg"]
-    assert Path(caught.value.dataset.images["path"].item()).read_bytes() == site.routes["/a.jpg"]
+    assert Path(caught.value.gathered.images["path"].item()).read_bytes() == site.routes["/a.jpg"]
 
 
 def test_a_third_host_that_challenges_is_left_out_of_the_next_run(site, other_site, run, monkeypatch):

@@ -159,7 +159,7 @@ def test_a_bot_check_stops_the_source(site, run, tube, tmp_path):
     with pytest.raises(GunsetError, match=r"challenge.*not a bot") as caught:
         run(videos="list.txt")
 
-    assert all(Path(path).exists() for path in caught.value.dataset.images["path"])
+    assert all(Path(path).exists() for path in caught.value.gathered.images["path"])
     assert site.paths == ["/tube/a", "/a.mp4", "/tube/b"]
 
 

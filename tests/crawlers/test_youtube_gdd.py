@@ -106,6 +106,6 @@ def test_every_published_label_is_traced_to_a_listed_video(shared, site, run):
             video_url=site.url + "/watch?v={id}",
         )
 
-    kinds = Counter(finding.kind for finding in caught.value.dataset.findings)
+    kinds = Counter(finding.kind for finding in caught.value.gathered.findings)
     assert kinds["challenge"] == 1
     assert not {"bad_name", "bad_row", "no_labels", "video_skipped"} & kinds.keys()

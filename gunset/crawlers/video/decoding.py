@@ -11,10 +11,12 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
 import av
+import numpy as np
 from av.container import InputContainer
 
 from gunset.core.executor import worker_count
 from gunset.crawlers.outcome import Failure
+from gunset.crawlers.video.pictures import to_picture
 from gunset.crawlers.video.rules import Rule, Stamp
 
 # Playlist formats are left out: a file that is one would make FFmpeg open other files and addresses.
@@ -64,6 +66,10 @@ class Video:
     def frames(self, rule: Rule, render: Render[Result]) -> Iterator[tuple[Stamp, Result]]:
         """Yield the frames that `rule` chooses, in order. `render` runs in several threads."""
         return self._decode_needed(rule, render) if self._is_indexed else self._decode_all(rule, render)
+
+    def every_frame(self) -> Iterator[tuple[Stamp, np.ndarray]]:
+        """Yield each frame's upright RGB pixels, holding one at a time."""
+        return self._decode_all(iter, lambda frame: np.asarray(to_picture(frame, self.pixel_aspect).convert("RGB")))
 
     def _open(self) -> InputContainer:
         try:

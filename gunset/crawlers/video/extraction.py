@@ -3,12 +3,11 @@
 import hashlib
 import io
 import shutil
-import struct
 import uuid
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import av
 from PIL import Image
@@ -19,6 +18,7 @@ from gunset.crawlers.outcome import Failure, Row, now
 from gunset.crawlers.settings import VideoSettings
 from gunset.crawlers.video import variety
 from gunset.crawlers.video.decoding import Video
+from gunset.crawlers.video.pictures import to_picture
 from gunset.crawlers.video.rules import Rule, Stamp, by_step, by_time, whole_rate
 
 _JPEG_QUALITY = 95  # OpenCV's default, with which YouTube-GDD's own pictures would have been saved.
@@ -93,25 +93,7 @@ def _row(file: str, stamp: Stamp, still: _Still) -> Row:
 
 
 def _render(frame: av.VideoFrame, pixel_aspect: float) -> _Still:
-    try:
-        # Pillow holds RGB in four bytes a pixel, so this layout is taken over without a copy.
-        plane: Any = frame.reformat(width=round(frame.width * pixel_aspect), format="rgb0", threads=1).planes[0]
-    except av.FFmpegError as error:
-        raise Failure("bad_video", f"its colours cannot be converted to RGB ({error.strerror})", final=True) from error
-    picture = Image.frombuffer("RGBX", (plane.width, plane.height), plane, "raw", "RGBX", plane.line_size, 1)
-    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
-        picture = _upright(picture, bytes(matrix))
+    picture = to_picture(frame, pixel_aspect)
     jpeg = io.BytesIO()
     picture.save(jpeg, "JPEG", quality=_JPEG_QUALITY)
     return _Still(jpeg.getvalue(), picture.size, variety.preview(picture).convert("RGB"))
-
-
-def _upright(picture: Image.Image, display_matrix: bytes) -> Image.Image:
-    """Apply the whole matrix: `frame.rotation` takes a front camera's mirroring for half a turn."""
-    x_from_x, y_from_x, _, x_from_y, y_from_y = struct.unpack_from("5i", display_matrix)
-    across, down = x_from_x, y_from_y
-    if abs(y_from_x) > abs(x_from_x):
-        picture, across, down = picture.transpose(Image.Transpose.TRANSPOSE), x_from_y, y_from_x
-    if across < 0:
-        picture = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-    return picture.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if down < 0 else picture

@@ -5,7 +5,7 @@ only once it has been compared with the cluster's best picture itself.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from gunset.curation.duplicates.comparisons import Comparisons
@@ -23,8 +23,8 @@ class _Rank(NamedTuple):
     picture: int
 
 
-def find_leaders(comparisons: Comparisons, priorities: Sequence[tuple[int, ...]]) -> list[int]:
-    """Return the best copy of each picture: that of lowest priority, then the most original. It may be itself."""
+def find_leaders(comparisons: Comparisons, priorities: Mapping[int, tuple[int, ...]]) -> dict[int, int]:
+    """Return the best copy of each picture that has one: that of lowest priority, then the most original."""
     leaders: dict[int, int] = {}
 
     def unsettled(weakest: Relation) -> dict[int, list[int]]:
@@ -46,7 +46,7 @@ def find_leaders(comparisons: Comparisons, priorities: Sequence[tuple[int, ...]]
         for _, _, picture in family:
             if picture not in leaders:
                 leaders |= {p: picture for p in [picture, *neighbours[picture]] if p not in leaders}
-    return [leaders.get(picture, picture) for picture in range(len(priorities))]
+    return leaders
 
 
 def list_neighbours(pairs: Iterable[Pair]) -> dict[int, list[int]]:
@@ -58,7 +58,7 @@ def list_neighbours(pairs: Iterable[Pair]) -> dict[int, list[int]]:
 
 
 def _rank_families(
-    neighbours: dict[int, list[int]], comparisons: Comparisons, priorities: Sequence[tuple[int, ...]]
+    neighbours: dict[int, list[int]], comparisons: Comparisons, priorities: Mapping[int, tuple[int, ...]]
 ) -> list[list[_Rank]]:
     """Return each connected set, best first. Originality is summed from the verdicts along its links."""
     originality: dict[int, float] = {}

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from scipy.cluster.hierarchy import DisjointSet
 
 from gunset.core.cache import Cache, compute_cached
+from gunset.core.groups import join_pairs
+from gunset.curation.duplicates.features import FEATURES_METHOD
 from gunset.curation.duplicates.nominations import Pair
 from gunset.curation.duplicates.relations import Relation
 from gunset.curation.duplicates.verdicts import VERDICTS_METHOD, Verdict, judge_pair, unpack_verdict
@@ -16,19 +18,24 @@ _ROUNDS = 4
 class Comparisons:
     """The verdicts reached so far on pictures that are numbered in the order of their checksums."""
 
-    def __init__(self, checksums: Sequence[str], paths: Sequence[str], features: Sequence[bytes], cache: Cache | None):
-        self._checksums, self._cache = checksums, cache
-        self._pictures = list(zip(paths, features, strict=True))
+    def __init__(self, checksums: Sequence[str], paths: Mapping[str, str], cache: Cache):
+        self._checksums, self._paths, self._cache = checksums, paths, cache
         self.verdicts: dict[Pair, Verdict] = {}
+
+    def __len__(self) -> int:
+        return len(self._checksums)
 
     def judge(self, pairs: Iterable[Pair]) -> None:
         new = sorted({(min(pair), max(pair)) for pair in pairs} - self.verdicts.keys())
         keys = [f"{self._checksums[first]}:{self._checksums[second]}" for first, second in new]
-        work = {
-            key: self._pictures[first] + self._pictures[second] for key, (first, second) in zip(keys, new, strict=True)
-        }
-        packed = compute_cached(judge_pair, work, VERDICTS_METHOD, self._cache, "Comparing pictures")
+        work = dict(zip(keys, new, strict=True))
+        packed = compute_cached(judge_pair, work, VERDICTS_METHOD, self._cache, "Comparing pictures", self._load_pair)
         self.verdicts.update((pair, unpack_verdict(packed[key])) for pair, key in zip(new, keys, strict=True))
+
+    def _load_pair(self, pair: Pair) -> tuple[str, bytes, str, bytes]:
+        first, second = (self._checksums[picture] for picture in pair)
+        features = self._cache.load(FEATURES_METHOD, [first, second])
+        return self._paths[first], features[first], self._paths[second], features[second]
 
     def between(self, first: int, second: int) -> Verdict:
         """Return the verdict on a pair that has been judged, from the side of `first`."""
@@ -46,25 +53,18 @@ class Comparisons:
         """
         waiting = sorted(votes, key=lambda pair: (-votes[pair], pair))
         for _ in range(_ROUNDS):
-            joined = join_pairs(len(self._pictures), self.links(Relation.SCENE))
+            sets = join_pairs(len(self), self.links(Relation.SCENE)).tolist()
             failures = Counter(p for pair, verdict in self.verdicts.items() if not verdict.relation for p in pair)
-            waiting = [pair for pair in waiting if pair not in self.verdicts and not joined.connected(*pair)]
+            waiting = [pair for pair in waiting if pair not in self.verdicts and sets[pair[0]] != sets[pair[1]]]
             chosen, hopeful = [], Counter[int]()
+            joined = DisjointSet({sets[picture] for pair in waiting for picture in pair})
             for pair in waiting:
                 patience = _patience(votes[pair])
-                if any(failures[p] + (hopeful[p] if votes[pair] < 6 else 0) < patience for p in pair) and joined.merge(
-                    *pair
-                ):
+                is_tried = any(failures[p] + (hopeful[p] if votes[pair] < 6 else 0) < patience for p in pair)
+                if is_tried and joined.merge(sets[pair[0]], sets[pair[1]]):
                     chosen.append(pair)
                     hopeful.update(pair)
             self.judge(chosen)
-
-
-def join_pairs(count: int, pairs: Iterable[Pair]) -> DisjointSet:
-    sets = DisjointSet(range(count))
-    for pair in pairs:
-        sets.merge(*pair)
-    return sets
 
 
 def _patience(votes: int) -> int:

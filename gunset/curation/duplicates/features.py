@@ -1,4 +1,4 @@
-"""All that is remembered of one picture, in about 10 kB."""
+"""All that is remembered of one picture, in about 9 kB."""
 
 import os
 from typing import Any, NamedTuple
@@ -6,23 +6,24 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from gunset.core.fingerprint import fingerprint_pixels
 from gunset.core.pictures import UnreadablePicture, load_picture, read_header
 from gunset.curation.duplicates.content import find_content
 from gunset.curation.duplicates.geometry import move, shift, stretch, warp
 from gunset.curation.duplicates.keypoints import KEYPOINT, find_keypoints
 from gunset.curation.duplicates.tuning import tuned_for_small_pictures
 
-FEATURES_METHOD = "duplicate-features-3"
+FEATURES_METHOD = "duplicate-features-4"
 VIEW_SIDE = 160
 
-_THUMBNAIL_SIDE = 32  # What pHash looks at.
+_FINGERPRINT_SIDE = 32  # What pHash looks at.
 _VIEW_QUALITY = 90
 _RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _SPECK_LEVELS = 60
 _MIN_SPECKLED_SHARE = 0.002
 _HEADER = np.dtype(
     [
-        ("thumbnail", "u1", (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE)),
+        ("fingerprint", "u8"),
         ("size", "i4", 2),
         ("file_bytes", "i8"),
         ("to_view", "f8", (3, 3)),
@@ -38,7 +39,7 @@ class Features(NamedTuple):
     `to_view` starts from the upright picture of `size`. `hull`, `surround` and `fill` are as in `Content`.
     """
 
-    thumbnail: np.ndarray
+    fingerprint: int
     size: tuple[int, int]
     file_bytes: int
     to_view: np.ndarray
@@ -67,7 +68,7 @@ def describe_picture(path: str) -> bytes:
     view = warp(grey, to_view, (VIEW_SIDE, VIEW_SIDE))
     parts = [move(content.hull, to_view), move(content.surround, to_view), find_keypoints(view)]
     header = (
-        cv2.resize(view, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA),
+        int(fingerprint_pixels(cv2.resize(view, (_FINGERPRINT_SIDE,) * 2, interpolation=cv2.INTER_AREA)), 16),
         size,
         os.path.getsize(path),
         to_view @ stretch(size, grey.shape[::-1]),
@@ -80,12 +81,20 @@ def describe_picture(path: str) -> bytes:
 
 def unpack_features(packed: bytes) -> Features:
     header: Any = np.frombuffer(packed, _HEADER, 1).item()
-    thumbnail, size, file_bytes, to_view, fill, counts = header
+    fingerprint, size, file_bytes, to_view, fill, counts = header
     hull, surround, keypoints, jpeg = np.split(np.frombuffer(packed, np.uint8)[_HEADER.itemsize :], counts.cumsum())
     polygons = [polygon.view(np.float32).reshape(-1, 2) for polygon in (hull, surround)]
     width, height = size.tolist()
     return Features(
-        thumbnail, (width, height), file_bytes, to_view, fill, polygons[0], polygons[1], keypoints.view(KEYPOINT), jpeg
+        fingerprint,
+        (width, height),
+        file_bytes,
+        to_view,
+        fill,
+        polygons[0],
+        polygons[1],
+        keypoints.view(KEYPOINT),
+        jpeg,
     )
 
 

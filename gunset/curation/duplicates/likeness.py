@@ -15,6 +15,7 @@ _FLAT_LEVELS = 25
 _SILHOUETTE_PX = (60, 13_000)  # Over half of the view, the dark is the ground.
 _OUTLINE_PX = 11
 _MAX_SILHOUETTE_CORNERS = 24
+_CHANCE_DETAIL = 0.02  # In grey levels squared: what two smooth gradients share by running the same way.
 
 
 class Likeness(NamedTuple):
@@ -63,7 +64,7 @@ def share_only_a_silhouette(first: np.ndarray, second: np.ndarray, mask: np.ndar
     rest = cv2.subtract(mask, cv2.dilate(shape, None, iterations=_OUTLINE_PX))
     # Clipped, or a tip of the shape that pokes out would outweigh the whole ground.
     a, b = (_detail(pixels)[rest > 0].clip(-1.5, 1.5) for pixels in (first, second))
-    return bool((a * b).sum() <= 0.3 * np.sqrt((a * a).sum() * (b * b).sum()) + 0.005 * len(a))
+    return bool((a * b).sum() <= 0.3 * np.sqrt((a * a).sum() * (b * b).sum()) + _CHANCE_DETAIL * len(a))
 
 
 def measure_likeness(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> Likeness:

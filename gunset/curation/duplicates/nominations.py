@@ -1,47 +1,38 @@
-"""Which pairs are worth comparing, found by sorting, so that no input makes the search quadratic."""
+"""Which pairs are worth comparing. Here a pair is one number, `first << 32 | second`, until it is handed on."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
-from gunset.core.fingerprint import fingerprint_pixels
-from gunset.core.progress import progress
-from gunset.curation.duplicates.features import VIEW_SIDE, unpack_features
+from gunset.core.cache import Cache
+from gunset.curation.duplicates.features import VIEW_SIDE
+from gunset.curation.duplicates.index import Index
 from gunset.curation.duplicates.keypoints import implied_poses
+from gunset.curation.duplicates.matches import Matches, find_matches, in_runs
+from gunset.curation.duplicates.neighbours import draw_sorts, find_neighbours
 
 Pair = tuple[int, int]
 
-_KEYPOINT_SORTS, _KEYPOINT_BITS = 24, 14
-_FINGERPRINT_SORTS, _FINGERPRINT_BITS = 12, 8
-_NEIGHBOURS = 4
-_MIN_VOTES = 2
-_NOMINEES = 8
+_FINGERPRINT_SORTS, _FINGERPRINT_DISTANCE = 12, 8
+_NOMINEES, _FINGERPRINT_NOMINEES = 8, 3
+_MIN_SORTS = 4  # A few matches that were each seen in only one sort are nearly always chance.
 _FINGERPRINT_VOTES = 6
 _NAME_VOTES = 10
-_PICTURES_AT_ONCE = 500
-_NONE = np.iinfo(np.int64).max
-_INDEX = 2**32 - 1
+_SECOND = 2**32 - 1
 
 
-def nominate_pairs(packed: Sequence[bytes], namesakes: Iterable[Pair]) -> dict[Pair, int]:
-    """Return votes for pairs of indices into the packed features, each pair with its lower index first."""
-    votes: dict[Pair, int] = defaultdict(int)
-    if len(packed) < 2:
-        return votes
-    hashes, keypoints = zip(
-        *((int(fingerprint_pixels(f.thumbnail), 16), f.keypoints) for f in map(unpack_features, packed)), strict=True
-    )
-    for first, second, count in _keypoint_votes(keypoints):
-        pair = _ordered(first, second)
-        votes[pair] = max(votes[pair], count)
-    near = _nearest_codes(np.array(hashes, np.uint64), np.arange(len(packed)), _FINGERPRINT_SORTS, _FINGERPRINT_BITS)
-    pictures, slots = np.nonzero(near != _NONE)
-    for pair in set(map(_ordered, pictures.tolist(), (near[pictures, slots] & _INDEX).tolist())):
-        votes[pair] += _FINGERPRINT_VOTES
-    for pair in namesakes:
-        votes[pair] += _NAME_VOTES
+def nominate_pairs(index: Index, namesakes: Iterable[Pair], cache: Cache, name: str | None) -> Counter[Pair]:
+    """Return votes for pairs of the index's pictures, each pair with its lower number first."""
+    pairs, counts = np.empty((2, 0), np.int64)
+    for matches in find_matches(index, cache, name):
+        pairs, counts = map(np.concatenate, zip((pairs, counts), _count_votes(index.keypoints, matches), strict=True))
+        if len(pairs) > 2 * _NOMINEES * len(index.checksums):
+            pairs, counts = _best_for_each(pairs, counts, _NOMINEES)
+    pairs, counts = _best_for_each(pairs, counts, _NOMINEES)
+    votes = Counter(dict(zip(_as_tuples(pairs), counts.tolist(), strict=True)))
+    votes.update(dict.fromkeys(_as_tuples(_near_fingerprints(index.fingerprints)), _FINGERPRINT_VOTES))
+    votes.update(dict.fromkeys(namesakes, _NAME_VOTES))
     return votes
 
 
@@ -56,67 +47,45 @@ def pair_namesakes(names: Iterable[tuple[str, int]]) -> set[Pair]:
     }
 
 
-def _ordered(first: int, second: int) -> Pair:
-    return (first, second) if first < second else (second, first)
+def _count_votes(keypoints: np.ndarray, matches: Matches) -> tuple[np.ndarray, np.ndarray]:
+    """Return pairs and their votes. A match votes only if another puts the picture in about the same pose."""
+    flipped = keypoints["mirrored"][matches.ours] ^ keypoints["mirrored"][matches.theirs]
+    sides = matches.pairs << 1 | flipped
+    order = np.argsort(sides, kind="stable")
+    order = order[in_runs(sides[order])]
+    sides, agree = sides[order], np.zeros(len(order), bool)
+    ours, theirs = keypoints.take(matches.ours[order]), keypoints.take(matches.theirs[order])
+    start, end, turn = implied_poses(ours, theirs, flipped[order])
+    for step in (1, 2):
+        reach = (start[step:] - start[:-step]) * turn[:-step]
+        alike = (sides[step:] == sides[:-step]) & (np.abs(turn[step:] - turn[:-step]) < 0.5 * np.abs(turn[step:]))
+        alike &= np.abs(reach) > VIEW_SIDE / 16  # One blob, found on two levels, is one witness.
+        alike &= np.abs(end[step:] - end[:-step] - reach) < 4 + 0.4 * np.abs(reach)
+        agree[step:] |= alike
+        agree[:-step] |= alike
+    sides, firsts, votes = np.unique(sides[agree], return_index=True, return_counts=True)
+    sure = np.add.reduceat(matches.sorts[order[agree]], firsts, dtype=int) >= _MIN_SORTS
+    sides, votes = sides[sure], votes[sure]
+    pairs, firsts = np.unique(sides >> 1, return_index=True)
+    return pairs, np.maximum.reduceat(votes, firsts)
 
 
-def _keypoint_votes(keypoints_by_picture: Sequence[np.ndarray]) -> Iterator[tuple[int, int, int]]:
-    """Yield (picture, nominee, votes). A match votes only if another puts the picture in about the same pose."""
-    counts = [len(keypoints) for keypoints in keypoints_by_picture]
-    keypoints = np.frombuffer(b"".join(k.tobytes() for k in keypoints_by_picture), keypoints_by_picture[0].dtype)
-    owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    near = _nearest_codes(keypoints["code"].copy(), owners, _KEYPOINT_SORTS, _KEYPOINT_BITS)
-    for low, high in pairwise([*np.cumsum([0, *counts])[:-1:_PICTURES_AT_ONCE], len(owners)]):
-        found = np.sort(near[low:high], axis=1)
-        ours, slots = np.nonzero((found != _NONE) & (np.diff(found, axis=1, prepend=-1) != 0))
-        ours, theirs = ours + low, found[ours, slots] & _INDEX
-        flipped = keypoints["mirrored"][ours] ^ keypoints["mirrored"][theirs]
-        pairs = (owners[ours].astype(np.int64) << 32 | owners[theirs]) << 1 | flipped
-        order = np.argsort(pairs, kind="stable")
-        repeated = np.diff(pairs[order]) == 0
-        order = order[(np.r_[repeated, False] | np.r_[False, repeated])[: len(order)]]
-        pairs, agree = pairs[order], np.zeros(len(order), bool)
-        start, end, turn = implied_poses(keypoints[ours[order]], keypoints[theirs[order]], flipped[order])
-        for step in (1, 2):
-            reach = (start[step:] - start[:-step]) * turn[:-step]
-            alike = (pairs[step:] == pairs[:-step]) & (np.abs(turn[step:] - turn[:-step]) < 0.5 * np.abs(turn[step:]))
-            alike &= np.abs(reach) > VIEW_SIDE / 16  # One blob, found on two levels, is one witness.
-            alike &= np.abs(end[step:] - end[:-step] - reach) < 4 + 0.4 * np.abs(reach)
-            agree[step:] |= alike
-            agree[:-step] |= alike
-        pairs, votes = np.unique(pairs[agree], return_counts=True)
-        order = np.lexsort((-votes, pairs >> 33))
-        pictures, nominees, votes = pairs[order] >> 33, pairs[order] >> 1 & _INDEX, votes[order]
-        best = (np.arange(len(order)) - np.searchsorted(pictures, pictures) < _NOMINEES) & (votes >= _MIN_VOTES)
-        yield from zip(pictures[best].tolist(), nominees[best].tolist(), votes[best].tolist(), strict=True)
+def _near_fingerprints(fingerprints: np.ndarray) -> np.ndarray:
+    sorts = draw_sorts(_FINGERPRINT_SORTS, 0, _FINGERPRINT_DISTANCE)
+    first, second = np.hstack([find_neighbours(fingerprints, sort) for sort in sorts]).astype(np.int64)
+    pairs = np.unique(first << 32 | second)
+    distances = np.bitwise_count(fingerprints[pairs >> 32] ^ fingerprints[pairs & _SECOND])
+    return _best_for_each(pairs, -distances.astype(int), _FINGERPRINT_NOMINEES)[0]
 
 
-def _nearest_codes(codes: np.ndarray, owners: np.ndarray, sorts: int, max_bits: int) -> np.ndarray:
-    """Return a few near codes of other owners for each 64-bit code, as `distance << 32 | index`, or `_NONE`.
+def _best_for_each(pairs: np.ndarray, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Keep each of these ordered pairs that is among the `count` best of either of its pictures."""
+    pictures, places = np.r_[pairs >> 32, pairs & _SECOND], np.tile(np.arange(len(pairs)), 2)
+    order = np.lexsort((places, -scores[places], pictures))
+    ranks = np.arange(len(order)) - np.searchsorted(pictures[order], pictures[order])
+    kept = np.unique(places[order[ranks < count]])
+    return pairs[kept], scores[kept]
 
-    Sorted by a random half of their bits, near codes often lie side by side.
-    """
-    rng = np.random.default_rng(0)
-    nearest = np.full((_NEIGHBOURS, len(codes)), _NONE)
-    columns = codes.view(np.uint16).reshape(-1, 4).T.copy()
-    bits_of_byte = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.int64)
-    with progress("Looking for similar pictures", sorts) as advance:
-        for sort in range(sorts):
-            # Early bits are a keypoint's low frequencies, which edits disturb least, so they are drawn more often.
-            chosen = np.argsort(rng.random(64) + np.arange(64) / 64)[:31]
-            worth = np.zeros(64, np.int64)
-            worth[chosen] = 1 << np.arange(62, 31, -1)
-            keys = np.arange(len(codes))
-            for column, (low, high) in zip(columns, worth.reshape(4, 2, 8) @ bits_of_byte.T, strict=True):
-                keys |= np.add.outer(high, low).ravel().take(column)
-            keys.sort()
-            keys &= _INDEX
-            in_order = codes.take(keys)
-            distances = np.bitwise_count(in_order[1:] ^ in_order[:-1])
-            close = np.flatnonzero(distances <= max_bits)
-            close = close[owners[keys[close]] != owners[keys[close + 1]]]
-            slot, score = nearest[sort % _NEIGHBOURS], distances[close].astype(np.int64) << 32
-            for ours, theirs in ((keys[close], keys[close + 1]), (keys[close + 1], keys[close])):
-                slot[ours] = np.minimum(slot[ours], score | theirs)
-            advance(1)
-    return nearest.T
+
+def _as_tuples(pairs: np.ndarray) -> Iterable[Pair]:
+    return zip((pairs >> 32).tolist(), (pairs & _SECOND).tolist(), strict=True)

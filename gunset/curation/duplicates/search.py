@@ -1,22 +1,25 @@
 """The whole search, from a dataset to its table of duplicates."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gunset.core.cache import Cache, compute_cached
+from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import with_checksums
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
+from gunset.core.groups import join_keys, join_pairs, smallest_of_each
 from gunset.core.names import roboflow_original
 from gunset.curation.duplicates.clusters import find_leaders
-from gunset.curation.duplicates.comparisons import Comparisons, join_pairs
-from gunset.curation.duplicates.features import FEATURES_METHOD, describe_picture
+from gunset.curation.duplicates.comparisons import Comparisons
+from gunset.curation.duplicates.index import index_pictures
 from gunset.curation.duplicates.keeping import Candidate, choose_twins, list_candidates
 from gunset.curation.duplicates.nominations import Pair, nominate_pairs, pair_namesakes
+from gunset.curation.duplicates.relations import Relation
 from gunset.curation.duplicates.scenes import link_scenes, link_siblings
 from gunset.curation.duplicates.tuning import tuned_for_small_pictures
 
@@ -33,48 +36,33 @@ class Duplicates(NamedTuple):
 
 
 @tuned_for_small_pictures()
-def find_duplicates(dataset: Dataset, *, cache: Cache | None = None, frozen: Collection[str] = ()) -> Duplicates:
-    """Find copies, siblings and groups, and choose which copies to keep; files in `frozen` are kept first."""
+def find_duplicates(
+    dataset: Dataset, *, cache: Cache | None = None, frozen: Collection[str] = (), name: str | None = None
+) -> Duplicates:
+    """Find copies, siblings and groups, and choose which copies to keep; files in `frozen` are kept first.
+
+    Under a `name`, the cache also remembers the search, so that the next need only look for new pictures' matches.
+    """
     dataset = with_checksums(dataset)
-    images = dataset.images
-    files = images["file"].tolist()
-    paths = {sha256: str(path) for sha256, path in zip(images["sha256"], images["path"], strict=True) if path}
-    features = compute_cached(describe_picture, paths, FEATURES_METHOD, cache, "Describing pictures")
-
-    # From here on a picture is a distinct readable file, numbered by checksum so that the input's order is lost.
-    checksums = sorted(sha256 for sha256 in paths if features[sha256])
-    numbers = {sha256: number for number, sha256 in enumerate(checksums)}
-    rows = [
-        numbers.get(sha256) if path else None for sha256, path in zip(images["sha256"], images["path"], strict=True)
-    ]
-    sightings: list[list[Candidate]] = [[] for _ in checksums]
-    for picture, candidate in zip(rows, list_candidates(dataset, frozen), strict=True):
-        if picture is not None:
-            sightings[picture].append(candidate)
-    namesakes = pair_namesakes(
-        (name, picture)
-        for picture, seen in enumerate(sightings)
-        for row in seen
-        if (name := roboflow_original(row.file))
-    )
-
-    packed = [features[sha256] for sha256 in checksums]
-    comparisons = Comparisons(checksums, [paths[sha256] for sha256 in checksums], packed, cache)
-    comparisons.judge_nominees(nominate_pairs(packed, namesakes))
-    comparisons.judge(namesakes)
-    leaders = find_leaders(comparisons, [min(seen).priority for seen in sightings])
+    files = dataset.images["file"].to_numpy()
+    with nullcontext(cache) if cache else temporary_cache() as kept:
+        pictures, namesakes, comparisons = _compare_pictures(dataset.images, kept, name)
+        sightings = _rival_sightings(dataset, pictures, comparisons, frozen)
+        leaders = find_leaders(comparisons, {picture: min(seen).priority for picture, seen in sightings.items()})
     twins, findings = _drop_copies(sightings, leaders, comparisons)
 
-    def sets_of(links: Iterable[Pair]) -> list[int | None]:
-        sets = join_pairs(len(checksums), links)
-        return [None if picture is None else sets[picture] for picture in rows]
+    def name_sets(links: list[Pair], *keyings: pd.Series) -> np.ndarray:
+        keys = np.append(join_pairs(len(comparisons), links), np.nan)[pictures]
+        sets = join_keys(keys, *keyings)
+        return smallest_of_each(sets, files)[1][sets]
 
+    copies = list(leaders.items())
     table = pd.DataFrame(
         {
             "file": files,
-            "cluster": _name_sets(files, sets_of(enumerate(leaders))),
-            "siblings": _name_sets(files, sets_of(link_siblings(comparisons, leaders, namesakes))),
-            "group": _name_sets(files, sets_of(link_scenes(comparisons, len(checksums))), images["group"].tolist()),
+            "cluster": name_sets(copies),
+            "siblings": name_sets(copies + link_siblings(comparisons, namesakes)),
+            "group": name_sets(link_scenes(comparisons), dataset.images["group"]),
             "keep": [file not in twins for file in files],
             "twin": [twins.get(file) for file in files],
         },
@@ -83,12 +71,48 @@ def find_duplicates(dataset: Dataset, *, cache: Cache | None = None, frozen: Col
     return Duplicates(table.astype({"keep": bool}), sorted(findings))
 
 
+def _compare_pictures(
+    images: pd.DataFrame, cache: Cache, name: str | None
+) -> tuple[np.ndarray, set[Pair], Comparisons]:
+    """Return the number of each row's picture, which is -1 if it cannot be read, the namesakes and the verdicts."""
+    checksums = images["sha256"].where(images["path"].notna(), None)
+    paths = {
+        sha256: str(path) for sha256, path in zip(checksums.tolist(), images["path"].tolist(), strict=True) if path
+    }
+    index = index_pictures(paths, cache)
+    pictures = pd.Index(index.checksums, dtype=object).get_indexer(checksums)
+    namesakes = pair_namesakes(
+        (original, picture)
+        for file, picture in zip(images["file"].tolist(), pictures.tolist(), strict=True)
+        if picture >= 0 and ".rf." in file and (original := roboflow_original(file))
+    )
+    votes, comparisons = nominate_pairs(index, namesakes, cache, name), Comparisons(index.checksums, paths, cache)
+    del index  # The largest thing in memory.
+    comparisons.judge_nominees(votes)
+    comparisons.judge(namesakes)
+    return pictures, namesakes, comparisons
+
+
+def _rival_sightings(
+    dataset: Dataset, pictures: np.ndarray, comparisons: Comparisons, frozen: Collection[str]
+) -> dict[int, list[Candidate]]:
+    """Return the rows of each picture that has several, or that is like another picture."""
+    has_rival = np.isin(pictures, comparisons.links(Relation.ALIKE)) | pd.Series(pictures).duplicated(keep=False)
+    has_rival &= pictures >= 0
+    sightings = defaultdict(list)
+    candidates = list_candidates(dataset.select(has_rival), frozen)
+    for picture, candidate in zip(pictures[has_rival].tolist(), candidates, strict=True):
+        sightings[picture].append(candidate)
+    return sightings
+
+
 def _drop_copies(
-    sightings: list[list[Candidate]], leaders: list[int], comparisons: Comparisons
+    sightings: dict[int, list[Candidate]], leaders: dict[int, int], comparisons: Comparisons
 ) -> tuple[dict[str, str], list[Finding]]:
     clusters: dict[int, list[tuple[Candidate, np.ndarray]]] = defaultdict(list)
-    for picture, leader in enumerate(leaders):
-        clusters[leader] += [(row, comparisons.between(picture, leader).affine) for row in sightings[picture]]
+    for picture, rows in sightings.items():
+        leader = leaders.get(picture, picture)
+        clusters[leader] += [(row, comparisons.between(picture, leader).affine) for row in rows]
     twins: dict[str, str] = {}
     findings = []
     for leader, members in clusters.items():
@@ -98,16 +122,3 @@ def _drop_copies(
         twins |= dropped
         findings += found
     return twins, findings
-
-
-def _name_sets(files: list[str], *keyings: Sequence[Hashable]) -> list[str]:
-    """Join rows that share a key other than None in any keying, and return the smallest file in each row's set."""
-    links = []
-    for keys in keyings:
-        firsts: dict[Hashable, int] = {}
-        links += [(row, firsts.setdefault(key, row)) for row, key in enumerate(keys) if key is not None]
-    sets = join_pairs(len(files), links)
-    names: dict[int, str] = {}
-    for row in sorted(range(len(files)), key=files.__getitem__):
-        names.setdefault(sets[row], files[row])
-    return [names[sets[row]] for row in range(len(files))]
