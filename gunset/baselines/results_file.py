@@ -1,6 +1,7 @@
 """Reading predictions from a COCO results file."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,7 +16,7 @@ from gunset.core.errors import GunsetError
 from gunset.core.names import stem_of
 from gunset.formats import coco
 from gunset.formats.reading import open_tree
-from gunset.formats.records import MALFORMED, class_name, corners_of_xywh
+from gunset.formats.records import MALFORMED, cause_of, class_name, corners_of_xywh
 from gunset.formats.text import parse_number, read_text
 
 _ENOUGH_TO_TELL = 10
@@ -82,13 +83,7 @@ def _row(path: Path, number: int, entry: Any) -> tuple[Any, ...]:
         if not 0 <= score <= 1:
             raise ValueError(f"its score is {score:g}, not from 0 to 1")
     except MALFORMED as error:
-        cause = (
-            f"it has no {error}"
-            if isinstance(error, KeyError)
-            else error
-            if isinstance(entry, dict)
-            else "not an object"
-        )
+        cause = cause_of(error) if isinstance(entry, dict) else "not an object"
         raise GunsetError(f"{path}: prediction {number} cannot be read ({cause}); write {_SHAPE}.") from error
     return coco.coco_id(picture), coco.coco_id(label), x1, y1, x2, y2, score
 
@@ -96,7 +91,8 @@ def _row(path: Path, number: int, entry: Any) -> tuple[Any, ...]:
 def _class_names(
     path: Path, ids: list[str], classes: list[str], categories: Mapping[str, str], first: int | None
 ) -> dict[str, str]:
-    numbers = {int(text) for text in ids if text.removeprefix("-").isdecimal()}
+    number_of = {text: int(text) for text in ids if re.fullmatch(r"-?\d{1,100}", text)}
+    numbers = set(number_of.values())
     if numbers and (first is not None or not categories):
         fits = [start for start in (0, 1) if all(0 <= number - start < len(classes) for number in numbers)]
         if first is None and len(fits) == 2:
@@ -112,7 +108,7 @@ def _class_names(
             f"{path} has category id {unknown[0]}, and this dataset's are {', '.join(known[:10])}; "
             "write class names in place of ids, or add --first-class-id."
         )
-    return {text: categories[str(int(text))] if text.removeprefix("-").isdecimal() else text for text in ids}
+    return {text: categories[str(number_of[text])] if text in number_of else text for text in ids}
 
 
 def _files(path: Path, ids: list[str], images: pd.DataFrame, scored: pd.Series) -> dict[str, str]:
@@ -148,7 +144,7 @@ def _files(path: Path, ids: list[str], images: pd.DataFrame, scored: pd.Series) 
 
 def _plain(picture_id: str) -> str:
     """Ultralytics writes the stem 0007 as the number 7."""
-    return str(int(picture_id)) if picture_id.isdecimal() else picture_id
+    return (picture_id.lstrip("0") or "0") if picture_id.isdecimal() else picture_id
 
 
 def _stem(name: str) -> str:

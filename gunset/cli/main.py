@@ -41,6 +41,8 @@ app.add_typer(annotate, name="annotate")
 def main() -> None:
     # numpy and OpenCV each start a pool of BLAS threads that spin a while, and our arrays are too small to use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # After Ctrl-C or a kill, the pool's caretaker process would warn of each lock that it clears away.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]  # A console may lack a name's letters.
     interruptions = []

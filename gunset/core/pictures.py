@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from gunset.core import jpeg
 from gunset.core.errors import GunsetError
@@ -28,6 +28,16 @@ SUFFIX_OF_FORMAT = {
 PICTURE_SUFFIXES = frozenset({*SUFFIX_OF_FORMAT.values(), ".jpeg", ".jpe", ".jfif", ".tiff", ".heif"})
 _TRAILERS = {"JPEG": jpeg.END, "PNG": b"IEND\xaeB`\x82"}
 _HEAD_BYTES, _TAIL_BYTES = 4096, 8
+# By EXIF orientation. Pillow's exif_transpose also rewrites the EXIF, and fails on a camera's oddly typed tag.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 Source = str | os.PathLike[str] | BinaryIO
 
@@ -62,9 +72,7 @@ def read_header(source: Source) -> Header:
         width, height = picture.size
         kind = "JPEG" if picture.format == "MPO" else str(picture.format)
         whole = kind in _TRAILERS and tail.endswith(_TRAILERS[kind])
-        # A PNG's own getexif decodes the whole picture in search of a late chunk, which browsers ignore.
-        orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
-        orientation = orientation if orientation in range(1, 9) else 1
+        orientation = _orientation(picture)
         if orientation > 4 and kind != "TIFF":  # Pillow has already turned a TIFF's size.
             width, height = height, width
         plain = kind in _TRAILERS and orientation == 1 and _is_opaque_8_bit(picture)
@@ -93,8 +101,8 @@ def load_picture(source: Source, *, grey: bool = False, min_side_px: int | None 
     with _stream(source) as stream:
         picture = _open(stream)
         picture.draft(mode, (min_side_px, min_side_px) if min_side_px else None)
-        if Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1) != 1:
-            ImageOps.exif_transpose(picture, in_place=True)
+        if (orientation := _orientation(picture)) > 1 and picture.format != "TIFF":  # Pillow turns a TIFF itself.
+            picture = picture.transpose(_TURNS[orientation])
         if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
             picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
         if picture.has_transparency_data:
@@ -128,7 +136,7 @@ def _stream(source: Source) -> Iterator[BinaryIO]:
         raise UnreadablePicture("is not a picture") from error
     except Image.DecompressionBombError as error:
         raise UnreadablePicture(f"has more than the limit of {MAX_PIXELS:,} pixels") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+    except (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
         raise UnreadablePicture(f"cannot be decoded: {getattr(error, 'strerror', None) or error}") from error
 
 
@@ -141,6 +149,12 @@ def _open(stream: BinaryIO) -> Image.Image:
     if picture.width * picture.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     return picture
+
+
+def _orientation(picture: Image.Image) -> int:
+    # A PNG's own getexif decodes the whole picture in search of a late chunk, which browsers ignore.
+    orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+    return int(orientation) if orientation in range(1, 9) else 1
 
 
 def _is_opaque_8_bit(picture: Image.Image) -> bool:

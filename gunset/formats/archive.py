@@ -17,6 +17,8 @@ MAX_UNPACKED_BYTES = 500 * 1024**3
 # Pictures barely shrink and labels shrink about tenfold; only a zip bomb is both large and far past that.
 MAX_RATIO, RATIO_COUNTS_FROM_BYTES = 200, 256 * 1024**2
 _UTF8_NAME = 0x800
+# A damaged LZMA header can ask for gigabytes.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError, OSError, MemoryError)
 
 
 def unpack(path: Path) -> Path:
@@ -40,7 +42,7 @@ def unpack(path: Path) -> Path:
                         with archive.open(member) as source, target.open(mode) as copy:
                             shutil.copyfileobj(source, copy)
                     advance(1)
-    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError, OSError) as error:
+    except _DAMAGE as error:
         raise GunsetError(f"{path} cannot be unpacked ({error}); download it again, or unpack it yourself.") from error
     return folder
 

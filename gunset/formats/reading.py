@@ -1,10 +1,8 @@
 """`gunset.read`: open a dataset in whatever form it was saved."""
 
-import gc
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike
 from gunset.core.findings import Finding
+from gunset.core.garbage import collecting_rarely
 from gunset.core.names import parse_video_frame
 from gunset.formats import box_csv, provenance
 from gunset.formats.archive import unpack
@@ -39,7 +38,7 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
     """
     path = Path(os.path.expanduser(path))
     try:
-        with _collector_paused():
+        with collecting_rarely():
             tree, chosen = open_tree(path)
             provenance.refuse_newer_release(tree.root)
             dataset = _read_tree(path, tree, chosen, _given_names(classes), image_size)
@@ -80,18 +79,6 @@ def open_tree(path: Path) -> tuple[Tree, str | None]:
     if not tree.pictures and _LABEL_FOLDER.fullmatch(path.parent.name):
         tree = Tree(path.parent.parent)
     return tree, path.relative_to(tree.root).as_posix() if suffix in _ANNOTATION_SUFFIXES else None
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes many objects and no cycles, so searching them for garbage only adds a third to its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _given_names(classes: Sequence[str] | None) -> list[str] | None:

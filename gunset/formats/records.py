@@ -48,8 +48,11 @@ class Record:
         try:
             yield
         except MALFORMED as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
-            self.bad_rows.append(f"{self.place(where)}: {cause[:200]}")
+            self.bad_rows.append(f"{self.place(where)}: {cause_of(error)}")
+
+
+def cause_of(error: BaseException) -> str:
+    return (f"it has no {error}" if isinstance(error, KeyError) else str(error))[:200]
 
 
 def class_name(value: object) -> str:
@@ -70,7 +73,7 @@ def corners_of(*values: object) -> Corners:
 
 def corners_of_xywh(*values: object) -> Corners:
     x, y, width, height = corners_of(*values)
-    return x, y, x + width, y + height
+    return x, y, parse_number(x + width), parse_number(y + height)  # A sum can overflow.
 
 
 def declared_size(width: object, height: object) -> tuple[int, int] | None:

@@ -15,7 +15,7 @@ from gunset.core.executor import map_items
 from gunset.core.tables import write_csv
 from gunset.formats import coco, yolo
 from gunset.formats.provenance import ABOUT, refuse_newer_release
-from gunset.formats.records import MALFORMED, class_name, corners_of, declared_size
+from gunset.formats.records import MALFORMED, cause_of, class_name, corners_of, declared_size
 from gunset.formats.text import is_true, parse_number, read_table, read_text
 from gunset.formats.writing import images_folder, place_pictures
 from gunset.release.detail import fingerprints
@@ -105,8 +105,9 @@ def read_release(folder: Path) -> Dataset:
         if lacking := images.keys() - described:  # Or a table that was cut short would turn guns into negatives.
             raise ValueError(f"it has no row for {min(lacking)}")
     except (OSError, RecursionError, *MALFORMED) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else getattr(error, "strerror", error)
-        raise GunsetError(f"{folder / where} cannot be used ({cause}); download the release again.") from error
+        raise GunsetError(
+            f"{folder / where} cannot be used ({cause_of(error)}); download the release again."
+        ) from error
     return replace(Dataset.from_rows(images.values(), boxes, classes), format="release")
 
 

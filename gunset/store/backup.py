@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gunset.core.checksums import checksum_or_none, file_sha256
 from gunset.core.files import write_atomically
-from gunset.store.catalogue import BACKUP, CATALOGUE, Catalogue
+from gunset.store.catalogue import BACKUP, CATALOGUE, PAGE_CACHE, Catalogue
 from gunset.store.schema import migrate
 
 SET_ASIDE = "catalogue.damaged"
@@ -41,6 +41,7 @@ def write_backup(store: Path) -> None:
     try:
         with closing(sqlite3.connect(partial, isolation_level=None)) as copy:
             copy.execute("PRAGMA journal_mode = MEMORY")
+            copy.execute(f"PRAGMA {PAGE_CACHE}")
             migrate(copy, partial)
             copy.execute("ATTACH ? AS live", [str(store / CATALOGUE)])
             with copy:

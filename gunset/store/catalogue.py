@@ -14,6 +14,7 @@ from gunset.core.findings import Finding
 from gunset.store.schema import migrate
 
 CATALOGUE, BACKUP = "catalogue.sqlite", "backup.sqlite"
+PAGE_CACHE = "cache_size = -65536"  # 64 MB: keys are checksums, so lookups are scattered.
 _REMEDIES = {
     **dict.fromkeys((sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR), "free some space on its disk"),
     **dict.fromkeys((sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM), "make it writable"),
@@ -140,7 +141,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         return sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, isolation_level=None)
     connection = sqlite3.connect(path, timeout=60, isolation_level=None)
     try:
-        for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON"):
+        for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON", PAGE_CACHE):
             connection.execute(f"PRAGMA {pragma}")
     except sqlite3.Error:
         connection.close()  # Windows cannot move a damaged file aside while it is open.
