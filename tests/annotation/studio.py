@@ -14,7 +14,7 @@ import pytest
 
 import gunset
 from gunset.annotation import server
-from tests.annotation.support import standing
+from tests.annotation.support import add_dataset, standing
 from tests.support import GUNSET, run_gunset
 
 
@@ -97,6 +97,23 @@ class Studio:
 
     def pull(self, name, **options):
         return gunset.annotate_pull(name, workspace=self.root, **options)
+
+
+@contextmanager
+def running_studio(root):
+    """Yield a new workspace's server, with three annotators."""
+    root.mkdir(exist_ok=True)
+    add_dataset(root, "spare", 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("LABEL_STUDIO_URL", raising=False)
+        studio = Studio(root, f"https://localhost:{free_port()}")
+        try:
+            studio.first, studio.second, studio.reviewer = (
+                studio.invite(f"{name}@example.org") for name in ("first", "second", "reviewer")
+            )
+            yield studio
+        finally:
+            studio.stop()
 
 
 @contextmanager

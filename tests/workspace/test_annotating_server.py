@@ -15,26 +15,26 @@ from gunset.annotation import sending, server
 from gunset.annotation.client import Client
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import CORNERS
-from tests.annotation.studio import Person, Studio, documented_proxy, free_port, require, start_labelling, submit
+from tests.annotation.studio import (
+    Person,
+    documented_proxy,
+    require,
+    running_studio,
+    start_labelling,
+    submit,
+)
 from tests.annotation.support import add_dataset, add_gun_dataset, box, boxes_of, fake_model, rejection, standing
+from tests.faults import faults
+from tests.faults.harness import strike
+from tests.faults.scenarios import pulling
 from tests.support import run_gunset, save_picture
 
 
 @pytest.fixture(scope="module")
 def studio(tmp_path_factory):
     require(server.is_installed(), "Label Studio")
-    root = tmp_path_factory.mktemp("studio")
-    add_dataset(root, "spare", 1)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("LABEL_STUDIO_URL", raising=False)
-        studio = Studio(root, f"https://localhost:{free_port()}")
-        try:
-            studio.first, studio.second, studio.reviewer = (
-                studio.invite(f"{name}@example.org") for name in ("first", "second", "reviewer")
-            )
-            yield studio
-        finally:
-            studio.stop()
+    with running_studio(tmp_path_factory.mktemp("studio")) as running:
+        yield running
 
 
 def counts(pulled):
@@ -402,3 +402,11 @@ def test_a_server_that_dies_mid_push_loses_nothing_even_if_the_workspace_then_mo
     for task in studio.tasks("dying", project).values():
         studio.first.answer(task)
     assert counts(studio.pull("dying")) == {"negative": 3, "awaiting_second": 2}
+
+
+def test_a_pull_that_is_killed_loses_nothing_and_sends_each_review_once(studio, tmp_path):
+    scenario = pulling(tmp_path, studio)
+
+    assert [len(tasks) for tasks in scenario.undisturbed[1]["server"]] == [3]
+    for fault in (faults.kill_by_step, faults.kill_by_clock):
+        strike(fault, scenario, seed=0)
