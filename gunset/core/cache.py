@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, Protocol
 
 from gunset.core.errors import GunsetError
-from gunset.core.executor import map_items
+from gunset.core.executor import Result, map_items
 
 _SAVE_EVERY = 500
 
@@ -80,8 +80,8 @@ def compute_cached(
 
 
 def compute_in_chunks(
-    function: Callable[[Any], bytes], keys: Sequence[str], items: Sequence[Any], description: str
-) -> Iterator[dict[str, bytes]]:
+    function: Callable[[Any], Result], keys: Sequence[str], items: Sequence[Any], description: str
+) -> Iterator[dict[str, Result]]:
     """Yield the results by key, in chunks that are worth saving."""
     results = zip(keys, map_items(function, items, description), strict=True)
     while chunk := dict(islice(results, _SAVE_EVERY)):

@@ -13,14 +13,10 @@ def fingerprint(path: Source) -> str:
     """Return the upright picture's 64-bit pHash as 16 hex digits.
 
     Close fingerprints only nominate a pair: the hash cannot see a small gun, and all flat pictures share one.
+    A resized or re-encoded copy usually differs in at most 6 bits.
     """
     return fingerprint_pixels(load_picture(path, grey=True, min_side_px=_DECODE_SIDE_PX))
 
 
 def fingerprint_pixels(pixels: np.ndarray) -> str:
     return str(imagehash.phash(Image.fromarray(pixels)))
-
-
-def fingerprint_distance(first: str, second: str) -> int:
-    """Return in how many bits two fingerprints differ; a resized or re-encoded copy is usually within 6."""
-    return (int(first, 16) ^ int(second, 16)).bit_count()

@@ -8,16 +8,19 @@ import numpy as np
 from gunset.core.pictures import UnreadablePicture, load_picture
 
 METHOD = "measures-1"
-_SIDE_PX = 256  # Sharpness is judged at one size, so that it means the same on a thumbnail and a photograph.
+SIDE_PX = 256  # Sharpness is judged at one size, so that it means the same on a thumbnail and a photograph.
 
 
 def measure_picture(path: str) -> bytes:
     """Return the measures as JSON, or `unreadable` with the reason."""
     try:
-        grey = load_picture(path, grey=True, min_side_px=_SIDE_PX)
+        return measure_pixels(load_picture(path, grey=True, min_side_px=SIDE_PX))
     except UnreadablePicture as error:
         return json.dumps({"unreadable": str(error)}).encode()
-    if (scale := _SIDE_PX / min(grey.shape)) < 0.8:
+
+
+def measure_pixels(grey: np.ndarray) -> bytes:
+    if (scale := SIDE_PX / min(grey.shape)) < 0.8:
         grey = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     darkest, shadows, highlights, brightest = _levels(grey, 0.0002, 0.002, 0.99, 0.9998)
     measures = {"shadows": shadows, "highlights": highlights, "contrast": brightest - darkest}

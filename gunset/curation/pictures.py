@@ -4,19 +4,26 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from gunset.core.cache import Cache, compute_cached
+from gunset.core.cache import Cache, compute_cached, compute_in_chunks
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
+from gunset.curation.duplicates.index import save_descriptions
+from gunset.curation.inspection import inspect_picture
 from gunset.curation.measures import METHOD, measure_picture
 from gunset.curation.settings import QualityLimits
 
+_TASK = "Checking pictures"
+
 
 def check_pictures(dataset: Dataset, limits: QualityLimits, cache: Cache | None = None) -> list[Finding]:
-    """Report pictures that are unreadable, tiny, blank, dark, blown out or blurred."""
+    """Report pictures that are unreadable, tiny, blank, dark, blown out or blurred.
+
+    With a cache, pictures need their checksums, and are described for the duplicate search while they are open.
+    """
     images = dataset.images[dataset.images["path"].notna()]
     keys = images["sha256"].fillna(images["path"]).tolist()
     paths = dict(zip(keys, images["path"].tolist(), strict=True))
-    packed = compute_cached(measure_picture, paths, METHOD, cache, "Checking pictures")
+    packed = _inspect(paths, cache) if cache else compute_cached(measure_picture, paths, METHOD, None, _TASK)
     measured = json.loads(b"[%s]" % b",".join(map(packed.__getitem__, keys)))
     rows = zip(measured, *(images[name].tolist() for name in ("file", "width", "height")), strict=True)
     return [
@@ -24,6 +31,16 @@ def check_pictures(dataset: Dataset, limits: QualityLimits, cache: Cache | None 
         for measures, file, width, height in rows
         for kind, message in _judge(measures, width, height, limits)
     ]
+
+
+def _inspect(paths: dict[str, str], cache: Cache) -> dict[str, bytes]:
+    measured = cache.load(METHOD, paths)
+    missing = [sha256 for sha256 in paths if sha256 not in measured]
+    for chunk in compute_in_chunks(inspect_picture, missing, [paths[sha256] for sha256 in missing], _TASK):
+        save_descriptions({sha256: features for sha256, (_, features) in chunk.items()}, cache)
+        cache.save(METHOD, new := {sha256: measures for sha256, (measures, _) in chunk.items()})
+        measured |= new
+    return measured
 
 
 def _judge(measures: dict[str, Any], width: int, height: int, limits: QualityLimits) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """Saying what is wrong with a dataset."""
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from gunset.core.cache import Cache, temporary_cache
+from gunset.core.checksums import with_checksums
+from gunset.core.commands import as_typed
 from gunset.core.dataset import Dataset, concatenate
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
@@ -76,22 +78,22 @@ def audit(
             require_outside(output, source)
     limits = QualityLimits()
     words = [str(path), *(["--classes", ",".join(classes)] if classes else [])]
-    arguments = shlex.join([*words, *(["--image-size", "{}x{}".format(*image_size)] if image_size else [])])
-    with using_workers(workers, scheduler):
-        dataset = read(path, classes=classes, image_size=image_size)
+    arguments = as_typed(*words, *(["--image-size", "{}x{}".format(*image_size)] if image_size else []))
+    with using_workers(workers, scheduler), temporary_cache() as cache:
+        dataset = with_checksums(read(path, classes=classes, image_size=image_size))
         other = None if against is None else read(against, image_size=image_size).under(_OTHER)
         images = dataset.images
         findings = [
             *dataset.findings,
             *(_ask_model(dataset, Path(model)) if model else ()),
-            *check_pictures(dataset, limits),
+            *check_pictures(dataset, limits, cache),
             *check_labels(dataset, limits.min_box_side_px),
             *(
                 Finding("unlabelled", file, "has no labels")
                 for file in images["file"][images["status"] == "unlabelled"]
             ),
         ]
-        groups, related, twins = _relate(dataset, other)
+        groups, related, twins = _relate(dataset, other, cache)
         dataset = replace(dataset.assign(group=groups), findings=findings + related)
         if out is not None:
             page = render_report(
@@ -108,7 +110,9 @@ def audit(
     return Audit(dataset, arguments)
 
 
-def _relate(dataset: Dataset, other: Dataset | None) -> tuple[pd.Series, list[Finding], dict[tuple[str, str], str]]:
+def _relate(
+    dataset: Dataset, other: Dataset | None, cache: Cache
+) -> tuple[pd.Series, list[Finding], dict[tuple[str, str], str]]:
     """Return the dataset's groups, its findings about related pictures, and the partner in each of those."""
     both = concatenate([dataset, other]) if other is not None else dataset
     if other is not None:  # Only a video is the same group in two datasets.
@@ -116,7 +120,7 @@ def _relate(dataset: Dataset, other: Dataset | None) -> tuple[pd.Series, list[Fi
         both = both.assign(
             group=groups.where((groups.index < len(dataset)) | groups.isin(both.images["video"]), _OTHER + groups)
         )
-    table, findings = find_groups(both)
+    table, findings = find_groups(both, cache=cache)
     table = table.assign(file=both.images["file"], split=both.images["split"])
     ours = table[: len(dataset)]
     own_files = set(ours["file"])

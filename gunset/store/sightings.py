@@ -34,15 +34,21 @@ def record_source(catalogue: Catalogue, key: str, stamp: str, dataset: Dataset, 
 
 def _store_files(catalogue: Catalogue, key: str, dataset: Dataset, may_link: bool) -> Dataset:
     """Store the files that are new or have changed, and return the dataset with every `sha256` and `stamp`."""
-    paths = dataset.images["path"].tolist()
-    stamps = list(map(file_stamp, paths))
+    images = recall_checksums(catalogue, key, dataset.assign(sha256=None)).images
+    is_new, checksums = images["sha256"].isna(), images["sha256"].copy()
+    keep = partial(keep_file, catalogue.files_folder, may_link)
+    checksums[is_new] = list(map_items(keep, images["path"][is_new].tolist(), "Storing pictures"))
+    return dataset.assign(sha256=checksums, stamp=images["stamp"])
+
+
+def recall_checksums(catalogue: Catalogue, key: str, dataset: Dataset) -> Dataset:
+    """Return the dataset with each file's `stamp` and, where the source held it like that before, its `sha256`."""
+    images = dataset.images
+    stamps = list(map(file_stamp, images["path"].tolist()))
     sql = "SELECT file, stamp, sha256 FROM sightings WHERE source_key = ? AND present"
     known = {(file, old): sha256 for file, old, sha256 in catalogue.connection.execute(sql, [key])}
-    identities = list(zip(dataset.images["file"].tolist(), stamps, strict=True))
-    new = {identity: path for identity, path in zip(identities, paths, strict=True) if identity not in known}
-    stored = map_items(partial(keep_file, catalogue.files_folder, may_link), list(new.values()), "Storing pictures")
-    known.update(zip(new, stored, strict=True))
-    return dataset.assign(sha256=[known[identity] for identity in identities], stamp=stamps)
+    rows = zip(images["file"].tolist(), stamps, images["sha256"].tolist(), strict=True)
+    return dataset.assign(sha256=[known.get((file, stamp), given) for file, stamp, given in rows], stamp=stamps)
 
 
 def _append_changed_labels(catalogue: Catalogue, key: str, dataset: Dataset) -> None:

@@ -1,13 +1,14 @@
 """Keeping pictures that were taken down from being gathered again."""
 
-from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from gunset.core.checksums import with_checksums
 from gunset.core.dataset import Dataset
 from gunset.core.executor import map_items
 from gunset.core.findings import Finding
-from gunset.core.fingerprint import fingerprint, fingerprint_distance
+from gunset.core.fingerprint import fingerprint
 from gunset.core.pictures import UnreadablePicture
 from gunset.store.catalogue import Catalogue
 from gunset.store.releases import bury
@@ -28,12 +29,12 @@ def without_blocked(catalogue: Catalogue, dataset: Dataset, buried: dict[str, st
     stored = {sha256 for (sha256,) in catalogue.query("SELECT sha256 FROM files")}
     new = images[~images["sha256"].isin(stored | buried.keys())]
     found = zip(new["sha256"], map_items(fingerprint_or_none, new["path"].tolist(), "Checking takedowns"), strict=True)
-    known = [value for value in buried.values() if value]
+    known = np.array([int(value, 16) for value in buried.values() if value], np.uint64)
     # They get no fingerprint of their own, or the blocklist would creep from one look-alike to the next.
     alike = {
         sha256: None
         for sha256, value in found
-        if value and any(fingerprint_distance(value, other) <= _SAME_WITHIN_BITS for other in known)
+        if value and (np.bitwise_count(known ^ np.uint64(int(value, 16))) <= _SAME_WITHIN_BITS).any()
     }
     bury(catalogue, alike)
     blocked = images["sha256"].isin(buried.keys() | alike.keys())
@@ -43,4 +44,4 @@ def without_blocked(catalogue: Catalogue, dataset: Dataset, buried: dict[str, st
     findings = [
         Finding("taken_down", file, "is, or looks like, a picture that was removed") for file in images["file"][blocked]
     ]
-    return replace(dataset.select(~blocked), findings=dataset.findings + findings)
+    return dataset.select(~blocked).noting(findings)

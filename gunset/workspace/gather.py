@@ -10,7 +10,7 @@ from gunset.formats.reading import read
 from gunset.formats.stamps import file_stamps
 from gunset.store.catalogue import Step
 from gunset.store.releases import load_tombstones
-from gunset.store.sightings import record_source
+from gunset.store.sightings import recall_checksums, record_source
 from gunset.workspace.config import ImportSource, Source
 from gunset.workspace.keys import gather_key, source_stamp
 from gunset.workspace.opening import NamedSource, Project
@@ -41,6 +41,7 @@ def fetch_source(project: Project, source: NamedSource) -> Dataset:
     if buried := load_tombstones(project.catalogue):
         from gunset.workspace.blocklist import without_blocked
 
+        dataset = recall_checksums(project.catalogue, source.key, dataset)
         return without_blocked(project.catalogue, dataset, buried, erase=not isinstance(source.settings, ImportSource))
     return dataset
 

@@ -1,8 +1,8 @@
 """`gunset status`: where a dataset stands, from what its steps recorded."""
 
-import shlex
 from typing import Any
 
+from gunset.core.commands import as_typed
 from gunset.core.files import PathLike
 from gunset.workspace.keys import is_current
 from gunset.workspace.opening import Project, find_config, open_project
@@ -48,7 +48,7 @@ def account(project: Project) -> dict[str, Any]:
 
 
 def _next_commands(project: Project, curated: dict[str, Any]) -> list[str]:
-    name = shlex.quote(project.name)
+    name = as_typed(project.name)
     if not is_current(project, "evaluate" if curated.get("usable", True) else "curate"):
         return [f"gunset build {name}"]
     commands = []

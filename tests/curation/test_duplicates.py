@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
 
 from gunset.core.dataset import Dataset
 from gunset.core.executor import using_workers
-from gunset.core.fingerprint import fingerprint, fingerprint_distance
+from gunset.core.fingerprint import fingerprint
 from gunset.curation.duplicates import find_duplicates
 from gunset.curation.duplicates.features import FEATURES_METHOD
 from gunset.curation.duplicates.verdicts import VERDICTS_METHOD
@@ -332,4 +332,5 @@ def test_a_fingerprint_survives_resizing_and_tells_scenes_apart(tmp_path):
     first, resized, other = map(fingerprint, dataset.images["path"])
 
     assert len(first) == 16
-    assert fingerprint_distance(first, resized) <= 4 < 20 <= fingerprint_distance(first, other)
+    near, far = ((int(first, 16) ^ int(second, 16)).bit_count() for second in (resized, other))
+    assert near <= 4 < 20 <= far

@@ -53,7 +53,6 @@ class Features(NamedTuple):
         return cv2.imdecode(self.view_jpeg, cv2.IMREAD_GRAYSCALE)
 
 
-@tuned_for_small_pictures()
 def describe_picture(path: str) -> bytes:
     """Return what `unpack_features` reads, or nothing if the picture cannot be decoded."""
     try:
@@ -61,6 +60,12 @@ def describe_picture(path: str) -> bytes:
         grey = load_picture(path, grey=True, min_side_px=VIEW_SIDE)
     except UnreadablePicture:
         return b""
+    return describe_pixels(grey, size, path)
+
+
+@tuned_for_small_pictures()
+def describe_pixels(grey: np.ndarray, size: tuple[int, int], path: str) -> bytes:
+    """`size` is the upright picture's own, and `grey` may be smaller."""
     if size[0] * size[1] <= 4 * VIEW_SIDE**2:  # In a larger picture, shrinking averages the specks away.
         grey = _remove_speckle(grey)
     content = find_content(grey)

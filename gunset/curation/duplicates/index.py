@@ -37,7 +37,7 @@ def index_pictures(paths: Mapping[str, str], cache: Cache) -> Index:
     summaries = cache.load(_SUMMARIES_METHOD, checksums)
     missing = [sha256 for sha256 in paths if sha256 not in summaries]
     for chunk in compute_in_chunks(describe_picture, missing, [paths[key] for key in missing], "Describing pictures"):
-        summaries |= _save(chunk, cache)
+        summaries |= save_descriptions(chunk, cache)
     checksums = [sha256 for sha256 in checksums if summaries[sha256]]
     fingerprints, counts = np.frombuffer(b"".join(map(summaries.__getitem__, checksums)), "<u8").reshape(-1, 2).T
     starts = np.r_[0, counts.cumsum(dtype=int)]
@@ -49,7 +49,8 @@ def index_pictures(paths: Mapping[str, str], cache: Cache) -> Index:
     return Index(checksums, fingerprints.copy(), starts, keypoints.view(KEYPOINT))
 
 
-def _save(described: dict[str, bytes], cache: Cache) -> dict[str, bytes]:
+def save_descriptions(described: dict[str, bytes], cache: Cache) -> dict[str, bytes]:
+    """Save packed features by checksum, and return their summaries."""
     readable = {sha256: unpack_features(packed) for sha256, packed in described.items() if packed}
     summaries = dict.fromkeys(described, b"")
     summaries |= {sha256: _SUMMARY.pack(f.fingerprint, len(f.keypoints)) for sha256, f in readable.items()}

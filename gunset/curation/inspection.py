@@ -1,0 +1,23 @@
+"""Measuring and describing a picture in one visit: decoding a large one takes longer than both together."""
+
+import math
+
+from gunset.core.pictures import UnreadablePicture, load_picture, read_header
+from gunset.curation.duplicates.features import VIEW_SIDE, describe_picture, describe_pixels
+from gunset.curation.measures import SIDE_PX, measure_picture, measure_pixels
+
+_MOST_REDUCTION = 8
+
+
+def inspect_picture(path: str) -> tuple[bytes, bytes]:
+    """Return exactly what `measure_picture` and `describe_picture` would."""
+    try:
+        header, grey = read_header(path), load_picture(path, grey=True, min_side_px=SIDE_PX)
+    except UnreadablePicture:
+        return measure_picture(path), describe_picture(path)
+    side = min(grey.shape)
+    # A description starts from a smaller decoding where JPEG offers one, and must not depend on who asks for it.
+    has_smaller = (
+        header.format == "JPEG" and side >= 2 * VIEW_SIDE and side > math.ceil(min(header[:2]) / _MOST_REDUCTION)
+    )
+    return measure_pixels(grey), describe_picture(path) if has_smaller else describe_pixels(grey, header[:2], path)

@@ -1,0 +1,31 @@
+from unittest.mock import Mock
+
+import pytest
+
+from gunset.core import pictures
+from gunset.curation.duplicates.features import describe_picture
+from gunset.curation.inspection import inspect_picture
+from gunset.curation.measures import measure_picture
+from tests.support import save_picture
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "decodings"),
+    [
+        ("a.jpg", (400, 319), 1),
+        ("a.jpg", (400, 320), 2),
+        ("a.jpg", (638, 700), 1),
+        ("a.jpg", (1280, 720), 2),
+        ("a.jpg", (1920, 1080), 1),
+        ("a.jpg", (2570, 2570), 1),
+        ("a.png", (640, 480), 1),
+    ],
+)
+def test_one_visit_gives_what_two_would(tmp_path, monkeypatch, name, size, decodings):
+    path = str(save_picture(tmp_path / name, size))
+    expected, load = (measure_picture(path), describe_picture(path)), Mock(wraps=pictures.load_picture)
+    for module in ("inspection", "measures", "duplicates.features"):
+        monkeypatch.setattr(f"gunset.curation.{module}.load_picture", load)
+
+    assert inspect_picture(path) == expected
+    assert load.call_count == decodings
