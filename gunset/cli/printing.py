@@ -92,10 +92,10 @@ def print_account(account: dict[str, Any]) -> None:
                 f"{run['name']}: {clean}; worst of {len(scores)} conditions: {worst}, AP50 {scores[worst]:.3f}",
             )
         line("Weights", f"{run['folder']}/{run['weights']}")
-    for run in account.get("classifiers", ()):
+    for run in account["classifiers"]:
         line("Scores", f"{run['name']}: accuracy {run['accuracy']:.3f} on {run['split']}")
         line("Weights", f"{run['folder']}/{run['weights']}")
-    for protocol in account.get("protocols", ()):
+    for protocol in account["protocols"]:
         changed = f"; overridden {', '.join(change.partition(':')[0] for change in protocol['overrides'])}"
         line("Protocol", f"{protocol['name']}: its tables are in the report{changed if protocol['overrides'] else ''}")
     if account["report"]:

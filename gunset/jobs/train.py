@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 from gunset.baselines.distortions import reference_size
 from gunset.baselines.protocols.definition import ProtocolSettings
 from gunset.baselines.settings import BaselineSettings
-from gunset.baselines.user_cache import MemoryCache, UserCache
-from gunset.core.cache import Cache
+from gunset.baselines.user_cache import UserCache
+from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import digest, file_sha256, with_checksums
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
@@ -74,12 +74,12 @@ def train(
     entry = BaselineSettings.from_options(**given) if protocol is None else ProtocolSettings.from_options(**given)
     plan, out = make_plan(entry, Path()), Path(out)
     splitting = SplitSettings.from_options(folds=folds) if folds else plan.split
-    kept = UserCache() if cache else MemoryCache()
     for dataset_path in filter(None, (path, test_on)):
         require_outside(out, dataset_path)
     if not (out / _STAMP).exists():
         require_new_folder(out)
-    with using_workers(workers, scheduler):
+    # Even with no lasting cache, an ensemble asks for its members' predictions again.
+    with using_workers(workers, scheduler), nullcontext(UserCache()) if cache else temporary_cache() as kept:
         dataset = _grouped(with_checksums(read(path, classes=classes)), plan, kept)
         dataset, on_the_split = _split(dataset, splitting, not folds and (keep_split or protocol is None))
         on_the_split += [f"It was cross-validated over {folds} folds."] if folds else []

@@ -6,6 +6,8 @@ import pytest
 import typer
 
 import gunset
+from gunset.baselines.protocols.definition import Protocol, TableSettings
+from gunset.baselines.protocols.measures import TITLES
 from gunset.cli.main import app
 from gunset.workspace import config
 from gunset.workspace.config_file import ConfigFile
@@ -41,7 +43,8 @@ def test_each_command_has_a_python_twin_with_its_options(name):
 
 def test_each_setting_is_in_the_manual():
     models = [config.Config, config.DatasetConfig, config.QualityLimits, config.SplitSettings, config.BaselineSettings]
-    names = {name for model in [*models, *config.SOURCE_MODELS.values()] for name in model.setting_names()}
+    models += [config.ProtocolSettings, Protocol, TableSettings]
+    names = {*TITLES} | {name for model in [*models, *config.SOURCE_MODELS.values()] for name in model.setting_names()}
 
     assert [name for name in names if not re.search(rf"`{name}\b|\b{name}:", MANUAL)] == []
 
