@@ -16,23 +16,23 @@ SIZES = [(640, 480), (640, 427), (480, 640), (640, 360), (500, 375)]
 _BENDS = 6
 
 
-def original_of(number: int) -> int:
+def original_of(number: int, copies_from: int = 0) -> int:
     if number % 10 != 9:
         return number
-    return original_of(int(np.random.default_rng([1, number]).integers(number)))
+    return original_of(int(np.random.default_rng([1, number]).integers(copies_from, number)), copies_from)
 
 
-def make_pictures(photographs: Path, folder: Path, numbers: range) -> None:
+def make_pictures(photographs: Path, folder: Path, numbers: range, copies_from: int = 0) -> None:
     """Write those of the pictures that `folder` lacks, as a YOLO dataset."""
     for part in ("images", "labels"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     (folder / "classes.txt").write_text("pistol\nrifle\n")
     missing = [number for number in numbers if not (folder / f"labels/{number:07}.txt").exists()]
-    list(map_items(partial(_write, photographs.resolve(), folder.resolve()), missing, "Making pictures"))
+    list(map_items(partial(_write, photographs.resolve(), folder.resolve(), copies_from), missing, "Making pictures"))
 
 
-def _write(photographs: Path, folder: Path, number: int) -> None:
-    rng, original = np.random.default_rng([2, number]), original_of(number)
+def _write(photographs: Path, folder: Path, copies_from: int, number: int) -> None:
+    rng, original = np.random.default_rng([2, number]), original_of(number, copies_from)
     pixels, (x1, y1, x2, y2) = _collage(photographs, original)
     if original != number:
         height, width = pixels.shape[:2]
