@@ -106,7 +106,7 @@ class _LocalPool:
         except BrokenExecutor as error:
             raise WorkerDied from error
         except KeyboardInterrupt:
-            self._executor().shutdown(wait=False, kill_workers=True)
+            self._executor().shutdown(kill_workers=True)
             raise
 
     def _executor(self) -> Any:
