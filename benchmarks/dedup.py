@@ -11,10 +11,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from timing import run_timed
+from timing import GUNSET, SHARED, run_timed
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
-DEDUP = [Path(sys.executable).with_name("gunset"), "dedup"]
+DEDUP = [GUNSET, "dedup"]
 
 
 def main() -> None:
@@ -34,12 +33,12 @@ def main() -> None:
         for seed in options.seeds:
             made = Path(scratch, str(seed))
             copies["make"](options.originals, made, seed, None)
-            sketch_s, _ = run_timed(sys.executable, SHARED / "tools/copies_sketch.py", made / "images", found)
-            cpu_s, wall_s = run_timed(*DEDUP, made / "images", "--csv", found)
+            sketch_s = run_timed(sys.executable, SHARED / "tools/copies_sketch.py", made / "images", found).cpu_s
+            cpu_s, wall_s, _ = run_timed(*DEDUP, made / "images", "--csv", found)
             print(f"seed {seed}: {cpu_s:.1f} CPU s in {wall_s:.1f} s")
             print(f"  the sketch: {sketch_s:.1f} CPU s; ratio {cpu_s / sketch_s:.2f}")
             print_scores(made / "truth.csv", found)
-        cpu_s, wall_s = run_timed(*DEDUP, SHARED / "data/guns-knives-yolo", "--csv", found)
+        cpu_s, wall_s, _ = run_timed(*DEDUP, SHARED / "data/guns-knives-yolo", "--csv", found)
         print(f"guns-knives-yolo: {cpu_s:.1f} CPU s in {wall_s:.1f} s; on hard-copies.csv:")
         print_scores(SHARED / "data/hard-copies.csv", found)
 

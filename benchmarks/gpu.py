@@ -11,7 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from robustness import GUNSET, REAL, compare, copy_part, timed
+from robustness import REAL, compare, copy_part
+from timing import GUNSET, run_timed
 
 # Settings under which a nano model learns from scratch in few epochs.
 OPTIONS = {"optimizer": "AdamW", "lr0": 0.002, "warmup_epochs": 1, "mosaic": 0, "scale": 0.3, "nbs": 32, "cache": "ram"}
@@ -27,7 +28,7 @@ if __name__ == "__main__":
         scratch = Path(name)
         for split in ("train", "test"):
             copy_part(REAL.with_name(split), scratch / "data" / split, arguments.every)
-        output, wall_s, _ = timed(
+        _, wall_s, output = run_timed(
             *(GUNSET, "train", scratch / "data", scratch / "run", "--classes", "knife,pistol", "--json"),
             *("--model", "yolov8n", "--no-pretrained", "--imgsz", 224, "--batch", 32, "--suite", "none"),
             *("--epochs", arguments.epochs, "--device", arguments.device),

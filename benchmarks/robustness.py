@@ -7,28 +7,16 @@ It needs ../shared. Each time is of a whole command, with its start-up.
 
 import argparse
 import json
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from PIL import Image
+from timing import GUNSET, SHARED, run_timed
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
 REAL = SHARED / "data/guns-knives-yolo/test"
-GUNSET = Path(sys.executable).with_name("gunset")
 LEAST_SPEED_UP, MOST_AP50_GAP = 3, 0.005
-
-
-def timed(*command, cache):
-    """Return a command's output, wall seconds, and CPU seconds with those of its children."""
-    start, cpu = time.perf_counter(), sum(os.times()[2:4])
-    env = os.environ | {"XDG_CACHE_HOME": str(cache)}
-    output = subprocess.run(list(map(str, command)), env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return output, time.perf_counter() - start, sum(os.times()[2:4]) - cpu
 
 
 def copy_part(source, folder, every, size=None):
@@ -50,19 +38,21 @@ def compare(name, weights, scratch):
     split = copy_part(REAL, scratch / name / "test", 1, (1280, 720) if name == "720p" else None)
     ours = GUNSET, "evaluate", split, "--classes", "knife,pistol", "--model", weights, "--robustness", "--json"
     cache = scratch / name / "cache"
-    peer = timed(
+    peer = run_timed(
         sys.executable, SHARED / "tools/robustness_peer.py", split, weights, scratch / name / "peer", cache=cache
     )
-    cold, warm, plain = (timed(*ours, *more, cache=cache) for more in ([], [], ["--plain"]))
+    cold, warm, plain = (run_timed(*ours, *more, cache=cache) for more in ([], [], ["--plain"]))
 
-    fast, exact = json.loads(cold[0]), json.loads(plain[0])
+    fast, exact = json.loads(cold.output), json.loads(plain.output)
     gap = max(abs(own["ap50"] - exact["conditions"][name]["ap50"]) for name, own in fast["conditions"].items())
     print(f"{name}: {fast['pictures']} pictures, {fast['runtime']}")
-    for title, (_, wall_s, cpu_s) in {"peer": peer, "gunset": cold, "cached": warm, "--plain": plain}.items():
-        print(f"  {title:8} {wall_s:6.1f} s wall {cpu_s:6.1f} s CPU {peer[1] / wall_s:5.1f}x")
-    print(f"  clean AP50 {fast['conditions']['clean']['ap50']:.3f}; the peer's {peer[0].split('clean')[1].split()[0]}")
+    for title, (cpu_s, wall_s, _) in {"peer": peer, "gunset": cold, "cached": warm, "--plain": plain}.items():
+        print(f"  {title:8} {wall_s:6.1f} s wall {cpu_s:6.1f} s CPU {peer.wall_s / wall_s:5.1f}x")
+    print(
+        f"  clean AP50 {fast['conditions']['clean']['ap50']:.3f}; the peer's {peer.output.split('clean')[1].split()[0]}"
+    )
     print(f"  largest gap in AP50 to --plain {gap:.4f}", flush=True)
-    return peer[1] / cold[1] >= LEAST_SPEED_UP and gap <= MOST_AP50_GAP
+    return peer.wall_s / cold.wall_s >= LEAST_SPEED_UP and gap <= MOST_AP50_GAP
 
 
 if __name__ == "__main__":

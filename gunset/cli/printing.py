@@ -87,10 +87,8 @@ def print_account(account: dict[str, Any]) -> None:
             ends = run["conditions"]["clean"]["ap50_interval"]
             sure = f" ({ends[0]:.3f} to {ends[1]:.3f})" if ends else ""
             clean = f"AP50 {scores['clean']:.3f}{sure}, AP {run['conditions']['clean']['ap']:.3f} on {run['split']}"
-            line(
-                "Scores",
-                f"{run['name']}: {clean}; worst of {len(scores)} conditions: {worst}, AP50 {scores[worst]:.3f}",
-            )
+            low = f"; worst of {len(scores)} conditions: {worst}, AP50 {scores[worst]:.3f}" if len(scores) > 1 else ""
+            line("Scores", f"{run['name']}: {clean}{low}")
         line("Weights", f"{run['folder']}/{run['weights']}")
     for run in account["classifiers"]:
         line("Scores", f"{run['name']}: accuracy {run['accuracy']:.3f} on {run['split']}")
