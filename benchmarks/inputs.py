@@ -1,28 +1,16 @@
 """What commands.py works on: a labelled dataset, a gallery of its pictures on loopback, and a video."""
 
-import threading
 from contextlib import contextmanager
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import av
 import cv2
 import numpy as np
 from collages import make_pictures
 
+from gunset.demonstration.site import serve
+
 _FIRST, _OF_A_SEED = 1_000_000, 100_000  # Beyond the pictures that scale.py uses.
 _PER_PAGE, _FPS, _SHOT_S = 50, 30, 8
-
-
-class _Handler(SimpleHTTPRequestHandler):
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-
-    def log_message(self, *arguments):
-        pass
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 64
 
 
 @contextmanager
@@ -37,13 +25,10 @@ def inputs(photographs, root, size, seed):
     (root / "index.html").write_text("".join(f'<a href="{page}.html">{page}</a>' for page in pages))
     for page in pages:
         (root / f"{page}.html").write_text("".join(f'<img src="data/{n}">' for n in names[page : page + _PER_PAGE]))
-    with _Server(("127.0.0.1", 0), partial(_Handler, directory=root)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        (root / "address").write_text(f"{address}/index.html")
-        (data / "sources.csv").write_text("file,url\n" + "".join(f"{n},{address}/data/{n}\n" for n in names))
-        yield f"{address}/index.html", first
-        server.shutdown()
+    with serve(root) as address:
+        (root / "address").write_text(address)
+        (data / "sources.csv").write_text("file,url\n" + "".join(f"{name},{address}data/{name}\n" for name in names))
+        yield address, first
 
 
 def _write_video(path, pictures, seconds):

@@ -1,43 +1,48 @@
 """Weights that can be handed out."""
 
+import re
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from gunset.baselines.ensemble import is_ensemble, load_ensemble, save_ensemble
 from gunset.baselines.yolo_environment import run_with_ultralytics
+from gunset.core.checksums import file_sha256
+from gunset.core.files import link_or_copy
 from gunset.core.names import safe_name
 
 _PLACES = ("data", "model", "project", "name", "save_dir", "resume", "pretrained")
 
 
-def share_weights(weights: Path, folder: Path, name: str) -> None:
-    """Write a detector into `folder`, as `name.pt` or, if it is an ensemble, as the folder `name`."""
+def share_weights(detectors: Mapping[str, Path], folder: Path) -> None:
+    """Write each detector into `folder` under its name: as a .pt file or, if it is an ensemble, as a folder."""
     folder.mkdir(exist_ok=True)
-    if not is_ensemble(weights):
-        _copy_without_paths([(weights, folder / f"{safe_name(name)}.pt")])
-        return
-    ensemble = load_ensemble(weights)
-    with tempfile.TemporaryDirectory(prefix="gunset-") as scratch:
-        copies = [Path(scratch, member) for member in ensemble.members]
-        _copy_without_paths([(weights.with_name(copy.name), copy) for copy in copies])
-        save_ensemble(folder / safe_name(name), copies, ensemble.size_px, ensemble.fusion)
+    ensembles = {path: load_ensemble(path) for path in detectors.values() if is_ensemble(path)}
+    files = [path.with_name(name) for path, ensemble in ensembles.items() for name in ensemble.members]
+    files += [path for path in detectors.values() if path not in ensembles]
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        copies = {path: Path(scratch, f"{file_sha256(path)}.pt") for path in files}
+        originals = {copy: path for path, copy in copies.items()}
+        list(run_with_ultralytics(f"{__name__}:copy_in_child", originals))
+        for name, path in detectors.items():
+            stem = safe_name(re.sub(r"[:\s]+", "-", name))
+            if ensemble := ensembles.get(path):
+                members = [copies[path.with_name(member)] for member in ensemble.members]
+                save_ensemble(folder / stem, members, ensemble.size_px, ensemble.fusion)
+            else:
+                link_or_copy(copies[path], folder / f"{stem}.pt")
 
 
-def _copy_without_paths(pairs: list[tuple[Path, Path]]) -> None:
+def copy_in_child(originals: dict[Path, Path], send: Callable[[Any], None]) -> None:
     """Ultralytics records in a checkpoint the folders and the git remote that it was trained in."""
-    list(run_with_ultralytics(f"{__name__}:copy_in_child", pairs))
-
-
-def copy_in_child(pairs: list[tuple[Path, Path]], send: Callable[[Any], None]) -> None:
     import torch
     from ultralytics.nn.tasks import torch_safe_load
 
     from gunset.baselines.detectors import is_classifier
 
-    for weights, target in pairs:
+    for target, weights in originals.items():
         if is_classifier(weights):
             shutil.copyfile(weights, target)
             continue

@@ -37,6 +37,8 @@ def render_card(dataset: Dataset, table: list[dict[str, Any]], about: About) -> 
         *_annotation(dataset, about),
         *_splits(dataset, table, account["split"]),
         *(part for run in account["baselines"] for part in _baseline(run)),
+        *_classifiers(account["classifiers"]),
+        *(part for protocol in account["protocols"] for part in _protocol(protocol)),
         "## Intended use and limits",
         "The dataset is for research on detecting firearms for safety. Its pictures are those that its sources hold, "
         "not a sample of any camera's view. Scores on it do not show that a detector is fit for deployment, or for "
@@ -110,9 +112,6 @@ def _splits(dataset: Dataset, table: list[dict[str, Any]], split: Mapping[str, A
 
 
 def _baseline(run: Mapping[str, Any]) -> list[str]:
-    def interval(scores: Mapping[str, Any], name: str, form: str) -> str | None:
-        return " to ".join(format(end, form) for end in scores.get(f"{name}_interval") or ()) or None
-
     leak = run["without_leaked"]
     rows = {**run["conditions"], **({f"clean, less {leak['leaked']:,} leaked pictures": leak} if leak else {})}
     return [
@@ -123,11 +122,25 @@ def _baseline(run: Mapping[str, Any]) -> list[str]:
         _table(
             ["Condition", "AP50", "95% interval", "AP", "Drop", "95% interval"],
             (
-                [name, s["ap50"], interval(s, "ap50", ".3f"), s["ap"], s.get("drop"), interval(s, "drop", "z.3f")]
+                [name, s["ap50"], _interval(s, "ap50", ".3f"), s["ap"], s.get("drop"), _interval(s, "drop", "z.3f")]
                 for name, s in rows.items()
             ),
         ),
     ]
+
+
+def _classifiers(runs: Sequence[Mapping[str, Any]]) -> list[str]:
+    rows = [[run["name"], run["summary"], run["accuracy"], _interval(run, "accuracy", ".3f")] for run in runs]
+    return ["## Classifiers", _table(["Name", "Model", "Accuracy", "95% interval"], rows)] if rows else []
+
+
+def _protocol(protocol: Mapping[str, Any]) -> list[str]:
+    changes = f" Overridden: {_text('; '.join(protocol['overrides']))}." if protocol["overrides"] else ""
+    return [f"## Protocol: {_text(protocol['name'])}", f"`report.html` has its tables and deviations.{changes}"]
+
+
+def _interval(scores: Mapping[str, Any], name: str, form: str) -> str | None:
+    return " to ".join(format(end, form) for end in scores.get(f"{name}_interval") or ()) or None
 
 
 def _some(values: Any) -> str:

@@ -28,9 +28,10 @@ def test_one_line_builds_an_ensemble_that_is_published_and_used_like_any_detecto
     assert gunset.build("toy", workspace=tmp_path)["ran"] == []
     assert gunset.verify(workspace=tmp_path) == []
 
-    saved = tmp_path / runs["wbf"]["folder"]
-    gunset.export("toy", tmp_path / "export", workspace=tmp_path)
-    again = gunset.evaluate(tmp_path / "export", model=saved / "ensemble.yaml")
+    gunset.publish("toy", release := tmp_path / "release", weights=True, workspace=tmp_path)
+    saved = release / "weights/ensemble-wbf"
+    again = gunset.evaluate(release, model=saved / "ensemble.yaml")
     assert again["conditions"]["clean"]["ap50"] == pytest.approx(runs["wbf"]["conditions"]["clean"]["ap50"])
     assert again["parameters"] == runs["wbf"]["parameters"]
+    assert "Overridden: epochs: 1 in place of 150" in (release / "README.md").read_text(encoding="utf-8")
     assert run_gunset("audit", data, "--model", saved, "--json").returncode == 0

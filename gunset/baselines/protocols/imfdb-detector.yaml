@@ -30,7 +30,7 @@ deviations:
   - Ultralytics has no YOLOv2. Its nearest is yolov3-tiny, whose head uses no anchors, so they are only reported.
   - The random split moves whole groups, so that stills of one film cannot lie on both sides.
   - The paper has no val. A tenth of train chooses the checkpoint.
-  - Both models train for 140 epochs, which is what the paper's 13,000 steps come to. Its first one had 6,000 steps.
+  - The protocol gives both models 140 epochs, which is what the paper's 13,000 steps come to. The paper's first model had 6,000 steps.
   - The negatives are the dataset's own. The paper searched for what its first model took for guns.
   - A picture counts as holding a firearm when a box of any class scores 0.5 or more. The paper names no threshold.
   - The paper's rates are worked out from its counts; it prints them cut short, as 95.73% and 97.30%.
