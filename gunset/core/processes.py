@@ -97,4 +97,4 @@ def _serve(function: str, parent_id: int) -> None:
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else os.getppid())
+    _serve(sys.argv[1], int(sys.argv[2]))

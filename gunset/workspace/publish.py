@@ -164,8 +164,8 @@ def _describe(released: Dataset, about: About, folder: Path) -> None:
 def _write_weights(project: Project, runs: list[dict[str, Any]], folder: Path) -> None:
     from gunset.baselines.sharing import share_weights
 
+    weights = {run["name"]: project.root / run["folder"] / run["weights"] for run in runs}
     for run in runs:
-        weights = project.root / run["folder"] / run["weights"]
-        if checksum_or_none(str(weights)) != run["weights_sha256"]:
+        if checksum_or_none(str(weights[run["name"]])) != run["weights_sha256"]:
             raise GunsetError(f"The weights of {run['name']} are missing or damaged; run 'gunset verify'.")
-        share_weights(weights, folder / "weights", run["name"])
+    share_weights(weights, folder / "weights")

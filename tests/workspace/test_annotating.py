@@ -9,7 +9,7 @@ import pytest
 import gunset
 from gunset.annotation import server
 from gunset.demonstration.site import serve
-from tests.annotation.support import add_dataset, add_gun_dataset, boxes_of, fake_model
+from tests.annotation.support import add_dataset, add_gun_dataset, boxes_of, fake_model, standing
 from tests.support import run_gunset, write_files
 
 GUN = "0 0.5 0.5 0.5 0.5"
@@ -110,3 +110,13 @@ def test_serve_refuses_a_taken_port_and_a_public_path_before_installing_anything
         for public_url, message in ((None, "--port"), ("https://example.org/label", "no path")):
             with pytest.raises(gunset.GunsetError, match=message), server.run_server(tmp_path, port, public_url):
                 pass
+
+
+@pytest.mark.parametrize("weights", ["run/wbf", "run/wbf/", "run/wbf/ensemble.yaml"])
+def test_an_ensembles_boxes_are_credited_to_its_folder(tmp_path, monkeypatch, weights):
+    add_dataset(tmp_path, "new", 1, classes=["gun"])
+    fake_model(monkeypatch, ["gun"], {"000.jpg": [("gun", 10, 10, 60, 60, 0.9)]})
+
+    gunset.annotate_accept("new", model=weights, workspace=tmp_path)
+
+    assert standing(tmp_path, "new").boxes["author"].tolist() == ["model wbf"]

@@ -27,7 +27,8 @@ from tests.annotation.support import add_dataset, add_gun_dataset, box, boxes_of
 from tests.faults import faults
 from tests.faults.harness import strike
 from tests.faults.scenarios import pulling
-from tests.support import run_gunset, save_picture
+from tests.manual.reader import follow
+from tests.support import run_gunset, save_picture, write_files
 
 
 @pytest.fixture(scope="module")
@@ -410,3 +411,24 @@ def test_a_pull_that_is_killed_loses_nothing_and_sends_each_review_once(studio, 
     assert [len(tasks) for tasks in scenario.undisturbed[1]["server"]] == [3]
     for fault in (faults.kill_by_step, faults.kill_by_clock):
         strike(fault, scenario, seed=0)
+
+
+def test_the_manuals_commands_work_in_their_order(studio, tmp_path, monkeypatch):
+    folder = add_gun_dataset(studio.root, "guns", ["0 0.5 0.5 0.2 0.4"] * 3 + [""], build=False, absent=["person"])
+    write_files(folder, {f"images/new-{number}.jpg": 20 + number for number in range(4)})
+    answers = write_files(tmp_path, {"a.jpg": 20, "a.txt": "0 0.25 0.5 0.2 0.4", "classes.txt": "gun"})
+    gunset.build("guns", workspace=studio.root)
+    stray = [("gun", 5, 5, 40, 40, 0.99)]
+    people = {f"new-{number}.jpg": [("person", 10, 10, 60, 90, 0.9)] for number in range(4)}
+    fake_model(monkeypatch, ["gun", "person"], people | {"0.jpg": stray, "3.jpg": stray})
+    monkeypatch.chdir(studio.root)
+    stand_ins = {"--size 500": "--size 2", "label guns waiting/": f"label guns {answers.as_posix()}"}
+
+    printed = follow("annotating.md", replacements=stand_ins, leave_out=["annotate serve"])
+
+    assert [batch["pictures"] for batch in gunset.status("guns")["batches"]] == [2, 2, 1, 1]
+    suggested = studio.tasks("guns", studio.first.projects("guns")["guns: batch-2"])
+    assert [studio.shown(task) for task in suggested.values()] == [["person"]] * 2
+    assert "Nothing to send" in printed  # No picture is model-labelled.
+    assert len(gunset.read("waiting")) == 4
+    assert boxes_of(studio.root, "guns")["new-0.jpg"] == [("gun", 30, 30, 70, 70)]

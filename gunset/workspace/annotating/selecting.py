@@ -1,6 +1,7 @@
 """Which of a dataset's pictures make a batch, in what order, and with what already drawn."""
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,7 +36,8 @@ class Model(NamedTuple):
 
     @property
     def author(self) -> str:
-        return f"model {Path(self.weights).name}"
+        path = Path(os.path.abspath(self.weights))
+        return f"model {path.parent.name if path.suffix == '.yaml' else path.name}"  # An ensemble is its folder.
 
 
 class Detected(NamedTuple):
