@@ -1,0 +1,39 @@
+"""The classifier protocol, end to end at toy size."""
+
+import pytest
+
+import gunset
+from tests.baselines.folders import yolo_folder
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    data, out = yolo_folder(tmp_path_factory.mktemp("data"), {"train": 10}), tmp_path_factory.mktemp("out")
+    result = gunset.train(data, out, protocol="classifier", imgsz=48, epochs=1, workers=1)
+    for weights in out.rglob("weights.pt"):  # They come to 400 MB.
+        weights.unlink()
+    return out, result
+
+
+def test_it_trains_the_four_classifiers_and_the_detector(trained):
+    _, result = trained
+    runs = {run["name"]: run for run in result["classifiers"]}
+
+    # torchvision publishes 25,557,032 and 44,549,160 for 1,000 classes, and each class has 2,049.
+    assert runs["resnet50"]["parameters"] == 25_557_032 - 998 * 2049
+    assert runs["resnet101"]["parameters"] == 44_549_160 - 998 * 2049
+    assert [(name, run["trained_on"], run["samples"]) for name, run in runs.items()] == [
+        (name, {"train": 6, "val": 2}, 2) for name in ("vgg-like", "vgg16", "resnet50", "resnet101")
+    ]
+    assert (result["name"], result["pictures"]) == ("detector", 2)
+    assert list(result["conditions"]["clean"]["classes"]) == ["gun", "knife"]
+
+
+def test_its_report_has_the_papers_figures_and_the_deviations(trained):
+    out, result = trained
+    table, html = result["protocol"]["tables"][0], (out / "report.html").read_text(encoding="utf-8")
+    rows = [dict(zip(table["header"], row, strict=True)) for row in table["rows"]]
+
+    assert [row["Accuracy"][0] for row in rows if row["From"] == "paper"] == [0.984, 0.8975, 0.937, 0.8333]
+    assert all(text in html for text in ("Confusion of resnet101", "epochs: 1 in place of 30", "batch normalisation"))
+    assert str(out) not in html
