@@ -6,7 +6,6 @@ import pytest
 
 import gunset
 from gunset.demonstration.site import serve
-from tests.baselines.fixtures import network_attempts  # noqa: F401
 from tests.baselines.folders import BOX, yolo_folder
 from tests.crawlers.clips import write_clip
 from tests.manual.reader import PAGES, blocks, commands_in, follow
@@ -30,6 +29,7 @@ ELSEWHERE = {"annotating.md", "building.md", "publishing.md", "protocols.md", "c
 def site(tmp_path, monkeypatch):
     """Fill the current folder with what the pages name, and yield the address that stands in for their site."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     data = yolo_folder(tmp_path / "their-dataset", {"train": 24, "test": 6}, names=("pistol", "rifle"))
     for name in ("guns", "labelled"):
         shutil.copytree(data, name)
