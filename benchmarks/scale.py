@@ -44,7 +44,7 @@ def measure(folder: Path, *arguments: str | Path) -> Cost:
         while child.poll() is None:
             with suppress(psutil.NoSuchProcess, subprocess.TimeoutExpired):
                 peak = max(peak, sum(p.memory_info().rss for p in [driver, *driver.children(recursive=True)]))
-                child.wait(0.05)
+                child.wait(0.05 if time.perf_counter() < wall_s + 5 else 0.2)
         if child.returncode:
             log.seek(0)
             raise subprocess.CalledProcessError(child.returncode, command, log.read())
@@ -106,7 +106,7 @@ def time_status(photographs: Path, pictures: Path, scratch: Path) -> None:
             "sighting": "n * 1000 + sighting",
         }
         copies = "WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < 999)"
-        for table in ("files", "sightings", "labellings", "memberships", "version_pictures", "findings"):
+        for table in ("files", "sightings", "labellings", "memberships", "frozen_pictures", "findings"):
             columns = [renamed.get(row[1], f'"{row[1]}"') for row in catalogue.execute(f"PRAGMA table_info({table})")]
             catalogue.execute(
                 f"{copies} INSERT OR IGNORE INTO {table} SELECT {', '.join(columns)} FROM copies, {table}"

@@ -17,7 +17,7 @@ try:
     import cloudpickle
     import distributed
 except ImportError as error:
-    raise GunsetError("A scheduler needs Dask; install gunset with its extra 'cluster': gunset[cluster].") from error
+    raise GunsetError("A scheduler needs Dask; run 'pip install distributed', as the extra 'cluster' does.") from error
 
 _CONNECT_S = 10
 _FIRST_WORKER_S = 10

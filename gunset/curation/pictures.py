@@ -35,7 +35,7 @@ def check_pictures(dataset: Dataset, limits: QualityLimits, cache: Cache | None 
 
 def _inspect(paths: dict[str, str], cache: Cache) -> dict[str, bytes]:
     measured = cache.load(METHOD, paths)
-    missing = [sha256 for sha256 in paths if sha256 not in measured]
+    missing = sorted(paths.keys() - measured.keys())  # Saved in the order of their keys, they load without seeking.
     for chunk in compute_in_chunks(inspect_picture, missing, [paths[sha256] for sha256 in missing], _TASK):
         save_descriptions({sha256: features for sha256, (_, features) in chunk.items()}, cache)
         cache.save(METHOD, new := {sha256: measures for sha256, (measures, _) in chunk.items()})

@@ -15,6 +15,7 @@ from gunset.core.executor import map_items, on_cluster, using_workers
 from gunset.core.pictures import header_or_reason
 from tests.cluster import cluster, running_cluster  # noqa: F401
 from tests.crawlers.clips import write_clip
+from tests.manual.reader import follow
 from tests.support import run_gunset, snapshot, write_files, yolo_files
 
 # ruff: noqa: F811
@@ -101,6 +102,12 @@ def test_a_build_whose_worker_is_killed_equals_the_local_one(cluster, data, tmp_
     assert snapshot(tmp_path / "spread/out") == snapshot(tmp_path / "local/out")
 
 
+def test_the_manuals_command_runs(cluster, data, tmp_path):
+    write_files(tmp_path, {"datasets.yaml": "datasets: {guns: {classes: [gun], sources: [{import: data}]}}"})
+
+    assert "Ran gather, curate, split" in follow("scale.md", replacements={"tcp://head:8786": cluster.address})
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_a_worker_that_cannot_see_a_picture_does_not_call_it_unreadable(cluster, data):
     only_ours = "/proc/self/cwd/data/images/0.jpg"  # Another place in each process, like a disk that is not shared.
@@ -145,5 +152,5 @@ def test_without_dask_the_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "gunset.core.cluster")
     monkeypatch.setitem(sys.modules, "distributed", None)
 
-    with pytest.raises(GunsetError, match=r"gunset\[cluster\]"):
+    with pytest.raises(GunsetError, match="pip install distributed"):
         gunset.dedup(tmp_path, scheduler="unused")

@@ -35,7 +35,7 @@ def index_pictures(paths: Mapping[str, str], cache: Cache) -> Index:
         raise GunsetError(f"{len(paths):,} pictures are past the limit of {1 << PICTURE_BITS:,}; divide the dataset.")
     checksums = sorted(paths)
     summaries = cache.load(_SUMMARIES_METHOD, checksums)
-    missing = [sha256 for sha256 in paths if sha256 not in summaries]
+    missing = [sha256 for sha256 in checksums if sha256 not in summaries]
     for chunk in compute_in_chunks(describe_picture, missing, [paths[key] for key in missing], "Describing pictures"):
         summaries |= save_descriptions(chunk, cache)
     checksums = [sha256 for sha256 in checksums if summaries[sha256]]

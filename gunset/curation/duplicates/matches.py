@@ -67,10 +67,10 @@ def _find_changes(
 ) -> None:
     """Save what each sort gains and loses, by part: in a video, each keypoint has dozens of neighbours."""
     owners = np.repeat(np.arange(len(is_new), dtype=np.int32), np.diff(starts))
-    new_codes = None if is_new.all() else np.repeat(is_new, np.diff(starts))
+    new = None if is_new.all() else np.flatnonzero(np.repeat(is_new, np.diff(starts)))
     with progress("Looking for similar pictures", _SORTS) as advance:
         for number, sort in enumerate(draw_sorts(_SORTS, bucket_bits, _MAX_DISTANCE)):
-            found = (find_neighbours(codes, sort),) if new_codes is None else changed_neighbours(codes, new_codes, sort)
+            found = (find_neighbours(codes, sort),) if new is None else changed_neighbours(codes, new, sort)
             for kind, (ours, theirs) in zip(("gained", "lost"), found, strict=False):
                 first, second = owners[ours].astype(np.int64), owners[theirs]
                 matches = _pack(first, second, ours - starts.take(first), theirs - starts.take(second))

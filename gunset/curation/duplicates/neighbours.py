@@ -38,14 +38,18 @@ def find_neighbours(codes: np.ndarray, sort: Sort) -> np.ndarray:
     return _near_pairs(codes, keys[:-1], keys[1:], sort)
 
 
-def changed_neighbours(codes: np.ndarray, is_new: np.ndarray, sort: Sort) -> tuple[np.ndarray, np.ndarray]:
+def changed_neighbours(codes: np.ndarray, new_places: np.ndarray, sort: Sort) -> tuple[np.ndarray, np.ndarray]:
     """Return the pairs that the new codes bring, and the pairs of old codes that they come between."""
-    keys = _sorted_keys(codes, _sharing_buckets(codes, codes[is_new], sort), sort)
-    new = is_new[keys & _PLACE]
-    joined, old = np.flatnonzero(new[:-1] | new[1:]), np.flatnonzero(~new)
-    parted = np.flatnonzero(np.diff(old) > 1)
-    gained = _near_pairs(codes, keys[joined], keys[joined + 1], sort)
-    return gained, _near_pairs(codes, keys[old[parted]], keys[old[parted + 1]], sort)
+    keys = _sorted_keys(codes, _sharing_buckets(codes, codes[new_places], sort), sort)
+    new = np.searchsorted(keys, _sorted_keys(codes, new_places.copy(), sort))
+    starts_run, ends_run = np.diff(new, prepend=-2) > 1, np.diff(new, append=len(keys) + 1) > 1
+
+    def near(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        inside = (first >= 0) & (second < len(keys))
+        return _near_pairs(codes, keys[first[inside]], keys[second[inside]], sort)
+
+    before = new[starts_run] - 1
+    return near(np.r_[before, new], np.r_[before, new] + 1), near(before, new[ends_run] + 1)
 
 
 def _sharing_buckets(codes: np.ndarray, wanted: np.ndarray, sort: Sort) -> np.ndarray:
