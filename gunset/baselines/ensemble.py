@@ -111,4 +111,5 @@ def _fuse_rows(
     picture, label = np.divmod(fused.cell, classes)
     order = np.lexsort([-fused.score, picture])
     order = order[np.arange(len(order)) - np.searchsorted(picture[order], picture[order]) < MOST_BOXES]
-    return picture[order], np.column_stack([fused.corners.T, (fused.score * scale).clip(max=1), label])[order]
+    scores = (fused.score * scale).clip(max=1) ** fusion.power
+    return picture[order], np.column_stack([fused.corners.T, scores, label])[order]

@@ -21,6 +21,7 @@ class Fusion(Settings):
     iou: float = Field(0.55, gt=0, lt=1, description="Boxes that overlap more than this are one object.")
     min_score: float = Field(0.001, ge=0, lt=1, description="A member's boxes that score less are left out.")
     sigma: float = Field(0.5, gt=0, description="For soft-NMS: the smaller, the faster overlap lowers a score.")
+    power: float = Field(1, gt=0, description="An ensemble raises fused scores to this, which keeps their order.")
 
 
 class Cells(NamedTuple):

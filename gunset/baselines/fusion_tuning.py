@@ -1,10 +1,13 @@
 """Choosing a fusion's weights and thresholds on val."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+import numpy as np
 import pandas as pd
 
+from gunset.baselines.counts import PAPER_SCORE
 from gunset.baselines.ensemble import fuse_tables, joint_classes
 from gunset.baselines.fusion import Fusion
 from gunset.baselines.scoring import score_conditions
@@ -38,7 +41,19 @@ def tune_fusion(val: Dataset, tables: Sequence[pd.DataFrame], method: Method) ->
     for _ in range(_MOST_ROUNDS):
         for knob in knobs:
             best = max([best, *_turned(best, knob)], key=merit)
-    return best
+    if method != "wbf":
+        return best
+    fused, best_member = fuse_tables(tables, classes, best), tables[np.argmax(merits(val, tables))]
+    return best.model_copy(update={"power": _power(fused["score"], best_member["score"])})
+
+
+def _power(fused: pd.Series, member: pd.Series) -> float:
+    """Return the power that makes as many fused boxes sure as the member has.
+
+    WBF averages a sure box's score with those of every faint box near it, so that few would pass a usual threshold.
+    """
+    last_sure = fused.nlargest(int((member >= PAPER_SCORE).sum())).min()
+    return math.floor(1000 * math.log(PAPER_SCORE, last_sure)) / 1000 if 0 < last_sure < PAPER_SCORE else 1.0
 
 
 def _turned(fusion: Fusion, knob: str | int) -> Iterator[Fusion]:

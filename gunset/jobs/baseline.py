@@ -60,6 +60,7 @@ class Trial:
         fusion, is_tuned = tune_fusion(self._val, tables, method), not self._val.boxes.empty
         knob = f"sigma {fusion.sigma:g}" if method == "soft-nms" else f"IoU {fusion.iou:g}"
         tuning = f"weights {' : '.join(f'{w:g}' for w in fusion.weights)}, {knob}, scores from {fusion.min_score:g}"
+        tuning += f", raised to {fusion.power:g}" if fusion.power != 1 else ""
         return fusion, {
             "fusion": fusion.model_dump(mode="json") | {"members": names, "tuned": is_tuned},
             "against": names[np.argmax(merits(self._val, tables)) if is_tuned else 0],

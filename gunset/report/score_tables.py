@@ -52,7 +52,7 @@ def leaderboard(runs: Sequence[Scores]) -> Table:
             "Over": run["versus"] and run["versus"]["name"],
             "Parameters": run.get("parameters"),
             "GFLOPs": run.get("gflops"),
-            "Latency, ms": run.get("latency_ms"),
+            "Latency, ms": estimate(run, "latency_ms", ",.1f"),
         }
         for run in sorted(runs, key=lambda run: -(run["conditions"]["clean"]["ap50"] or 0))
     ]

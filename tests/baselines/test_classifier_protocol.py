@@ -1,15 +1,25 @@
-"""The classifier protocol, end to end at toy size."""
+"""The classifier protocol, end to end at toy size, as the manual has it."""
+
+import json
 
 import pytest
 
-import gunset
 from tests.baselines.folders import yolo_folder
+from tests.crawlers.clips import write_clip
+from tests.manual.reader import follow
 
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    data, out = yolo_folder(tmp_path_factory.mktemp("data"), {"train": 10}), tmp_path_factory.mktemp("out")
-    result = gunset.train(data, out, protocol="classifier", imgsz=48, epochs=1, workers=1)
+    folder = tmp_path_factory.mktemp("reader")
+    yolo_folder(folder / "guns", {"train": 10})
+    write_clip(folder / "clip.mp4", 3)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+        printed = follow("classifiers.md", quick={"train": "--imgsz 48 --epochs 1 --workers 1"})
+    assert all(text in printed for text in ("True, taken for", "1.615", "in 3 video frames"))
+    result = json.loads(((out := folder / "run") / "scores.json").read_bytes())
     for weights in out.rglob("weights.pt"):  # They come to 400 MB.
         weights.unlink()
     return out, result

@@ -114,6 +114,20 @@ def test_tuning_learns_to_distrust_a_confident_and_wrong_member(method):
     assert merits(val, [plain, best]) == pytest.approx([1, 2])
 
 
+def test_faint_boxes_do_not_make_a_tuned_wbf_less_sure_than_its_best_member():
+    val = scenes(10)
+    sure = [(file, "gun", 0, 0, 100, 100, 0.6 + int(file) / 100) for file in val.images["file"]]
+    member = table(*sure, *((file, "gun", 0, 0, 100, 99, 0.2) for file in val.images["file"]))
+
+    plain, tuned = (
+        fuse_tables([member, member], ["gun"], fusion)["score"]
+        for fusion in (Fusion(weights=(1, 1)), tune_fusion(val, [member, member], "wbf"))
+    )
+
+    assert (plain.max(), tuned.min()) == pytest.approx((0.445, 0.5), abs=0.001)
+    assert tuned.min() >= 0.5
+
+
 def test_the_fit_of_matches_counts_right_boxes_only():
     found = table(("0", "gun", 10, 10, 110, 110, 0.9), ("0", "gun", 0, 0, 99, 99, 0.1), ("1", "gun", 0, 0, 9, 9, 0.9))
 

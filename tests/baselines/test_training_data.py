@@ -1,12 +1,23 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
 import gunset
+from gunset.baselines.prediction import predict
 from gunset.baselines.preparation import Preparation, shrink_and_equalise
 from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.training_data import lay_out
+from gunset.core.boxes import pairwise_iou
 from gunset.core.dataset import CORNERS, Dataset
+
+_ADD_PREPARATION = """
+import sys, torch
+saved = torch.load(sys.argv[1], weights_only=False)
+torch.save(saved | {"preparation": {"equalise": True, "letterbox": True}}, sys.argv[2])
+"""
 
 
 def written(tmp_path, size, box, **settings):
@@ -60,3 +71,24 @@ def test_equalisation_spreads_a_dim_picture():
 
     assert np.array_equal(plain, dim)
     assert equalised.std() > 2 * dim.std()
+
+
+def test_weights_carry_their_preparation_to_wherever_they_are_used(real_test, real_weights, tmp_path):
+    """The oracle is the same network with no preparation, on the pictures as training would see them."""
+    some = real_test.select(real_test.images.index % 40 == 0)
+    for number, path in enumerate(some.images["path"]):
+        Image.open(path).crop((0, 0, 300, 200)).save(tmp_path / f"{number}.png")
+    wide = some.assign(path=[str(tmp_path / f"{n}.png") for n in range(len(some))], height=200, split="val")
+    subprocess.run([sys.executable, "-c", _ADD_PREPARATION, real_weights, weights := tmp_path / "own.pt"], check=True)
+    settings = BaselineSettings(imgsz=224, equalise=True, letterbox=True)
+    seen = lay_out(wide, settings, tmp_path / "data")
+    seen = seen.assign(path=[str(tmp_path / "data" / file) for file in seen.images["file"]])
+
+    ours, oracle = (
+        predict(*pair, plain=True).boxes["clean"].drop_duplicates("file")
+        for pair in ((weights, wide), (real_weights, seen))
+    )
+
+    back = ((oracle[CORNERS] - [0, 37, 0, 37]) * 300 / 224).clip(0, [300, 200] * 2)
+    assert np.median(pairwise_iou(ours[CORNERS], back).diagonal()) > 0.97
+    assert np.median(np.abs(ours["score"].to_numpy() - oracle["score"].to_numpy())) < 0.015

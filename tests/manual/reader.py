@@ -34,7 +34,7 @@ def commands_in(text):
             yield words
 
 
-def follow(page, site=SITE, replacements=(), leave_out=()):
+def follow(page, site=SITE, replacements=(), leave_out=(), quick=TO_BE_QUICK):
     """Run the page's commands and Python in the current folder, and return what the commands printed."""
     printed = []
     for language, text in blocks(page):
@@ -51,7 +51,7 @@ def follow(page, site=SITE, replacements=(), leave_out=()):
             elif any(mark in " ".join(words) for mark in (*LIVE, *leave_out)):
                 _check_options(words[1:])
             else:
-                done = CliRunner().invoke(app, words[1:] + TO_BE_QUICK.get(words[1], "").split(), "y\n")
+                done = CliRunner().invoke(app, words[1:] + quick.get(words[1], "").split(), "y\n")
                 assert done.exit_code == 0, (words, done.output, done.exception)
                 printed.append(done.output)
     return "\n".join(printed)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, PositiveInt, field_validator, model_validator
 
 from gunset.baselines.protocols.measures import TITLES
 from gunset.baselines.settings import BaselineSettings, Device, Method, Option, Suite
@@ -12,7 +12,6 @@ from gunset.core.settings import Names, Settings, TypedPath, listed
 from gunset.formats.settings_file import SettingsFile
 
 _OURS = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
-Number = Annotated[int | float, Field(union_mode="left_to_right")]
 
 
 def _require_known(names: Any, known: Any, what: str) -> Any:
@@ -42,7 +41,7 @@ class Figures(Settings):
     label: str | None = Field(None, alias="class")
     of: Literal["scores", "other dataset"] = "scores"
     columns: Names
-    values: list[Number]
+    values: list[FiniteFloat]
 
     @model_validator(mode="after")
     def _a_value_for_each(self) -> Self:

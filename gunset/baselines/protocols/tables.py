@@ -12,8 +12,9 @@ from gunset.core.names import class_key
 Figures = dict[tuple[str, str | None], dict[str, Any]]
 _OTHER = "other dataset"
 _WORST = "worst"
-_PERCENTAGES = ("ap50_drop", "mean_f1_drop")
-_WITH_INTERVALS = ("ap50", "gain", "accuracy", "sensitivity", "specificity")
+_FORMATS = dict.fromkeys(("ap50", "gain", "accuracy", "sensitivity", "specificity", "loss"), ".3f")
+_FORMATS |= dict.fromkeys(("ap50_drop", "mean_f1_drop"), ".1%") | dict.fromkeys(("latency_ms", "training_s"), ",.1f")
+_COUNTS = ("tp", "fp", "fn", "tn", "parameters")
 
 
 def conditions_of(table: TableSettings) -> list[str]:
@@ -67,8 +68,7 @@ def _family(condition: str) -> str:
 
 
 def _cell(values: Scores, column: str) -> Any:
-    if column in _PERCENTAGES:
-        return [values.get(column), None, ".1%"]
-    if column in _WITH_INTERVALS:
-        return [values.get(column), values.get(f"{column}_interval"), ".3f"]
-    return values.get(column)
+    if column in _FORMATS:
+        return [values.get(column), values.get(f"{column}_interval"), _FORMATS[column]]
+    value = values.get(column)
+    return round(value) if value is not None and column.removeprefix("picture_") in _COUNTS else value
