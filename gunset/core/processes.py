@@ -1,5 +1,6 @@
 """Child processes for libraries that cannot share ours: Scrapy's reactor and Ultralytics' patches."""
 
+import gc
 import importlib
 import os
 import pickle
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from gunset.core.errors import GunsetError
+from gunset.core.garbage import collecting_rarely
 
 
 def run_in_child(function: str, argument: Any, log: Path, env: Mapping[str, str] | None = None) -> Iterator[Any]:
@@ -85,7 +87,10 @@ def _serve(function: str, parent_id: int) -> None:
 
     module, name = function.split(":")
     try:
-        getattr(importlib.import_module(module), name)(argument, lambda value: reply("value", value))
+        with collecting_rarely():
+            job = getattr(importlib.import_module(module), name)
+        gc.freeze()  # What was imported is never garbage, so searching it again is wasted.
+        job(argument, lambda value: reply("value", value))
         outcome: tuple[str, str | None] = ("done", None)
     except GunsetError as error:
         outcome = ("error", str(error))
