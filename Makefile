@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+PHOTOS ?= ../shared/data/originals
 DEMO := demo-output/$(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: setup demo test lint bench
@@ -28,7 +29,11 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# PYTHONDONTWRITEBYTECODE would otherwise make gunset, unlike its peers, compile itself in every run.
 bench: setup .venv/has-bench
-	$(if $(DATA),,$(error Name a YOLO split that has images/ and labels/, as in: make bench DATA=path/train))
-	$(BIN)/python benchmarks/audit.py "$(DATA)"
-	$(BIN)/python benchmarks/release.py "$(DATA)"
+	$(if $(wildcard $(PHOTOS)),,$(error Name a folder of some hundred photographs, as in: make bench PHOTOS=path))
+	$(BIN)/python -m compileall -q gunset
+	$(BIN)/python benchmarks/commands.py "$(PHOTOS)"
+	$(BIN)/python benchmarks/annotate.py
+	$(BIN)/python benchmarks/scoring.py
+	$(BIN)/python benchmarks/fusion.py

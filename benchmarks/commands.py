@@ -19,7 +19,11 @@ from peers import TRAINING
 from timing import GUNSET, SHARED, run_timed
 
 PEERS = Path(__file__).resolve().with_name("peers.py")
-RECIPE = "datasets: {guns: {classes: [pistol, rifle], sources: [{import: ../data, licence: CC0-1.0}]}}"
+RECIPE = """
+datasets:
+  guns: {classes: [pistol, rifle], sources: [{import: ../data, licence: CC0-1.0}]}
+  waiting: {classes: [pistol, rifle], sources: [{import: ../data, unlabelled: [rifle]}]}
+"""
 DATA, WEIGHTS = "../data", "run/weights.pt"
 SEARCH = "orb_search" if SHARED.is_dir() else "cleanvision_duplicates"
 
@@ -51,7 +55,7 @@ def cases(address, first):
             {"model": "yolov8n", "pretrained": False, "suite": "none"} | TRAINING,
             "ultralytics_train",
         ),
-        Case("evaluate", [DATA], {"model": WEIGHTS}, "ultralytics_val"),
+        Case("evaluate", [DATA], {"model": WEIGHTS, "split": "train"}, "ultralytics_val"),
         Case("predict", [f"{DATA}/images"], {"model": WEIGHTS}, "ultralytics_predict"),
         Case("init", ["fresh"], {}, "import_pandas"),
         Case("build", ["guns"], {}, "cleanvision_and_supervision"),
@@ -65,6 +69,8 @@ def cases(address, first):
         Case("rebuild", ["links", "rebuilt"], polite | {"private_hosts": ["127.0.0.1"]}, "scrapy_images"),
         Case("mark", ["guns", f"{first:07}.jpg"], {"reject": True}, "import_pandas"),
         Case("label", ["guns", "export"], {"author": "benchmark", "model_labelled": True}, "supervision_read"),
+        Case("build", ["waiting"], {}, None),
+        Case("annotate accept", ["waiting"], {"model": WEIGHTS, "min_score": 0.01}, "ultralytics_predict"),
         Case("remove", [f"{first + 1:07}.jpg"], {"yes": True}, "cleanvision_duplicates"),
     ]
 
@@ -87,8 +93,8 @@ def in_script(folder, *arguments):
 def measure(case, root):
     """Return a row of the table, or None."""
     name, arguments, options = case[:3]
-    command = name != "read" and run_timed(GUNSET, name, *arguments, *flags(options), cwd=root / "cli")
-    _, twin_s = in_script(root / "python", "twin", name, arguments, options)
+    command = name != "read" and run_timed(GUNSET, *name.split(), *arguments, *flags(options), cwd=root / "cli")
+    _, twin_s = in_script(root / "python", "twin", name.replace(" ", "_"), arguments, options)
     if case.peer is None:
         return None
     peer, work_s = in_script(root / "peer", case.peer)

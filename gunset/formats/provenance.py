@@ -3,12 +3,15 @@
 import json
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.formats.records import MALFORMED
 from gunset.formats.text import parse_number, parse_table, read_text
 from gunset.formats.tree import Tree
+
+if TYPE_CHECKING:
+    from gunset.core.dataset import Dataset
 
 ABOUT, RELEASE_FORMAT = "release.json", 1
 TABLES = ("sources.csv", "frames.csv", "manifest.csv")
@@ -25,7 +28,7 @@ def refuse_newer_release(folder: Path) -> None:
             )
 
 
-def with_provenance(dataset: Dataset, tree: Tree) -> Dataset:
+def with_provenance(dataset: "Dataset", tree: Tree) -> "Dataset":
     """Return the dataset with the groups, sources and licences that those tables give."""
     spellings = {name: (name,) for name in ("file", *COLUMNS)} | {"licence": ("licence", "license")}
     known: dict[str, dict[str, str]] = {}

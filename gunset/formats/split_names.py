@@ -1,7 +1,10 @@
 """The ways in which folders and files are named after splits."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
+
+from gunset.core.errors import GunsetError, suggest
 
 _WORD = r"(?P<train>train(?:ing)?)|(?P<val>val(?:id(?:ation|ate)?)?)|(?P<test>test(?:ing)?)|fold[_-]?(?P<fold>\d+)"
 _FILLER = r"(?:(?:data)?set|data|images?|imgs?|pics|labels?|annotations?|anns?|xmls?|obj|dev|[\d _-])*"
@@ -32,3 +35,13 @@ def _split(match: re.Match[str] | None) -> str | None:
     if match is None:
         return None
     return f"fold{int(match['fold'])}" if match["fold"] else match.lastgroup
+
+
+def choose_split(parts: Collection[str | None], asked: str) -> str:
+    name = asked if asked in parts else split_of_name(asked)
+    if name is None or name not in parts:
+        names = [name for name in parts if name]
+        raise GunsetError(
+            f"This dataset has no {asked} pictures; {suggest(asked, names) if names else 'leave out --split.'}"
+        )
+    return name

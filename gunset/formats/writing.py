@@ -44,7 +44,7 @@ def format_name(name: str) -> str:
     return name.lower()
 
 
-def write(dataset: Dataset, out: Path, to: str | None = None) -> list[Finding]:
+def write(dataset: Dataset, out: Path, to: str | None = None, how: str = "copy") -> list[Finding]:
     """Write the dataset into the new folder `out`, by default in the format that it was read in.
 
     Rejected pictures are left out. Those whose labels are absent or incomplete go to `unlabelled/`,
@@ -59,7 +59,7 @@ def write(dataset: Dataset, out: Path, to: str | None = None) -> list[Finding]:
         for image, is_ready in zip(images.itertuples(), ready, strict=True)
     ]
     with new_folder(out) as folder:
-        placed = place_pictures(dataset, folder, folders)
+        placed = place_pictures(dataset, folder, folders, how)
         FORMATS[to].write(placed.select(ready), folder)
         listed = placed.images.assign(original=images["file"])[[place is not None for place in folders]]
         if len(listed):

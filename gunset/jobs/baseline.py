@@ -16,8 +16,6 @@ from gunset.baselines.views import load_views, shots_of
 from gunset.core.boxes import areas
 from gunset.core.cache import Cache
 from gunset.core.dataset import CORNERS, Dataset, concatenate
-from gunset.core.errors import GunsetError, suggest
-from gunset.formats.split_names import split_of_name
 from gunset.jobs.grouping import find_groups
 from gunset.splits.groups import find_leaked
 
@@ -92,13 +90,3 @@ def condition_samples(dataset: Dataset, runs: Sequence[Mapping[str, Any]]) -> di
     file = dataset.boxes["file"].iloc[np.abs(areas(dataset.boxes[CORNERS]) / sizes.to_numpy() - 0.1).argmin()]
     (shot,) = shots_of(dataset.select(dataset.images["file"] == file), conditions)
     return dict(zip(conditions, load_views(shot, runs[0]["reference_px"], runs[0]["reference_px"]), strict=True))
-
-
-def choose_split(parts: Mapping[str | None, Dataset], asked: str) -> str:
-    name = asked if asked in parts else split_of_name(asked)
-    if name is None or name not in parts:
-        names = [name for name in parts if name]
-        raise GunsetError(
-            f"This dataset has no {asked} pictures; {suggest(asked, names) if names else 'leave out --split.'}"
-        )
-    return name

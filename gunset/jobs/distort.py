@@ -15,8 +15,8 @@ from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside
 from gunset.core.findings import Finding
 from gunset.formats.reading import read
+from gunset.formats.split_names import choose_split
 from gunset.formats.writing import format_name, write
-from gunset.jobs.baseline import choose_split
 
 
 def distort(
@@ -49,7 +49,7 @@ def distort(
             paths = [[f"{scratch}/{name}-{number}.png" for name in conditions] for number in range(len(shots))]
             list(map_items(write_copies, [(s, side_px, p) for s, p in zip(shots, paths, strict=True)], "Distorting"))
             for name, copies in zip(conditions, zip(*paths, strict=True), strict=True):
-                losses = write(scaled.assign(path=copies, sha256=None), folder / name, to)
+                losses = write(scaled.assign(path=copies, sha256=None), folder / name, to, how="link")
                 for copy in copies:
                     Path(copy).unlink()
             if len(conditions) == 1:

@@ -19,7 +19,8 @@ from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_outside
 from gunset.formats.reading import read
-from gunset.jobs.baseline import Trial, beside_training, choose_split, condition_samples
+from gunset.formats.split_names import choose_split
+from gunset.jobs.baseline import Trial, beside_training, condition_samples
 from gunset.jobs.experiment import by_kind
 from gunset.jobs.grouping import find_groups
 from gunset.jobs.runs import distinct
