@@ -35,7 +35,7 @@ def crawl(
     model: Annotated[list[str] | None, typer.Option(help="A gun's article, as on IMFDB. Can be repeated.")] = None,
     width: Annotated[str | None, typer.Option(help="Width of the wiki's pictures in pixels, or 'original'.")] = None,
 ) -> None:
-    """Gather pictures from a gallery, a sitemap, a wiki or a list of URLs."""
+    """Gather pictures from a gallery, sitemap, wiki or list of URLs."""
     gathered = gunset.crawl(
         url,
         out,

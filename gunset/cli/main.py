@@ -5,9 +5,11 @@ import os
 import signal
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+from gunset import __version__
 from gunset.cli.annotate import annotate
 from gunset.cli.bars import show_bar
 from gunset.core.errors import GunsetError
@@ -36,6 +38,13 @@ app = typer.Typer(
 for name in COMMANDS:
     app.command()(getattr(import_module(f"gunset.cli.{name}"), name))
 app.add_typer(annotate, name="annotate")
+
+
+@app.callback(invoke_without_command=True)
+def _before_any(version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False) -> None:
+    if version:
+        typer.echo(f"gunset {__version__}")
+        raise typer.Exit
 
 
 def main() -> None:

@@ -44,7 +44,7 @@ def train(
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Train a model, or run a paper's experiment, and score it on held-out pictures."""
+    """Train and score a model, or run a paper's experiment."""
     result = gunset.train(
         path,
         out,

@@ -17,5 +17,6 @@ def network_attempts(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
         patch.setenv("PYTHONPATH", os.pathsep.join(filter(None, paths)))
         patch.setenv("NETWORK_ATTEMPTS", str(attempts))
+        patch.setenv("LOKY_MAX_CPU_COUNT", "1")  # PyTorch's threads spin while another test has their core.
         patch.delenv("CI", raising=False)  # OpenVINO's telemetry sleeps in CI, which would hide it.
         yield attempts

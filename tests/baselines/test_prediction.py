@@ -78,9 +78,9 @@ def test_the_fast_runtime_scores_within_0_005_of_plain_pytorch(real_test, real_w
 def test_only_what_the_cache_lacks_is_run(few, real_weights, tmp_path, monkeypatch, network_attempts):
     asked, run = [], prediction.run_with_ultralytics
 
-    def watched(function, task, log):
+    def watched(function, task):
         asked.append(sum(len(shot.conditions) for shot in task[-1]))
-        return run(function, task, log)
+        return run(function, task)
 
     monkeypatch.setattr(prediction, "run_with_ultralytics", watched)
     ten, moved = few.select(np.arange(len(few)) < 10), Path(shutil.copy(real_weights, tmp_path / "moved.pt"))

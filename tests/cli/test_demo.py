@@ -13,7 +13,7 @@ from tests.support import run_gunset, write_files, yolo_files
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    result = run_gunset("demo", folder)
+    result = run_gunset("demo", folder, "--workers", 1)
     assert result.returncode == 0, result.stderr
     return folder, result.stdout
 

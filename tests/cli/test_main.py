@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -29,3 +30,7 @@ def test_a_mistake_gets_a_sentence_and_its_exit_status(tmp_path, arguments, stat
     assert (result.returncode, result.stdout) == (status, "")
     assert said in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_the_version_is_the_installed_one():
+    assert run_gunset("--version").stdout == f"gunset {version('gunset')}\n"

@@ -151,7 +151,7 @@ def test_a_bad_predictions_file_gets_its_cause(data, tmp_path, entries, message)
     [
         (lambda data, found: {}, "nothing to score"),
         (lambda data, found: {"model": "absent.pt"}, "does not exist"),
-        (lambda data, found: {"model": found}, r"not a \.pt file"),
+        (lambda data, found: {"model": found}, r"is not a detector"),
         (lambda data, found: {"predictions": found, "robustness": True}, "cannot be run on distorted"),
         (lambda data, found: {"predictions": found, "split": "tset"}, "did you mean 'test'"),
         (lambda data, found: {"predictions": found, "out": data / "report.html"}, "never writes to"),

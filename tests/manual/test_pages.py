@@ -30,6 +30,7 @@ def site(tmp_path, monkeypatch):
     """Fill the current folder with what the pages name, and yield the address that stands in for their site."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     data = yolo_folder(tmp_path / "their-dataset", {"train": 24, "test": 6}, names=("pistol", "rifle"))
     for name in ("guns", "labelled"):
         shutil.copytree(data, name)
