@@ -35,5 +35,7 @@ bench: setup .venv/has-bench
 	$(BIN)/python -m compileall -q gunset
 	$(BIN)/python benchmarks/commands.py "$(PHOTOS)"
 	$(BIN)/python benchmarks/annotate.py
+	$(BIN)/python benchmarks/frames.py
+	$(BIN)/python benchmarks/crawl.py
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/fusion.py

@@ -8,6 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import cv2
+import loky
 import numpy as np
 
 from gunset.core.executor import map_items
@@ -29,6 +30,8 @@ def make_pictures(photographs: Path, folder: Path, numbers: range, copies_from: 
     (folder / "classes.txt").write_text("pistol\nrifle\n")
     missing = [number for number in numbers if not (folder / f"labels/{number:07}.txt").exists()]
     list(map_items(partial(_write, photographs.resolve(), folder.resolve(), copies_from), missing, "Making pictures"))
+    # Workers that ended later would have their time counted into whichever command was being timed.
+    loky.get_reusable_executor().shutdown()
 
 
 def _write(photographs: Path, folder: Path, copies_from: int, number: int) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 DATA, VIDEO, WEIGHTS = Path("../data").resolve(), "../video.mp4", "../cli/run/weights.pt"
 FRAME_STEP = 60
-TRAINING = {"imgsz": 96, "epochs": 1, "batch": 32}
+TRAINING = {"imgsz": 224, "epochs": 1, "batch": 32}
 
 
 def _pictures():

@@ -20,10 +20,10 @@ from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_outside
 from gunset.formats.reading import read
 from gunset.formats.split_names import choose_split
-from gunset.jobs.baseline import Trial, beside_training, condition_samples
 from gunset.jobs.experiment import by_kind
 from gunset.jobs.grouping import find_groups
 from gunset.jobs.runs import distinct
+from gunset.jobs.scoring import Trial, beside_training, condition_samples
 from gunset.report.scores_page import write_scores_page
 from gunset.report.table_files import write_tables
 

@@ -19,10 +19,10 @@ from gunset.baselines.training import train_yolo
 from gunset.core.cache import Cache
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import Dataset
-from gunset.jobs.baseline import Trial
 from gunset.jobs.other_dataset import Other, read_other
 from gunset.jobs.plan import Plan
 from gunset.jobs.runs import Run, plan_runs, without_classes
+from gunset.jobs.scoring import Trial
 
 Record = dict[str, Any]
 

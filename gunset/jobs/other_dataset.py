@@ -11,7 +11,7 @@ from gunset.core.checksums import with_checksums
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.formats.reading import read
-from gunset.jobs.baseline import beside_training
+from gunset.jobs.scoring import beside_training
 from gunset.splits.groups import find_leaked
 
 

@@ -21,12 +21,12 @@ from gunset.core.files import PathLike, require_new_folder, require_outside, wri
 from gunset.core.names import safe_name
 from gunset.core.tables import write_csv
 from gunset.formats.reading import read
-from gunset.jobs.baseline import condition_samples
 from gunset.jobs.experiment import Experiment, by_kind
 from gunset.jobs.grouping import find_groups
 from gunset.jobs.plan import Plan, make_plan
 from gunset.jobs.protocol_account import protocol_account
 from gunset.jobs.runs import Run
+from gunset.jobs.scoring import condition_samples
 from gunset.report.scores_page import write_scores_page
 from gunset.report.table_files import write_tables
 from gunset.splits.placement import split_dataset

@@ -9,7 +9,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, new_folder
-from gunset.jobs.baseline import condition_samples
+from gunset.jobs.scoring import condition_samples
 from gunset.release.about import About
 from gunset.release.card import render_card, render_credits
 from gunset.release.changes import count_changes, find_changes

@@ -2,7 +2,7 @@
 
 from gunset.core.dataset import Dataset
 from gunset.core.files import write_atomically
-from gunset.jobs.baseline import condition_samples
+from gunset.jobs.scoring import condition_samples
 from gunset.report.page import render_report
 from gunset.splits.tables import compare_parts
 from gunset.workspace.opening import Project
