@@ -27,9 +27,10 @@ class _Order(NamedTuple):
 
 def lay_out(dataset: Dataset, settings: BaselineSettings, folder: Path) -> Dataset:
     """Write the dataset as YOLO, prepared and augmented as the settings say, and return what was written."""
+    folder = folder.resolve()  # A cluster's workers have another current folder.
     shutil.rmtree(folder, ignore_errors=True)
     if settings.equalise or settings.letterbox or settings.augment:
-        placed = _prepare(dataset, settings, folder.resolve())
+        placed = _prepare(dataset, settings, folder)
     else:
         # Ultralytics swaps in its own version of a JPEG that it dislikes, so it gets links and never the originals.
         placed = place_pictures(dataset, folder, [images_folder(name) for name in dataset.images["split"]], how="link")

@@ -63,6 +63,11 @@ def print_scores(result: dict[str, Any], as_json: bool, written: list[Path]) -> 
     for run in runs:
         for caveat in caveats(run):
             notes[caveat].append(run["name"])
+    for run in result.get("classifiers", ()):
+        if run["leaked"]:
+            notes[f"{run['leaked']:,} test pictures share a group with another split, and were not scored."] += [
+                run["name"]
+            ]
     for caveat, names in notes.items():
         typer.echo(f"Note on {', '.join(names)}: {caveat}")
     for path in written:

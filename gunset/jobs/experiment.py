@@ -23,6 +23,7 @@ from gunset.jobs.other_dataset import Other, read_other
 from gunset.jobs.plan import Plan
 from gunset.jobs.runs import Run, plan_runs, without_classes
 from gunset.jobs.scoring import Trial
+from gunset.splits.groups import find_leaked
 
 Record = dict[str, Any]
 
@@ -70,8 +71,10 @@ class Experiment:
     def score(self, run: Run, weights: Path) -> Record:
         """Return a run's scores. A detector's must then pass through `compare`."""
         if not run.settings.detects:
-            test = run.arrange(self.dataset).by_split()["test"]
-            return score_classifier(weights, test, run.settings.device) | {"split": run.held_out}
+            dataset = run.arrange(self.dataset)
+            in_test, leaked = dataset.images["split"] == "test", find_leaked(dataset.images)
+            scores = score_classifier(weights, dataset.select(in_test & ~leaked), run.settings.device)
+            return scores | {"split": run.held_out, "leaked": int((in_test & leaked).sum())}
         trial = self._trial(run)
         scores = trial.score(trial.ask(self._detector(run, weights))) | {"split": run.held_out}
         if self.other is None or not len(self.other.dataset):

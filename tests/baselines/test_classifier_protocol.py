@@ -1,9 +1,11 @@
 """The classifier protocol, end to end at toy size, as the manual has it."""
 
 import json
+import shutil
 
 import pytest
 
+import gunset
 from tests.baselines.folders import yolo_folder
 from tests.crawlers.clips import write_clip
 from tests.manual.reader import follow
@@ -47,3 +49,14 @@ def test_its_report_has_the_papers_figures_and_the_deviations(trained):
     assert [row["Accuracy"][0] for row in rows if row["From"] == "paper"] == [0.984, 0.8975, 0.937, 0.8333]
     assert all(text in html for text in ("Confusion of resnet101", "epochs: 1 in place of 30", "batch normalisation"))
     assert str(out) not in html
+
+
+def test_a_classifier_is_not_scored_on_what_leaks_from_train(tmp_path):
+    data = yolo_folder(tmp_path / "data", {"train": 6, "val": 2, "test": 4})
+    shutil.copy(data / "images/train/0000.jpg", data / "images/test/0008.jpg")
+
+    (run,) = gunset.train(data, tmp_path / "out", model="vgg-like", imgsz=48, epochs=1, cache=False, workers=1)[
+        "classifiers"
+    ]
+
+    assert (run["samples"], run["leaked"]) == (3, 1)
