@@ -14,6 +14,7 @@ from gunset.jobs.experiment import Experiment, Record, by_kind
 from gunset.jobs.plan import make_plan
 from gunset.jobs.protocol_account import protocol_account
 from gunset.jobs.runs import Run, distinct
+from gunset.release.gate import require_sound_files
 from gunset.store import members
 from gunset.store.catalogue import Step
 from gunset.workspace.opening import Project
@@ -22,8 +23,9 @@ _SCORES = "scores-3"
 
 
 def train(project: Project, key: str) -> None:
-    records = []
-    for position, experiment in enumerate(_experiments(project)):
+    records, experiments = [], _experiments(project)
+    require_sound_files(experiments[0].dataset)  # A damaged picture can still decode, and would be learnt from.
+    for position, experiment in enumerate(experiments):
         with _blaming(project, position):
             records += experiment.train(project.root, partial(_claim_folder, project, experiment.dataset))
     project.catalogue.record_step(project.name, "train", Step(key, {"baselines": records}))

@@ -18,11 +18,16 @@ _FOLDER = "exports"
 
 def write_export(project: Project, dataset: Dataset, out: Path, to: str) -> list[Finding]:
     require_sound_files(dataset)
-    findings, place = write(dataset, out, to), str(out.resolve())
+    findings = write(dataset, out, to)
+    note_export(project, dataset, out)
+    return findings
+
+
+def note_export(project: Project, dataset: Dataset, out: Path) -> None:
+    place = str(out.resolve())
     note = "\n".join([" ".join(dataset.images["sha256"]), place]).encode(errors="replace")
     with suppress(OSError):  # A read-only workspace can still be exported.
         write_atomically(project.store / _FOLDER / f"{digest(place)[:16]}.txt", note)
-    return findings
 
 
 def exports_holding(store: Path, checksums: Collection[str]) -> list[str]:

@@ -21,6 +21,7 @@ from gunset.report.page import render_report
 from gunset.splits.tables import compare_parts
 from gunset.store import members
 from gunset.store.releases import load_releases, number_release
+from gunset.workspace.exports import note_export
 from gunset.workspace.keys import is_current
 from gunset.workspace.opening import Project, open_project
 from gunset.workspace.standing import load_standing, require_free_place
@@ -66,6 +67,8 @@ def publish(
             if weights:
                 _write_weights(project, _runs(facts), folder)
             write_checksums(folder, dict(released.images[["file", "sha256"]].dropna().to_numpy()))
+        if release.folder != str(Path(out).resolve()):  # The catalogue knows only a release's first folder.
+            note_export(project, dataset, Path(out))
         return {"number": release.number, "pictures": len(dataset), "links": int(is_link.sum()), "withheld": withheld}
 
 

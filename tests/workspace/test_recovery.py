@@ -180,3 +180,25 @@ def test_a_takedown_names_exports_clears_the_users_cache_and_leaves_other_datase
     assert [path.name for path in [*workspace.glob("reports/*"), *workspace.glob(".gunset/*damaged*")]] == ["more.html"]
     with closing(sqlite3.connect(CATALOGUE.with_name("backup.sqlite"))) as backup:
         assert backup.execute("SELECT sha256 FROM tombstones").fetchall() == [(gone,)]
+
+
+def test_a_takedown_names_each_folder_that_one_release_was_written_to(workspace):
+    configure(workspace, {"import": "data", "licence": "CC0-1.0"})
+    gunset.build("guns")
+
+    numbers = [gunset.publish("guns", folder)["number"] for folder in ("first", "second")]
+
+    assert numbers == [1, 1]
+    places = gunset.remove("data/images/0.jpg").elsewhere
+    assert [sum(str(workspace / folder) in place for place in places) for folder in ("first", "second")] == [1, 1]
+
+
+def test_nothing_is_trained_on_a_damaged_picture_that_still_decodes(workspace):
+    path = stored("data/images/0.jpg")
+    path.write_bytes(Path("data/images/1.jpg").read_bytes())
+    configure(workspace, {"import": "data"}, baselines=[{"model": "yolov8n", "pretrained": False}])
+
+    with pytest.raises(gunset.GunsetError, match="is damaged in the store"):
+        gunset.build("guns")
+
+    assert not list(workspace.glob(".gunset/runs/*"))
