@@ -10,6 +10,7 @@ import platformdirs
 from gunset.core.errors import GunsetError
 from gunset.core.executor import worker_count
 from gunset.core.processes import run_in_child
+from gunset.core.progress import progress
 
 
 def run_with_torch(
@@ -19,6 +20,15 @@ def run_with_torch(
     # Threads that spin while they wait make training many times slower once anything else wants a core.
     env = {"OMP_WAIT_POLICY": "PASSIVE", **env, "OMP_NUM_THREADS": str(worker_count())}
     return run_in_child(function, argument, log or platformdirs.user_cache_path("gunset") / "predict.log", env)
+
+
+def follow_training(title: str, messages: Iterator[Any]) -> dict[str, Any]:
+    """Show the progress of a child that sends its number of steps, then counts of them, and return its record."""
+    with progress(f"Training {title}, steps", next(messages)) as advance:
+        while isinstance(message := next(messages), int):
+            advance(message)
+    list(messages)
+    return message
 
 
 def choose_device(device: str | None) -> str:

@@ -62,6 +62,14 @@ def joint_classes(members: Iterable[Sequence[str]]) -> list[str]:
     return list(dict.fromkeys(names.setdefault(class_key(name), name) for classes in members for name in classes))
 
 
+def box_table(files: np.ndarray, rows: np.ndarray, classes: list[str]) -> pd.DataFrame:
+    """Return a detector's rows, and the file of each, under the columns `file`, `label`, the corners and `score`."""
+    table = pd.DataFrame(rows[:, :5], columns=[*CORNERS, "score"])
+    table.insert(0, "file", files)
+    table.insert(1, "label", np.array(classes, object)[rows[:, 5].astype(int)])
+    return table
+
+
 def fuse_tables(tables: Sequence[pd.DataFrame], classes: list[str], fusion: Fusion) -> pd.DataFrame:
     """Return the fusion of tables with the columns `file`, `label`, the corners and `score`."""
     boxes = pd.concat(tables, ignore_index=True)
@@ -69,10 +77,7 @@ def fuse_tables(tables: Sequence[pd.DataFrame], classes: list[str], fusion: Fusi
     rows = np.column_stack([boxes[[*CORNERS, "score"]].to_numpy(float), _places(labels, classes)[spelling]])
     member = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
     picture, rows = _fuse_rows(picture, rows, member, len(classes), fusion)
-    fused = pd.DataFrame(rows[:, :5], columns=[*CORNERS, "score"])
-    fused.insert(0, "file", np.asarray(files, object)[picture])
-    fused.insert(1, "label", np.array(classes, object)[rows[:, 5].astype(int)])
-    return fused
+    return box_table(np.asarray(files, object)[picture], rows, classes)
 
 
 class EnsembleDetector:

@@ -12,13 +12,13 @@ import pandas as pd
 
 from gunset.baselines.checkpoints import WEIGHTS
 from gunset.baselines.distortions import reference_size
-from gunset.baselines.ensemble import ENSEMBLE, fuse_tables, is_ensemble, joint_classes, load_ensemble
+from gunset.baselines.ensemble import ENSEMBLE, box_table, fuse_tables, is_ensemble, joint_classes, load_ensemble
 from gunset.baselines.fusion import Fusion
 from gunset.baselines.views import Shot, shots_of
 from gunset.baselines.yolo_environment import run_with_ultralytics
 from gunset.core.cache import Cache
 from gunset.core.checksums import digest, file_sha256
-from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items, on_cluster
 from gunset.core.progress import progress
@@ -159,8 +159,5 @@ def _keys(shot: Shot) -> list[str]:
 
 def _table(packed: dict[str, bytes], classes: list[str]) -> pd.DataFrame:
     rows = np.frombuffer(b"".join(packed.values()), np.float32).reshape(-1, 6).astype(float)
-    table = pd.DataFrame(rows[:, :5], columns=[*CORNERS, "score"])
     counts = [len(boxes) // _ROW_BYTES for boxes in packed.values()]
-    table.insert(0, "file", np.repeat(np.array(list(packed), dtype=object), counts))
-    table.insert(1, "label", np.array(classes, dtype=object)[rows[:, 5].astype(int)])
-    return table
+    return box_table(np.repeat(np.array(list(packed), dtype=object), counts), rows, classes)

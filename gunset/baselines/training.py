@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gunset.baselines.checkpoints import WEIGHTS, Checkpoints
+from gunset.baselines.devices import follow_training
 from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.training_data import lay_out
 from gunset.baselines.yolo_environment import run_with_ultralytics
@@ -13,7 +14,6 @@ from gunset.core.checksums import file_sha256
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import write_atomically
-from gunset.core.progress import progress
 
 
 def train_yolo(dataset: Dataset, settings: BaselineSettings, folder: Path, base: Path) -> dict[str, Any]:
@@ -36,15 +36,12 @@ def train_yolo(dataset: Dataset, settings: BaselineSettings, folder: Path, base:
             (located, Checkpoints(folder.resolve(), written)),
             folder / "train.log",
         )
-        with progress(f"Training {settings.title}, steps", next(messages)) as advance:
-            while isinstance(message := next(messages), int):
-                advance(message)
-        list(messages)
+        trained = follow_training(settings.title, messages)
         record = {
             "settings": settings.model_dump(mode="json") | {"model": Path(settings.model).name},
             "trained_on": sizes,
             "weights_sha256": file_sha256(folder / WEIGHTS),
-            **message,
+            **trained,
         }
         write_atomically(record_path, json.dumps(record, indent=2).encode())
     for scratch in ("data", "ultralytics"):

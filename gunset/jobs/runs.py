@@ -1,11 +1,13 @@
 """The runs of a baseline: one for each seed and fold."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from gunset.baselines.settings import BaselineSettings, Method
+from gunset.core.checksums import file_sha256
 from gunset.core.dataset import Dataset, in_split_order
 from gunset.core.errors import GunsetError, suggest
 from gunset.core.names import class_key
@@ -28,6 +30,11 @@ class Run(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.role} {self.part}".strip()
+
+    def recipe(self, base: Path) -> tuple[str | None, dict[str, Any]]:
+        """Return what shapes its weights, data aside: the checksum of any file that it starts from, and settings."""
+        start = base / self.settings.model
+        return file_sha256(start) if start.is_file() else None, self.settings.of_training()
 
     def arrange(self, dataset: Dataset) -> Dataset:
         """Return the dataset as this run sees it. Where val is missing or held out, train's groups make one."""

@@ -13,7 +13,7 @@ from gunset.baselines.protocols.definition import ProtocolSettings
 from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.user_cache import UserCache
 from gunset.core.cache import Cache, temporary_cache
-from gunset.core.checksums import digest, file_sha256, with_checksums
+from gunset.core.checksums import digest, with_checksums
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
@@ -85,7 +85,7 @@ def train(
         on_the_split += [f"It was cross-validated over {folds} folds."] if folds else []
         reference_px = reference_size(settings.imgsz for settings in plan.baselines)
         experiment, version = Experiment(plan, dataset, Path(), reference_px, kept), _version(dataset)
-        with _claimed(out, {_folder(run, plan): digest(version, _identity(run)) for run in experiment.runs}):
+        with _claimed(out, {_folder(run, plan): digest(version, run.recipe(Path())) for run in experiment.runs}):
             write_csv(dataset.images[["file", "group", "split"]], out / "split.csv")
             records = experiment.train(out, lambda run: _folder(run, plan))
             scored = [
@@ -126,11 +126,6 @@ def _split(dataset: Dataset, settings: SplitSettings, may_keep: bool) -> tuple[D
 
 def _folder(run: Run, plan: Plan) -> str:
     return safe_name(run.name.replace(" ", "-")) if plan.entry else run.part or "."
-
-
-def _identity(run: Run) -> Any:
-    start = file_sha256(run.settings.model) if Path(run.settings.model).is_file() else None
-    return start, run.settings.of_training()
 
 
 def _version(dataset: Dataset) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from gunset.baselines.distortions import reference_size
-from gunset.core.checksums import digest, file_sha256
+from gunset.core.checksums import digest
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.jobs.experiment import Experiment, Record, by_kind
@@ -34,7 +34,7 @@ def train(project: Project, key: str) -> None:
 def evaluate(project: Project, key: str) -> None:
     experiments, records = _experiments(project), iter(project.result("train")["baselines"])
     version = {"version": project.result("split")["version"]}
-    scored = [[_score(project, each, run, next(records)) | version for run in each.runs] for each in experiments]
+    scored = [[run | version for run in _scored_runs(project, each, records)] for each in experiments]
     results = by_kind([run for runs in scored for run in runs])
     results["protocols"] = []
     for experiment, runs in zip(experiments, scored, strict=True):
@@ -80,19 +80,20 @@ def _identity(project: Project, dataset: Dataset, run: Run) -> str:
     if run.members:
         return digest(run.method, [_identity(project, dataset, member) for member in run.members])[:16]
     learnt_from = members.labels_digest(dataset.select(dataset.images["split"] != run.held_out), "split")
-    start = project.root / run.settings.model
-    return digest(learnt_from, file_sha256(start) if start.is_file() else None, run.settings.of_training())[:16]
+    return digest(learnt_from, *run.recipe(project.root))[:16]
 
 
-def _score(project: Project, experiment: Experiment, run: Run, record: Record) -> dict[str, Any]:
+def _scored_runs(project: Project, experiment: Experiment, records: Iterator[Record]) -> Iterator[dict[str, Any]]:
+    """Yield the experiment's records, which are the next in `records`, each with its scores."""
     datasets = [experiment.dataset, *([experiment.other.dataset] if experiment.other else [])]
     scored_on = [members.labels_digest(dataset, "split", "group") for dataset in datasets]
-    how = run.held_out, run.settings.suite, experiment.reference_px, experiment.other_conditions
-    key = digest(record["weights_sha256"], scored_on, how)
-    if not project.catalogue.load(_SCORES, [key]):
-        scores = experiment.score(run, project.root / record["folder"] / record["weights"])
-        project.catalogue.save(_SCORES, {key: json.dumps(scores).encode()})
-    return record | json.loads(project.catalogue.load(_SCORES, [key])[key])
+    for run in experiment.runs:
+        record, how = next(records), (run.held_out, run.settings.suite, experiment.reference_px)
+        key = digest(record["weights_sha256"], scored_on, (*how, experiment.other_conditions))
+        if (scores := project.catalogue.load(_SCORES, [key]).get(key)) is None:
+            scores = json.dumps(experiment.score(run, project.root / record["folder"] / record["weights"])).encode()
+            project.catalogue.save(_SCORES, {key: scores})
+        yield record | json.loads(scores)
 
 
 @contextmanager

@@ -7,13 +7,12 @@ from typing import Any
 
 from gunset.baselines.checkpoints import WEIGHTS
 from gunset.baselines.classifier.samples import BACKGROUND, NO_PROPOSALS, TO_SCORE, TO_TRAIN, Samples, write_samples
-from gunset.baselines.devices import run_with_torch
+from gunset.baselines.devices import follow_training, run_with_torch
 from gunset.baselines.settings import BaselineSettings
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import write_atomically
-from gunset.core.progress import progress
 
 
 def train_classifier(dataset: Dataset, settings: BaselineSettings, folder: Path) -> dict[str, Any]:
@@ -36,16 +35,13 @@ def train_classifier(dataset: Dataset, settings: BaselineSettings, folder: Path)
         classes = _classes(dataset, train, val, settings.background)
         task = settings, classes, train, val, folder.resolve()
         messages = run_with_torch("gunset.baselines.classifier.fitting:fit", task, folder / "train.log")
-        with progress(f"Training {settings.title}, steps", next(messages)) as advance:
-            while isinstance(message := next(messages), int):
-                advance(message)
-        list(messages)
+        trained = follow_training(settings.title, messages)
         record = {
             "settings": settings.model_dump(),
             "trained_on": {split: len(part) for split, part in parts.items()},
             "trained_on_samples": {"train": len(train.labels), "val": len(val.labels)},
             "weights_sha256": file_sha256(folder / WEIGHTS),
-            **message,
+            **trained,
         }
         write_atomically(record_path, json.dumps(record, indent=2).encode())
     shutil.rmtree(scratch, ignore_errors=True)
