@@ -15,7 +15,7 @@ from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.names import stem_of
 from gunset.formats import coco
-from gunset.formats.reading import open_tree
+from gunset.formats.opening import open_tree
 from gunset.formats.records import MALFORMED, cause_of, class_name, corners_of_xywh
 from gunset.formats.text import parse_number, read_text
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
 
 CORNERS = ["x1", "y1", "x2", "y2"]
@@ -125,7 +126,11 @@ class Dataset:
         )
 
     def select(self, mask: Any) -> Self:
-        """Return the pictures for which `mask` is true, with their boxes."""
+        """Return the pictures for which `mask` is true, with their boxes. A Series is matched by its index."""
+        if isinstance(mask, pd.Series) and not mask.index.equals(self.images.index):
+            if len(mask) != len(self) or not self.images.index.isin(mask.index).all():
+                raise GunsetError("The mask's index is not that of the dataset's images; make it from those.")
+            mask = mask.reindex(self.images.index)
         mask = np.asarray(mask, dtype=bool)
         if len(mask) == len(self) and mask.all():
             return self._with(self.images, self.boxes)

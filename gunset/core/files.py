@@ -14,6 +14,11 @@ PathLike = str | os.PathLike[str]
 _UNFINISHED = ".gunset.partial"
 
 
+def user_path(path: PathLike) -> Path:
+    """Return a path as a user gave it, with `~` for their home."""
+    return Path(os.path.expanduser(path))  # Path.expanduser raises on an unknown user.
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
@@ -31,7 +36,7 @@ def require_new_folder(folder: Path) -> None:
 
 def require_outside(output: PathLike, dataset: PathLike) -> None:
     """Refuse to write into the dataset that is being read."""
-    if Path(output).resolve().is_relative_to(Path(dataset).resolve()):
+    if user_path(output).resolve().is_relative_to(user_path(dataset).resolve()):
         raise GunsetError(f"{output} is inside {dataset}, which gunset never writes to; name a place outside it.")
 
 

@@ -1,6 +1,5 @@
 """The base of everything that users can set in datasets.yaml."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -9,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from pydantic_core import PydanticCustomError
 
 from gunset.core.errors import GunsetError, suggest
+from gunset.core.files import user_path
 
 
 class Settings(BaseModel):
@@ -67,7 +67,7 @@ def explain(error: Mapping[str, Any]) -> str:
 def _expand(path: Path) -> Path:
     if "\0" in str(path):
         raise ValueError("a path cannot hold a NUL character")
-    return Path(os.path.expanduser(str(path).replace("\\", "/")))  # Path.expanduser raises on an unknown user.
+    return user_path(str(path).replace("\\", "/"))
 
 
 # Kept as typed, so that a workspace can be moved; whoever opens it joins it to the workspace's folder.

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Collection
 
-_DEED = re.compile(r"creativecommons\.org/(?:licenses|publicdomain)/([a-z-]+)/(\d\.\d)(?:/([a-z]{2,3})\b(?!\.))?")
+_DEED = re.compile(
+    r"(?:https?:)?(?://)?(?:www\.)?creativecommons\.org/(?:licenses|publicdomain)/([a-z-]+)/(\d\.\d)"
+    r"(?:/([a-z]{2,3})\b(?!\.))?\S*"
+)
 _YOUTUBE_REUSE = "Creative Commons Attribution license (reuse allowed)"
 
 
 def licence_name(stated: str | None) -> str | None:
     """Return the short name of a Creative Commons deed's address, as Commons writes it; other text stays as it is."""
-    if deed := _DEED.search(stated or ""):
+    if deed := _DEED.fullmatch((stated or "").strip()):
         terms, version, country = deed.groups()
         special = {"zero": "CC0", "mark": "Public domain"}
         return special.get(terms) or f"CC {terms.upper()} {version} {country or ''}".strip()

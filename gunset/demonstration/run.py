@@ -6,7 +6,7 @@ from typing import Any
 
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.executor import using_workers
-from gunset.core.files import PathLike, require_new_folder, require_outside
+from gunset.core.files import PathLike, require_new_folder, require_outside, user_path
 from gunset.core.names import safe_name
 from gunset.demonstration.drawing import CLASSES
 from gunset.demonstration.site import FPS, Truth, draw_site, serve
@@ -32,7 +32,7 @@ def demo(
 
     Return the build's account, with the release or export under `output`.
     """
-    folder = Path(folder).resolve()
+    folder = user_path(folder).resolve()
     require_new_folder(folder)
     with using_workers(workers):
         return _on_drawn_pictures(folder, epochs or 16) if data is None else _on_own_data(folder, data, epochs or 10)
@@ -45,7 +45,7 @@ def _baseline(imgsz: int, batch: int, epochs: int) -> dict[str, Any]:
 
 def _on_own_data(folder: Path, data: PathLike, epochs: int) -> dict[str, Any]:
     require_outside(folder, data)
-    name = safe_name(Path(data).resolve().stem)
+    name = safe_name(user_path(data).resolve().stem)
     create_workspace(folder, {"datasets": {name: importing(data) | {"baselines": [_baseline(224, 32, epochs)]}}})
     account = build(name, workspace=folder)
     export(name, folder / "export", waiting=account["split"] is None, workspace=folder)

@@ -64,6 +64,9 @@ class PictureIndex:
         found = self._by_place.get((key, wanted)) or [
             picture for picture in self._by_stem.get(key, ()) if wanted <= _marks(picture.rpartition("/")[0])
         ]
+        if not found and all(map(split_of_name, wanted)):
+            # VOC keeps every split in one folder, even where another, such as unlabelled/, has folders for splits.
+            found = self._by_place.get((key, frozenset()), [])
         if len(found) < 2:
             return found
         likeness = {picture: _likeness(picture, name, stem, place) for picture in found}

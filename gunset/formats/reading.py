@@ -1,32 +1,27 @@
 """`gunset.read`: open a dataset in whatever form it was saved."""
 
-import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
-from gunset.core.files import PathLike
+from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
 from gunset.core.garbage import collecting_rarely
 from gunset.core.names import parse_video_frame
 from gunset.formats import box_csv, provenance
-from gunset.formats.archive import unpack
 from gunset.formats.assembly import assemble
 from gunset.formats.class_folders import labels_from_folders
 from gunset.formats.documents import NAMED_AS_LABELS, read_documents
 from gunset.formats.label_texts import read_label_texts
+from gunset.formats.opening import open_tree
 from gunset.formats.records import Record, class_name
-from gunset.formats.split_lists import declared_splits, is_split_list
-from gunset.formats.split_names import split_of_name
+from gunset.formats.split_lists import declared_splits
 from gunset.formats.text import storable
 from gunset.formats.tree import Tree
-from gunset.formats.yolo_config import is_name_list, read_configs
+from gunset.formats.yolo_config import read_configs
 
-_ANNOTATION_SUFFIXES = (".xml", ".json", ".csv", ".tsv")
-_LABEL_FOLDER = re.compile(r"(annotation|ann|label|json|xml|csv|config|export)s?|(meta)?data|meta", re.I)
 _NEVER_LABELS = ("croissant.json", "findings.csv", "notes.json", "scores.json", provenance.ABOUT, *provenance.TABLES)
 
 
@@ -36,7 +31,7 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
     `classes` names the class ids, in order. `image_size` is (width, height), for labels that have no pictures.
     A bad row or picture becomes a finding; what is ambiguous raises `GunsetError`.
     """
-    path = Path(os.path.expanduser(path))
+    path = user_path(path)
     try:
         with collecting_rarely():
             tree, chosen = open_tree(path)
@@ -48,37 +43,6 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
     frames = map(parse_video_frame, dataset.images["file"])
     videos = [frame.video if frame else None for frame in frames]
     return provenance.with_provenance(dataset.assign(video=videos, group=videos) if any(videos) else dataset, tree)
-
-
-def open_tree(path: Path) -> tuple[Tree, str | None]:
-    """Return the files that belong to `path` and, if it is one annotation file, that file."""
-    if not path.exists():
-        raise GunsetError(f"{path} does not exist; name a dataset's folder, its zip or its annotation file.")
-    path = path.resolve()
-    if path.is_dir():
-        for half in (path, path.parent):  # People name YOLO's images/ or labels/ and mean both.
-            both = [Path(name, path.relative_to(half)) for name in ("images", "labels")]
-            if half.name in ("images", "labels") and all((half.parent / folder).is_dir() for folder in both):
-                return Tree(half.parent, [f"{folder.as_posix()}/" for folder in both]), None
-        return Tree(path), None
-    suffix = path.suffix.lower()
-    if suffix == ".zip":
-        folder = unpack(path)
-        # A lone wrapper folder is no part of the pictures' names.
-        while (
-            len(children := list(folder.iterdir())) == 1
-            and children[0].is_dir()
-            and not split_of_name(children[0].name)
-        ):
-            folder = children[0]
-        return Tree(folder), None
-    is_config = suffix in (".yaml", ".yml", ".data") or is_name_list(path.name) or is_split_list(path.name)
-    if suffix not in _ANNOTATION_SUFFIXES and not is_config:
-        raise GunsetError(f"{path} is not a zip or an annotation file; name the dataset's folder, unpacked.")
-    tree = Tree(path.parent)
-    if not tree.pictures and _LABEL_FOLDER.fullmatch(path.parent.name):
-        tree = Tree(path.parent.parent)
-    return tree, path.relative_to(tree.root).as_posix() if suffix in _ANNOTATION_SUFFIXES else None
 
 
 def _given_names(classes: Sequence[str] | None) -> list[str] | None:
@@ -103,6 +67,10 @@ def _read_tree(
         if not given:
             raise
         configs = []
+    # A config that the user named outranks the others beside it.
+    named = next((config for config in configs if Path(tree.path(config.file)) == path.resolve()), None)
+    if named and named.names:
+        configs = [named]
     # The order settles which labels count where a picture has two sets: the one that can say more comes first.
     declared: list[str] = []
     records = list(read_documents(tree, files(".xml") + files(".json"), declared))
@@ -117,7 +85,7 @@ def _read_tree(
     _take_fractions_as_relative(records, tree)
 
     dataset = assemble(tree, records, image_size, only_listed=chosen is not None)
-    splits = declared_splits(tree, configs) if tree.pictures and not chosen else {}
+    splits = declared_splits(tree, configs, named) if tree.pictures and not chosen else {}
     if splits:
         dataset = dataset.assign(split=dataset.images["file"].map(splits).fillna(dataset.images["split"]))
     if not records and (labels := labels_from_folders(dataset.images["file"].tolist())):

@@ -16,16 +16,21 @@ def is_split_list(file: str) -> bool:
     return stem_of(file).lower() == "trainval" or _split_of_list(file) is not None
 
 
-def declared_splits(tree: Tree, configs: list[Config]) -> dict[str, str]:
-    """Return the split of each picture that a list or a config places. One listed twice goes to train."""
+def declared_splits(tree: Tree, configs: list[Config], named: Config | None) -> dict[str, str]:
+    """Return the split of each picture that a list or a config places. One listed twice goes to train.
+
+    A config that the user `named` is the only one that counts, and outranks the names of lists and folders.
+    """
+    named = named if named and named.splits else None
     claims: dict[str, dict[str, str]] = defaultdict(dict)
     lists = {file: split for file in tree.files(".txt") if (split := _split_of_list(file))}
+    named_lists: dict[str, str] = {}
     folders: dict[str, list[str]] = defaultdict(list)
     for picture in tree.pictures:
         folders[picture.rpartition("/")[0]].append(picture)
 
-    for config in configs:
-        if stem_of(config.file).startswith("fold"):  # Each fold's config has another val.
+    for config in [named] if named else configs:
+        if not named and stem_of(config.file).startswith("fold"):  # Each fold's config has another val.
             continue
         placed: dict[str, str] = {}
         for split, path in ((split, path) for split, paths in config.splits.items() for path in paths):
@@ -38,20 +43,25 @@ def declared_splits(tree: Tree, configs: list[Config]) -> dict[str, str]:
                     message = f"uses {place or 'one folder'} for both {placed[place]} and {split}"
                     tree.findings.append(Finding("in_two_splits", config.file, message))
                 elif is_list:
-                    lists[place] = split
-                elif not split_of_folder(place):
-                    under = (folder for folder in folders if f"{folder}/".startswith(f"{place}/"))
-                    for picture in (p for folder in under if not split_of_folder(folder) for p in folders[folder]):
-                        claims[picture][split] = config.file
+                    (named_lists if named else lists)[place] = split
+                elif not (own := split_of_folder(place)) or (named and path not in named.splits.get(own, ())):
+                    for folder in folders:
+                        if f"{folder}/".startswith(f"{place}/") and split_of_folder(folder) == own:
+                            for picture in folders[folder]:
+                                claims[picture][split] = config.file
 
-    for file, split in lists.items():
+    for file, split in named_lists.items():
         for picture in _listed(tree, file, split):
+            claims[picture][split] = file
+    settled = set(claims) if named else set()
+    for file, split in lists.items():
+        for picture in set(_listed(tree, file, split)) - settled:
             claims[picture][split] = file
     for file in tree.files(".txt"):
         if file.lower().endswith("/main/trainval.txt"):
             for picture in _listed(tree, file, None):
                 claims.setdefault(picture, {"train": file})
-    for picture, by_split in claims.items():
+    for picture, by_split in sorted(claims.items()):
         if len(by_split) > 1:
             tree.findings.append(
                 Finding("in_two_splits", picture, f"is listed by {' and by '.join(by_split.values())}")

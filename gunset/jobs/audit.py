@@ -14,7 +14,7 @@ from gunset.core.commands import as_typed
 from gunset.core.dataset import Dataset, concatenate
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
-from gunset.core.files import PathLike, require_outside, write_atomically
+from gunset.core.files import PathLike, require_outside, user_path, write_atomically
 from gunset.core.findings import Finding
 from gunset.core.names import class_key
 from gunset.core.tables import write_findings
@@ -85,7 +85,7 @@ def audit(
         images = dataset.images
         findings = [
             *dataset.findings,
-            *(_ask_model(dataset, Path(model)) if model else ()),
+            *(_ask_model(dataset, user_path(model)) if model else ()),
             *check_pictures(dataset, limits, cache),
             *check_labels(dataset, limits.min_box_side_px),
             *(
@@ -97,16 +97,16 @@ def audit(
         dataset = replace(dataset.assign(group=groups), findings=findings + related)
         if out is not None:
             page = render_report(
-                Path(path).resolve().name,
+                user_path(path).resolve().name,
                 dataset,
                 compare_parts(dataset),
                 twins=twins,
                 others=other,
                 arguments=arguments,
             )
-            write_atomically(Path(out), page.encode(errors="replace"))
+            write_atomically(user_path(out), page.encode(errors="replace"))
     if csv is not None:
-        write_findings(dataset.findings, Path(csv))
+        write_findings(dataset.findings, user_path(csv))
     return Audit(dataset, arguments)
 
 

@@ -1,10 +1,9 @@
 """Writing a dataset in another format."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from gunset.core.executor import using_workers
-from gunset.core.files import PathLike, require_new_folder, require_outside
+from gunset.core.files import PathLike, require_new_folder, require_outside, user_path
 from gunset.core.findings import Finding
 from gunset.formats.reading import read
 from gunset.formats.writing import format_name, write
@@ -23,7 +22,7 @@ def convert(
     """Write the dataset into the new folder `out`. Return the findings of reading it, and what `to` cannot hold."""
     to = format_name(to)
     require_outside(out, path)
-    require_new_folder(Path(out))
+    require_new_folder(user_path(out))
     with using_workers(workers, scheduler):
         dataset = read(path, classes=classes, image_size=image_size)
-        return dataset.findings + write(dataset, Path(out), to)
+        return dataset.findings + write(dataset, user_path(out), to)

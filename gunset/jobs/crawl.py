@@ -1,10 +1,9 @@
 """Gathering pictures from a site, a wiki or a list into a folder."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from gunset.core.errors import GunsetError
-from gunset.core.files import PathLike
+from gunset.core.files import PathLike, user_path
 from gunset.crawlers.folder import gather_to_folder
 from gunset.crawlers.outcome import Gathered
 from gunset.crawlers.settings import LIST_SUFFIXES
@@ -36,11 +35,11 @@ def crawl(
     A second call with the same `out` goes on where the first stopped. None stands for the source's default.
     """
     url = str(url)
-    if "://" not in url and (Path(url).suffix.lower() in LIST_SUFFIXES or Path(url).is_file()):
+    if "://" not in url and (user_path(url).suffix.lower() in LIST_SUFFIXES or user_path(url).is_file()):
         kind = "urls"
     elif category or page or search or model or url.partition("?")[0].endswith("/api.php"):
         kind = "mediawiki"
-    elif Path(url).is_dir():
+    elif user_path(url).is_dir():
         raise GunsetError(f"{url} is a folder; name a web address, or a file with a URL on each line.")
     else:
         kind = "gallery"
@@ -48,5 +47,5 @@ def crawl(
     filters = {"only_licences": only_licences, "private_hosts": private_hosts, "follow": follow, "max_pages": max_pages}
     wiki = {"category": category, "page": page, "search": search, "model": model, "width": width}
     return gather_to_folder(
-        kind, {kind: url, **options, **filters, **wiki}, Path(out), contact, "sources.csv", _COLUMNS
+        kind, {kind: url, **options, **filters, **wiki}, user_path(out), contact, "sources.csv", _COLUMNS
     )

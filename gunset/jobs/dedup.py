@@ -1,10 +1,9 @@
 """Finding a dataset's duplicates, and writing it without them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from gunset.core.executor import using_workers
-from gunset.core.files import PathLike, require_new_folder, require_outside
+from gunset.core.files import PathLike, require_new_folder, require_outside, user_path
 from gunset.core.tables import write_csv
 from gunset.curation.duplicates import Duplicates, find_duplicates
 from gunset.formats.reading import read
@@ -31,13 +30,13 @@ def dedup(
         if output is not None:
             require_outside(output, path)
     if out is not None:
-        require_new_folder(Path(out))
+        require_new_folder(user_path(out))
     with using_workers(workers, scheduler):
         dataset = read(path, classes=classes, image_size=image_size)
         table, findings = find_duplicates(dataset)
         findings = [*dataset.findings, *findings]
         if out is not None:
-            findings += write(dataset.assign(group=table["group"]).select(table["keep"]), Path(out))
+            findings += write(dataset.assign(group=table["group"]).select(table["keep"]), user_path(out))
     if csv is not None:  # Last, since it may lie in `out`, which has to start empty.
-        write_csv(table[_COLUMNS], Path(csv))
+        write_csv(table[_COLUMNS], user_path(csv))
     return Duplicates(table, findings)

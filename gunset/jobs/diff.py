@@ -1,11 +1,10 @@
 """Comparing two releases or datasets."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from gunset.core.checksums import with_checksums
 from gunset.core.dataset import Dataset
-from gunset.core.files import PathLike, require_outside
+from gunset.core.files import PathLike, require_outside, user_path
 from gunset.core.findings import Finding
 from gunset.core.tables import write_findings
 from gunset.formats.provenance import ABOUT
@@ -27,11 +26,11 @@ def diff(
     def load(path: PathLike) -> Dataset:
         if csv is not None:
             require_outside(csv, path)
-        if Path(path, ABOUT).is_file():
-            return read_release(Path(path))
+        if (user_path(path) / ABOUT).is_file():
+            return read_release(user_path(path))
         return with_checksums(read(path, classes=classes, image_size=image_size))
 
     changes = find_changes(load(a), load(b))
     if csv is not None:
-        write_findings(changes, Path(csv))
+        write_findings(changes, user_path(csv))
     return changes

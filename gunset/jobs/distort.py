@@ -12,7 +12,7 @@ from gunset.baselines.distortions import choose_conditions, reference_size, size
 from gunset.baselines.views import shots_of
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.executor import map_items, using_workers
-from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside
+from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside, user_path
 from gunset.core.findings import Finding
 from gunset.formats.reading import read
 from gunset.formats.split_names import choose_split
@@ -38,14 +38,14 @@ def distort(
     conditions = choose_conditions(suite or (None if condition else "paper"), condition)
     side_px, to = reference_size([], reference_px), to and format_name(to)
     require_outside(out, path)
-    require_new_folder(Path(out))
+    require_new_folder(user_path(out))
     with using_workers(workers):
         dataset = read(path, classes=classes)
         if split is not None:
             dataset = dataset.select(dataset.images["split"] == choose_split(dataset.by_split(), split))
         dataset = dataset.select(dataset.images["status"] != "rejected")
         shots, scaled = shots_of(dataset, conditions), _scaled(dataset, side_px)
-        with new_folder(Path(out)) as folder, tempfile.TemporaryDirectory(dir=folder) as scratch:
+        with new_folder(user_path(out)) as folder, tempfile.TemporaryDirectory(dir=folder) as scratch:
             paths = [[f"{scratch}/{name}-{number}.png" for name in conditions] for number in range(len(shots))]
             list(map_items(write_copies, [(s, side_px, p) for s, p in zip(shots, paths, strict=True)], "Distorting"))
             for name, copies in zip(conditions, zip(*paths, strict=True), strict=True):

@@ -17,7 +17,7 @@ from gunset.core.checksums import with_checksums
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import using_workers
-from gunset.core.files import PathLike, require_outside
+from gunset.core.files import PathLike, require_outside, user_path
 from gunset.formats.reading import read
 from gunset.formats.split_names import choose_split
 from gunset.jobs.experiment import by_kind
@@ -80,7 +80,7 @@ def evaluate(
         images = original.images
         in_split = images["split"].isna() if split is None else images["split"] == split
         categories = (
-            coco_categories(Path(path), images["file"][in_split]) if files and original.format == "coco" else {}
+            coco_categories(user_path(path), images["file"][in_split]) if files and original.format == "coco" else {}
         )
         given = {file: read_results(file, original, in_split, categories, first_class_id) for file in files}
         dataset = _with_groups(rename_classes(original, rename), split, trained_on, image_size, kept)
@@ -104,14 +104,16 @@ def evaluate(
         results = by_kind(runs)
         first, *others = results["baselines"]
         if out is not None:
-            write_scores_page(Path(out), Path(path).resolve().name, dataset, results, condition_samples(dataset, runs))
+            write_scores_page(
+                user_path(out), user_path(path).resolve().name, dataset, results, condition_samples(dataset, runs)
+            )
     if tables is not None:
-        write_tables(Path(tables), results)
+        write_tables(user_path(tables), results)
     return first | {"others": others}
 
 
 def _listed(paths: Paths) -> list[Path]:
-    return [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths or ())]
+    return [user_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths or ())]
 
 
 def _names(sources: list[Path]) -> list[str]:

@@ -1,10 +1,9 @@
 """Extracting frames of videos into a folder."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from gunset.core.executor import using_workers
-from gunset.core.files import PathLike
+from gunset.core.files import PathLike, user_path
 from gunset.crawlers.folder import gather_to_folder
 from gunset.crawlers.outcome import Gathered
 
@@ -45,4 +44,4 @@ def frames(
         "yt_dlp": yt_dlp,
     }
     with using_workers(workers, scheduler):
-        return gather_to_folder("videos", options, Path(out), contact, "frames.csv", _COLUMNS)
+        return gather_to_folder("videos", options, user_path(out), contact, "frames.csv", _COLUMNS)

@@ -11,12 +11,12 @@ from gunset.baselines.yolo_environment import run_with_ultralytics
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items, using_workers
-from gunset.core.files import PathLike, new_folder, require_outside
+from gunset.core.files import PathLike, new_folder, require_outside, user_path
 from gunset.core.pictures import PICTURE_SUFFIXES, header_or_reason
 from gunset.core.progress import progress
 from gunset.core.tables import write_csv
 from gunset.crawlers.video.records import VIDEO_SUFFIXES
-from gunset.formats.reading import open_tree
+from gunset.formats.opening import open_tree
 from gunset.report.drawing import write_drawn
 
 _COLUMNS = ["file", "frame", "time", "label", *CORNERS, "score"]
@@ -37,8 +37,8 @@ def predict(
 
     Return that folder as `out`, the counts of `pictures`, `frames` and `boxes` by label, and `problems` by file.
     """
-    source, weights = Path(source).expanduser(), prediction.find_weights(Path(model).expanduser())
-    out = Path(out or f"{source.resolve().stem}-predicted")
+    source, weights = user_path(source), prediction.find_weights(user_path(model))
+    out = user_path(out or f"{source.resolve().stem}-predicted")
     if not 0 <= min_score <= 1:
         raise GunsetError(f"The least score must be from 0 to 1, not {min_score}.")
     require_outside(out, source)

@@ -15,7 +15,7 @@ from gunset.core.checksums import digest, file_sha256
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items, using_workers
-from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside
+from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside, user_path
 from gunset.core.findings import Finding
 from gunset.core.pictures import Header, header_or_reason
 from gunset.core.tables import write_csv, write_findings
@@ -49,7 +49,7 @@ def rebuild(
     workers: int | None = None,
 ) -> Rebuilt:
     """Fetch a release's linked pictures, check every picture, and write those that are right into `out`."""
-    release, out = Path(release), Path(out).resolve()
+    release, out = user_path(release), user_path(out).resolve()
     settings = DownloadSettings.from_options(private_hosts=private_hosts, delay_seconds=delay_seconds)
     require_outside(out, release)
     require_new_folder(out)

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from gunset.core.executor import using_workers
-from gunset.core.files import PathLike, require_new_folder, require_outside, write_atomically
+from gunset.core.files import PathLike, require_new_folder, require_outside, user_path, write_atomically
 from gunset.core.tables import write_csv
 from gunset.formats.reading import read
 from gunset.formats.writing import write
@@ -40,7 +39,7 @@ def split(
     for output in filter(None, (csv, out, report)):
         require_outside(output, path)
     if out is not None:
-        require_new_folder(Path(out))
+        require_new_folder(user_path(out))
     with using_workers(workers, scheduler):
         dataset = read(path, classes=classes, image_size=image_size)
         dataset = dataset.assign(group=declared_groups(dataset.images, grouping))
@@ -48,10 +47,10 @@ def split(
         result = split_dataset(dataset.assign(group=table["group"]), settings, siblings=table["siblings"])
         placed, findings = result.dataset, dataset.findings + result.findings
         if out is not None:
-            findings += write(placed.select(placed.images["split"].notna()), Path(out))
+            findings += write(placed.select(placed.images["split"].notna()), user_path(out))
         if report is not None:
-            page = render_report(Path(path).resolve().name, replace(placed, findings=findings), result.table)
-            write_atomically(Path(report), page.encode(errors="replace"))
+            page = render_report(user_path(path).resolve().name, replace(placed, findings=findings), result.table)
+            write_atomically(user_path(report), page.encode(errors="replace"))
     if csv is not None:
-        write_csv(placed.images[["file", "group", "split"]], Path(csv))
+        write_csv(placed.images[["file", "group", "split"]], user_path(csv))
     return result._replace(findings=findings)

@@ -17,7 +17,7 @@ from gunset.core.checksums import digest, with_checksums
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
-from gunset.core.files import PathLike, require_new_folder, require_outside, write_atomically
+from gunset.core.files import PathLike, require_new_folder, require_outside, user_path, write_atomically
 from gunset.core.names import safe_name
 from gunset.core.tables import write_csv
 from gunset.formats.reading import read
@@ -72,7 +72,7 @@ def train(
     elif test_on or rename:
         raise GunsetError("--test-on and --rename need a --protocol; score one model elsewhere with 'gunset evaluate'.")
     entry = BaselineSettings.from_options(**given) if protocol is None else ProtocolSettings.from_options(**given)
-    plan, out = make_plan(entry, Path()), Path(out)
+    plan, out = make_plan(entry, Path()), user_path(out)
     splitting = SplitSettings.from_options(folds=folds) if folds else plan.split
     for dataset_path in filter(None, (path, test_on)):
         require_outside(out, dataset_path)
@@ -99,7 +99,7 @@ def train(
             result = (detectors or [{}])[0] | {"others": detectors[1:], "classifiers": classifiers, "protocol": account}
             write_atomically(out / "scores.json", json.dumps(result, indent=2).encode())
             write_tables(out / "tables", results)
-            title = Path(path).resolve().name
+            title = user_path(path).resolve().name
             write_scores_page(out / "report.html", title, dataset, results, condition_samples(dataset, detectors))
     return result
 

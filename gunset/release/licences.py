@@ -1,14 +1,53 @@
-"""Which licences let a picture be shared."""
+"""Which licences let an image be shared."""
 
 import re
 
-_OPEN = re.compile(
-    r"cc[ -]?(0|zero|by|pddc|pdm)|creative ?commons|public[ -]domain|no (known )?(copyright )?restrictions"
-    r"|^(pd|mit|bsd|apache|[al]?gpl|gfdl|odc|odbl|pddl|cdla|unlicense|fal|free art|ogl|attribution)(\b|v?\d)",
-    re.IGNORECASE,
+# Texts are compared in lower case, with a space for each separator: `CC-BY-4.0` is `cc by 4.0`.
+_PORTS = (
+    "am ar at au az be bg br ca ch cl cn co cr cz de dk ec ee eg es fi fr ge gr gt hk hr hu ie igo il in it jp kr lu "
+    "mk mt mx my nl no nz pe ph pl pr pt ro rs scotland se sg si th tw ug uk us ve vn za"
+).replace(" ", "|")
+_CC_VERSION = rf"( 4(\.0)?( international)?| [123]\.[015]( ({_PORTS}|unported|generic|united states|migrated))?)?"
+_CC_TERMS = r"(by|attribution)( (nc|non ?commercial))?( (sa|share ?alike|nd|no ?deriv(ative)?s))?"
+_VERSION = r"( ?v?\d(\.\d)?)?"
+_PUBLIC_DOMAIN_REASONS = (
+    r"us|us expired|us no notice|us not renewed|usgov( (military|army|navy|marines|air force|fbi|doj|dhs|nasa))*"
+    r"|self|user|author|old( (auto|\d{2,3}))?( expired)?|art|scan|ineligible|shape|textlogo|19\d\d"
 )
-_DOUBTFUL = re.compile(r"\b(not|unknown|unclear|rights reserved|maybe)\b|\?", re.IGNORECASE)
+_OPEN = re.compile(
+    "|".join(
+        (
+            rf"(cc|creative commons( cc)?) ?{_CC_TERMS}{_CC_VERSION}",
+            r"attribution( non ?commercial)?( share ?alike| no ?derivatives)? 4\.0 international",
+            r"((creative commons )?cc ?0|(creative commons|cc) zero)"
+            r"( v?1(\.0)?)?( universal)?( public domain( dedication)?)?",
+            r"(creative commons |cc )?(public domain( mark| dedication)?|pdm( owner)?|pddc)( 1\.0)?",
+            rf"pd( ({_PUBLIC_DOMAIN_REASONS}))?",
+            r"attribution|no restrictions|no known copyright restrictions|copyrighted free use",
+            rf"mit( 0)?|unlicense|0bsd|bsd( [234]( clause)?)?|apache{_VERSION}",
+            rf"(gnu )?([al]?gpl|gfdl){_VERSION}(\+| only| or later)?",
+            rf"(odbl|odc by|odc odbl|pddl|open database|cdla (permissive|sharing)){_VERSION}",
+            rf"(ogl( uk| canada)?|open government|fal|lal|free art){_VERSION}",
+        )
+    )
+)
+_ADDRESS = re.compile(
+    r"(https?:)?(//)?(www\.)?("
+    rf"creativecommons\.org/(licenses/by(-nc)?(-sa|-nd)?|publicdomain/(zero|mark))/\d\.\d(/({_PORTS}))?"
+    r"(/(deed|legalcode)(\.[\w-]{2,7})*)?"
+    r"|opendatacommons\.org/licenses/(odbl|by|pddl)(/1[.-]0)?"
+    r")/?"
+)
+_NAMED_BY_ADDRESS = re.compile(r"https?://(spdx|opensource)\.org/licenses?/(?P<name>[\w.+-]+?)(\.html|/)?")
+_FILLER = re.compile(r"^the | (public )?licen[cs]e\b| version\b")
+_WITH_SHORT_NAME = re.compile(r"(?P<long>[^()]+) \((?P<short>[^()]+)\)")
 
 
 def allows_sharing(licence: str | None) -> bool:
-    return bool(licence and _OPEN.search(licence.strip()) and not _DOUBTFUL.search(licence))
+    """Say whether the whole text names an open licence. Any further words could take back what it grants."""
+    text = " ".join((licence or "").lower().split()).rstrip(".")
+    if both := _WITH_SHORT_NAME.fullmatch(text):
+        return allows_sharing(both["long"]) and allows_sharing(both["short"])
+    if named := _NAMED_BY_ADDRESS.fullmatch(text):
+        text = named["name"]
+    return bool(_ADDRESS.fullmatch(text) or _OPEN.fullmatch(_FILLER.sub("", re.sub(r"[\s_,:–-]+", " ", text))))

@@ -1,10 +1,8 @@
 """`gunset export`: the data as it stands, for private use."""
 
-from pathlib import Path
-
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
-from gunset.core.files import PathLike
+from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
 from gunset.core.names import stem_of
 from gunset.workspace.exports import write_export
@@ -26,7 +24,7 @@ def export(
 ) -> list[Finding]:
     """Write the usable pictures or, with `waiting`, those that wait for labels. Return what was left out."""
     with using_workers(workers, scheduler), open_project(name, workspace, writing=False) as project:
-        require_free_place(project, Path(out))
+        require_free_place(project, user_path(out))
         dataset = load_standing(project)
     images = dataset.images
     waits = ~dataset.is_usable & (images["status"] != "rejected")
@@ -40,11 +38,11 @@ def export(
             file: f"{stem_of(file)[:100]}.{sha256[:ID_LENGTH]}.jpg"
             for file, sha256 in zip(files, checksums, strict=True)
         }
-        write_export(project, dataset.renamed(names), Path(out), to)
+        write_export(project, dataset.renamed(names), user_path(out), to)
         return []
     ready = images["split"].notna() if images["split"].notna().any() else dataset.is_usable
     if not ready.any():
         raise GunsetError(f"No picture of {name} is labelled yet; add --waiting to export those that wait for labels.")
     left_out = {"wait for labels": waits.sum(), "are in no split": (dataset.is_usable & ~ready).sum()}
     notes = [Finding("not_written", "", f"{n:,} pictures {why} and are left out") for why, n in left_out.items() if n]
-    return write_export(project, dataset.select(ready), Path(out), to) + notes
+    return write_export(project, dataset.select(ready), user_path(out), to) + notes

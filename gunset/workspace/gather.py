@@ -6,8 +6,8 @@ from pathlib import Path
 from gunset.core.checksums import digest
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
+from gunset.formats.opening import file_stamps
 from gunset.formats.reading import read
-from gunset.formats.stamps import file_stamps
 from gunset.store.catalogue import Step
 from gunset.store.releases import load_tombstones
 from gunset.store.sightings import recall_checksums, record_source

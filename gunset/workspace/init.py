@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from gunset.core.errors import GunsetError
-from gunset.core.files import PathLike, require_outside, write_atomically
+from gunset.core.files import PathLike, require_outside, user_path, write_atomically
 from gunset.core.names import class_key, safe_name
 from gunset.workspace.opening import CONFIG_NAME, STORE_NAME
 
@@ -17,9 +17,11 @@ _RECIPES = (Path(__file__).with_name(CONFIG_NAME), Path(__file__).parents[2] / C
 def init(folder: PathLike, *, data: PathLike | None = None) -> Path:
     """Make a workspace and return its datasets.yaml, which holds the recipes or, with `data`, imports that dataset."""
     if data is None:
-        return create_workspace(Path(folder), next(filter(Path.exists, _RECIPES)).read_text(encoding="utf-8"))
+        return create_workspace(user_path(folder), next(filter(Path.exists, _RECIPES)).read_text(encoding="utf-8"))
     require_outside(folder, data)
-    return create_workspace(Path(folder), {"datasets": {safe_name(Path(data).resolve().stem): importing(data)}})
+    return create_workspace(
+        user_path(folder), {"datasets": {safe_name(user_path(data).resolve().stem): importing(data)}}
+    )
 
 
 def importing(data: PathLike) -> dict[str, Any]:
@@ -32,7 +34,7 @@ def importing(data: PathLike) -> dict[str, Any]:
     for label in dataset.classes:
         if label in used:
             classes.setdefault(class_key(label), label)
-    return {"classes": list(classes.values()) or ["gun"], "sources": [{"import": Path(data).resolve().as_posix()}]}
+    return {"classes": list(classes.values()) or ["gun"], "sources": [{"import": user_path(data).resolve().as_posix()}]}
 
 
 def create_workspace(folder: Path, config: str | dict[str, Any]) -> Path:

@@ -57,7 +57,7 @@ def _files_of(project: Project, entry: BaselineSettings | ProtocolSettings) -> A
         with suppress(GunsetError):
             stamps.append(file_sha256(find_protocol(entry.protocol, project.root)))
             if entry.test_on:
-                from gunset.formats.stamps import file_stamps  # It brings in pandas, which `status` does without.
+                from gunset.formats.opening import file_stamps  # It brings in pandas, which `status` does without.
 
                 stamps += file_stamps(project.root / entry.test_on, is_dataset=True)
     return stamps

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from gunset.core.checksums import digest
 from gunset.core.errors import GunsetError, suggest
-from gunset.core.files import PathLike
+from gunset.core.files import PathLike, user_path
 from gunset.core.names import safe_name
 from gunset.core.progress import progress
 from gunset.store.backup import backed_up
@@ -82,7 +82,7 @@ class Project:
 
 
 def find_config(workspace: PathLike | None) -> ConfigFile:
-    start = Path(workspace or ".").expanduser().resolve()
+    start = user_path(workspace or ".").resolve()
     for folder in [start] if workspace else [start, *start.parents]:
         if (folder / CONFIG_NAME).is_file():
             return ConfigFile(folder / CONFIG_NAME)

@@ -8,7 +8,7 @@ from gunset.core.checksums import checksum_or_none, digest
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
-from gunset.core.files import PathLike, new_folder
+from gunset.core.files import PathLike, new_folder, user_path
 from gunset.jobs.scoring import condition_samples
 from gunset.release.about import About
 from gunset.release.card import render_card, render_credits
@@ -42,7 +42,7 @@ def publish(
 ) -> dict[str, Any]:
     """Write the release into the new folder `out`. Return its `number`, and its `pictures`, `links` and `withheld`."""
     with using_workers(workers), open_project(name, workspace, writing=True) as project:
-        require_free_place(project, Path(out))
+        require_free_place(project, user_path(out))
         facts = _checked_account(project, allow_leaks, weights)
         homepages = {source.name: source.settings.homepage for source in project.sources if source.settings.publish}
         in_split = (standing := load_standing(project)).select(standing.images["split"].notna())
@@ -58,8 +58,8 @@ def publish(
         content = digest(__version__, members.labels_digest(dataset, *_PROVENANCE), is_link.tolist(), weights, about)
         version = facts["split"]["version"]
         # A release that is cut short takes no number.
-        with new_folder(Path(out)) as folder, project.catalogue.transaction():
-            release = number_release(project.catalogue, name, version, content, str(Path(out).resolve()))
+        with new_folder(user_path(out)) as folder, project.catalogue.transaction():
+            release = number_release(project.catalogue, name, version, content, str(user_path(out).resolve()))
             changes = _changes(project, release.number, dataset)
             about = about._replace(number=release.number, date=release.date, changes=changes)
             released = write_data(dataset, is_link, folder)
@@ -67,8 +67,8 @@ def publish(
             if weights:
                 _write_weights(project, _runs(facts), folder)
             write_checksums(folder, dict(released.images[["file", "sha256"]].dropna().to_numpy()))
-        if release.folder != str(Path(out).resolve()):  # The catalogue knows only a release's first folder.
-            note_export(project, dataset, Path(out))
+        if release.folder != str(user_path(out).resolve()):  # The catalogue knows only a release's first folder.
+            note_export(project, dataset, user_path(out))
         return {"number": release.number, "pictures": len(dataset), "links": int(is_link.sum()), "withheld": withheld}
 
 

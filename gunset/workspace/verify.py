@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
-from gunset.core.files import PathLike
+from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
 from gunset.release.checksums import verify_release
 from gunset.workspace.damage import Damage, find_damage
@@ -43,10 +43,10 @@ def verify(
     With `repair`, what could be put right has the kind `repaired`.
     """
     with using_workers(workers):
-        if release is not None and not Path(release, CONFIG_NAME).is_file():
+        if release is not None and not (user_path(release) / CONFIG_NAME).is_file():
             if repair:
                 raise GunsetError("Only a workspace can be repaired; publish or download the release again.")
-            return verify_release(Path(release))
+            return verify_release(user_path(release))
         root = find_config(release or workspace).path.parent
         if not repair:
             return [_finding(root, damage, damage.kind, 0) for damage in find_damage(root)]

@@ -47,10 +47,10 @@ def test_the_largest_version_of_each_picture_is_chosen(html, expected):
 @pytest.mark.parametrize(
     ("html", "expected"),
     [
-        (f'<img src="a.jpg"><figure><img src="b.jpg">{ZERO}</figure>{BY_SA}', ["CC BY-SA 4.0", "CC0"]),
+        (f'<img src="a.jpg"><figure><img src="b.jpg">{ZERO}</figure>{BY_SA}', [None, "CC0"]),
         (f'<img src="a.jpg"><figure><img src="b.jpg">{ZERO}</figure>', [None, "CC0"]),
-        (f'<img src="a.jpg">{ZERO}{BY_SA}', [None]),
-        (f'<meta name="generator" content="MediaWiki 1.39"><img src="a.jpg">{BY_SA}', [None]),
+        (f'<figure><img src="a.jpg">{ZERO}{BY_SA}</figure>', [None]),
+        (f'<img src="a.jpg"><footer>{BY_SA}</footer>', [None]),
     ],
 )
 def test_a_licence_is_taken_only_where_it_speaks_of_the_picture(html, expected):
@@ -59,7 +59,10 @@ def test_a_licence_is_taken_only_where_it_speaks_of_the_picture(html, expected):
 
 def test_pictures_keep_their_bytes_and_their_source(site, run):
     png = picture_bytes(1, "PNG", size=(30, 20))
-    site.routes = {"/": f'<meta name="author" content="A range"><img src="My%20Gun.jpg">{BY_SA}', "/My%20Gun.jpg": png}
+    site.routes = {
+        "/": f'<meta name="author" content="A range"><figure><img src="My%20Gun.jpg">{BY_SA}',
+        "/My%20Gun.jpg": png,
+    }
 
     (row,) = run(gallery=site.url + "/", contact="zoë@example.org").images.itertuples()
 

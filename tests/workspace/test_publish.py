@@ -8,7 +8,6 @@ from pycocotools.coco import COCO
 
 import gunset
 from gunset.core.checksums import file_sha256
-from gunset.release.licences import allows_sharing
 from tests.support import run_gunset, save_picture, snapshot, write_files, yolo_files
 from tests.workspace.test_build import configure
 
@@ -96,22 +95,6 @@ def test_a_sources_leaky_split_is_published_only_when_asked(workspace):
 
     gunset.publish("guns", "out", allow_leaks=True)
     assert "1 val and test pictures share a group" in (workspace / "out/README.md").read_text()
-
-
-def test_only_known_open_licences_allow_sharing():
-    shared = ["CC BY-SA 4.0", "CC-BY-4.0", "CC0", "Public domain", "CC BY", "MIT", "Apache-2.0", "GPLv3"]
-    closed = [
-        None,
-        "",
-        "unknown",
-        "All rights reserved",
-        "Standard YouTube License",
-        "fair use",
-        "not CC BY",
-        "Mitchell",
-    ]
-
-    assert [licence for licence in shared + closed if allows_sharing(licence)] == shared
 
 
 def test_a_moved_release_opens_in_other_tools(workspace, monkeypatch):

@@ -79,10 +79,7 @@ def _parse_html(response: HtmlResponse) -> Page:
     )
     page = Page(response.url, opted_out=", ".join(sorted(asked & OPT_OUTS)))
     if not page.opted_out:
-        # A wiki's licence link covers its text, and not the film stills beside it.
-        is_wiki = stated.get("generator", "").startswith("MediaWiki")
-        licence = None if is_wiki else _only_licence(root.xpath("//*[@rel][not(ancestor::figure)]"))
-        page.pictures = list(_pictures(root, base, Sighting("", response.url, licence, stated.get("author") or None)))
+        page.pictures = list(_pictures(root, base, Sighting("", response.url, None, stated.get("author") or None)))
     if not asked & NO_LINKS:
         for link in root.xpath("//a[@href] | //link[@href][@rel]"):
             relations = link.root.attrib.get("rel", "").lower().split()
@@ -108,7 +105,8 @@ def _pictures(root: Selector, base: str, of_page: Sighting) -> Iterator[Sighting
             seen.update(urls)
             credits = element.xpath("ancestor::figure[1]//*[@rel]")
             authors = [link.xpath("normalize-space()").get() for link in _related(credits, "author")]
-            licence = _only_licence(credits) if _related(credits, "license") else of_page.licence
+            # A licence outside the figure is the page's, and covers its text rather than what it shows.
+            licence = _only_licence(credits)
             author = next(iter(authors), of_page.author)
             yield of_page._replace(url=best, smaller=smaller, licence=licence, author=author)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from gunset.annotation.tasks import Exported, read_export
 from gunset.core.errors import GunsetError
-from gunset.core.files import PathLike
+from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
 from gunset.store import batches
 from gunset.store.batches import Batch
@@ -36,7 +36,7 @@ def annotate_pull(name: str, *, file: PathLike | None = None, workspace: PathLik
             with servers.open_server(project.root) as client:
                 outcome = _pull_server(project, client, known)
         else:
-            outcome = _pull_file(project, Path(file), known)
+            outcome = _pull_file(project, user_path(file), known)
         if is_current(project, "gather"):
             curate_if_due(project)
         return outcome | annotation_account(project)

@@ -13,7 +13,7 @@ from gunset.annotation import choosing
 from gunset.annotation.regions import Region, regions_by_file, unmatched
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
-from gunset.core.files import PathLike
+from gunset.core.files import PathLike, user_path
 from gunset.core.names import class_key
 from gunset.curation.label_errors import find_label_errors
 from gunset.store.batches import task_states
@@ -88,7 +88,7 @@ def detect(project: Project, dataset: Dataset, model: Model) -> Detected:
         raise GunsetError(
             f"{project.name} has no labelled pictures of that kind for the model to check; label some first."
         )
-    predictions = predict(Path(model.weights), dataset)
+    predictions = predict(user_path(model.weights), dataset)
     names = choosing.map_model_classes(predictions.classes, model.class_map, class_map(project))
     boxes = predictions.boxes["clean"]
     boxes = boxes.assign(label=boxes["label"].map(names)).dropna(subset="label")
