@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from gunset.core.boxes import Corners, match_boxes
 from gunset.core.dataset import Dataset
-
-SAME_OBJECT_IOU = 0.5
+from gunset.core.labels import SAME_OBJECT_IOU
 
 
 class Region(NamedTuple):

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
+from gunset.core.labels import Box
 
 CORNERS = ["x1", "y1", "x2", "y2"]
 _SPLIT_ORDER = {"train": 0, "val": 1, "test": 2}
@@ -25,6 +26,7 @@ IMAGE_COLUMNS: dict[str, tuple[type, Any]] = {
     "status": (object, "unlabelled"),
     "label": (object, None),
     "complete": (bool, True),
+    "covered": (object, None),
     "source": (object, None),
     "source_id": (object, None),
     "url": (object, None),
@@ -54,7 +56,8 @@ class Dataset:
     """Pictures and their boxes, in pixels of the upright picture.
 
     Columns that are left out get their defaults, and a picture with no group is a group of its own.
-    `tags` is text, with `|` between tags. `time` is seconds into `video`.
+    Where labels are not `complete`, `covered` lists the classes that have been looked for.
+    That and `tags` are text, with `|` between names. `time` is seconds into `video`.
     """
 
     images: pd.DataFrame
@@ -162,6 +165,28 @@ class Dataset:
         for box in self.boxes.itertuples(index=False):
             found[box.file].append(box)
         return found
+
+    def box_lists(self, *more: str) -> list[list[Box]]:
+        """Return each image's boxes, in the order of the images, with these `more` columns after the usual ones."""
+        found: dict[str, list[Box]] = {file: [] for file in self.images["file"].tolist()}
+        for file, *box in zip(*(plain_values(self.boxes[name]) for name in (*BOX_COLUMNS, *more)), strict=True):
+            found[file].append(Box(*box))
+        return list(found.values())
+
+    def with_box_lists(self, lists: Iterable[Iterable[Box]]) -> Self:
+        """Return the dataset with these boxes, a list for each image, in place of its own."""
+        files, width = self.images["file"].tolist(), len(BOX_COLUMNS) - 1
+        rows = [(file, *box[:width]) for file, boxes in zip(files, lists, strict=True) for box in boxes]
+        return self._with(
+            self.images, _conform(pd.DataFrame(rows, columns=list(BOX_COLUMNS), dtype=object), BOX_COLUMNS)
+        )
+
+
+def plain_values(column: pd.Series) -> list[Any]:
+    """Return Python's own values, with None for a missing one."""
+    values = column.to_numpy(object, copy=True)
+    values[column.isna().to_numpy()] = None
+    return values.tolist()
 
 
 def concatenate(datasets: list[Dataset]) -> Dataset:

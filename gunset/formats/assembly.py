@@ -8,16 +8,16 @@ from gunset.core.boxes import Corners, pairwise_iou
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.executor import map_items
 from gunset.core.findings import Finding
+from gunset.core.labels import ROUNDING_PX, SAME_OBJECT_IOU, Box, status_of, unmatched
 from gunset.core.names import stem_of
 from gunset.core.pictures import Header, header_or_reason
+from gunset.formats import coverage
 from gunset.formats.records import Record
 from gunset.formats.split_names import split_of_folder
 from gunset.formats.text import storable
 from gunset.formats.tree import Tree
 
 MAX_BOXES = 3_000  # Checks compare a picture's boxes in pairs. Shelves and crowds have several hundred.
-_ROUNDING_PX = 0.51  # An overhang this small comes from rounded fractions, and is not worth a finding.
-_SAME_OBJECT_IOU = 0.5
 _THINNEST_PX = 0.01  # Any thinner, and it would have no width once it is written.
 
 
@@ -31,7 +31,7 @@ def assemble(
     read = map_items(header_or_reason, [tree.path(file) for file in files], "Opening pictures")
     headers: dict[str, Header | str] = {**dict(zip(files, read, strict=True)), **pictureless}
 
-    images, boxes = [], []
+    images, boxes, written = [], [], coverage.read(tree)
     formats: Counter[str] = Counter()
     repeats: Counter[tuple[str, str]] = Counter()
     for file, header in sorted(headers.items()):
@@ -46,23 +46,33 @@ def assemble(
             "split": split_of_folder(file.rpartition("/")[0]),
             "source_id": stem_of(file),
         }
-        if file in labelled:
-            (name, record), *others = labelled[file]
+        own, progress, size = labelled.get(file, []), written.get(file), (header.width, header.height)
+        own, earlier = _apart_from_ours(file, own, progress, header)
+        rows, complete = [], True
+        if own:
+            (name, record), *others = own
             rows, complete = _place_boxes(file, record, header, findings)
             for other_name, other in others:
                 repeats[name, other_name] += 1
                 complete &= _covers(file, record, rows, other, header, findings)
-            status = "labelled" if rows else "negative" if complete and record.looked_at else "unlabelled"
-            split = _split(file, [record for _, record in labelled[file]], findings) or image["split"]
+            # A file that was saved beside ours replaces only the classes that it draws.
+            drawn = {box.label for box in rows}
+            rows += unmatched([box for box in earlier if box.label not in drawn], rows)
+            split = _split(file, [record for _, record in own], findings) or image["split"]
+            status = status_of(bool(rows), complete and record.looked_at)
             image.update(record.columns, status=status, complete=complete, split=split)
-            boxes += rows
-            formats[name] += 1
+        is_as_written = progress and complete and (rows or not own) and progress.describes(rows, size)
+        if progress and is_as_written:
+            image.update(status=progress.status, complete=progress.complete, covered=progress.covered)
+        if own:
+            formats[name] += not is_as_written  # What the user added says more of the format than what we wrote.
         images.append(image)
+        boxes.append(rows)
     for (used, unused), count in repeats.items():
         forms = f"in two {used} files; the first by name" if used == unused else f"as {used} and {unused}; {used} ones"
         message = f"{count:,} pictures have labels {forms} were read"
         findings.append(Finding("labels_twice", "", message))
-    dataset = Dataset.from_rows(images, boxes, findings=findings)
+    dataset = Dataset.from_rows(images, findings=findings).with_box_lists(boxes)
     dataset.boxes[CORNERS] = dataset.boxes[CORNERS].round(6)  # Or 178 px could come out as 177.99999999999997.
     dataset.format = formats.most_common(1)[0][0] if formats else None
     return dataset
@@ -103,13 +113,24 @@ def _by_picture(
     return labelled, pictureless
 
 
+def _apart_from_ours(
+    file: str, records: list[tuple[str, Record]], progress: coverage.Progress | None, header: Header
+) -> tuple[list[tuple[str, Record]], list[Box]]:
+    """Where others stand beside the partial labels that gunset wrote, return those others, and the boxes of ours."""
+    for at, (_, record) in enumerate(records if progress and progress.boxes and len(records) > 1 else ()):
+        boxes = _place_boxes(file, record, header, [])[0]
+        if progress and record.label_file.startswith(progress.folder) and progress.describes(boxes, header[:2]):
+            return records[:at] + records[at + 1 :], boxes
+    return records, []
+
+
 def _stand_in_name(record: Record) -> str:
     parts = [*record.label_file.split("/")[:-1], *record.name.replace("\\", "/").split("/")]
     file = "/".join("images" if part == "labels" else part for part in parts if part.strip("."))
     return f"{file}.jpg" if record.name == stem_of(record.label_file) else file
 
 
-def _place_boxes(file: str, record: Record, header: Header, findings: list[Finding]) -> tuple[list[dict], bool]:
+def _place_boxes(file: str, record: Record, header: Header, findings: list[Finding]) -> tuple[list[Box], bool]:
     """Return the boxes in upright pixels, and whether nothing was lost on the way."""
     width, height = header.width, header.height
     if len(record.boxes) > MAX_BOXES:
@@ -150,11 +171,10 @@ def _place_boxes(file: str, record: Record, header: Header, findings: list[Findi
                 findings.append(Finding("box_outside", file, message))
                 complete = False
                 continue
-            if overhang > _ROUNDING_PX:
+            if overhang > ROUNDING_PX:
                 message = f"{record.place(box.where)}: the box overhangs by {overhang:.1f} px and was clipped"
                 findings.append(Finding("box_clipped", file, message))
-        flags = {"crowd": box.crowd, "difficult": box.difficult, "score": box.score}
-        rows.append({"file": file, "label": box.label, "x1": x1, "y1": y1, "x2": x2, "y2": y2, **flags})
+        rows.append(Box(box.label, x1, y1, x2, y2, box.crowd, box.difficult, False, box.score))
     return rows, complete
 
 
@@ -167,15 +187,10 @@ def _turn_upright(stored: Corners, header: Header) -> Corners:
     return x1, y1, x2, y2
 
 
-def _covers(
-    file: str, record: Record, rows: list[dict], other: Record, header: Header, findings: list[Finding]
-) -> bool:
+def _covers(file: str, record: Record, rows: list[Box], other: Record, header: Header, findings: list[Finding]) -> bool:
     """Say whether the labels that were read hold every object of a second record of the picture."""
-    ours, theirs = (
-        [[row["x1"], row["y1"], row["x2"], row["y2"]] for row in boxes]
-        for boxes in (rows, _place_boxes(file, other, header, [])[0])
-    )
-    lacking = int((pairwise_iou(theirs, ours).max(axis=1, initial=0) < _SAME_OBJECT_IOU).sum())
+    ours, theirs = ([box.corners for box in boxes] for boxes in (rows, _place_boxes(file, other, header, [])[0]))
+    lacking = int((pairwise_iou(theirs, ours).max(axis=1, initial=0) < SAME_OBJECT_IOU).sum())
     if lacking:
         message = f"{other.label_file} has {lacking} boxes that {record.label_file}, which was read, lacks"
         findings.append(Finding("labels_differ", file, message))

@@ -38,6 +38,6 @@ def picture_folder(split: str | None) -> str:
 def write(dataset: Dataset, out: Path) -> None:
     for file, boxes in dataset.boxes_by_file().items():
         rows = [" ".join([*map(str, whole_pixels((b.x1, b.y1, b.x2, b.y2))), *b.label.split()]) for b in boxes]
-        folder = out / "Labels" / file.split("/")[1]
+        folder = out / file.rpartition("/")[0].replace("Images", "Labels", 1)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{stem_of(file)}.txt").write_text("\n".join([str(len(rows)), *rows, ""]), encoding="utf-8")

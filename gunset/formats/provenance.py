@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 ABOUT, RELEASE_FORMAT = "release.json", 1
 TABLES = ("sources.csv", "frames.csv", "manifest.csv")
 COLUMNS = ("group", "source", "url", "page", "licence", "author", "video", "time", "tags")
+# By these `label` knows an exported image whatever became of its bytes, and which of its boxes were edited.
+EXPORT_COLUMNS = ("source_sha256", "exported_boxes")
 
 
 def refuse_newer_release(folder: Path) -> None:
@@ -30,7 +32,7 @@ def refuse_newer_release(folder: Path) -> None:
 
 def with_provenance(dataset: "Dataset", tree: Tree) -> "Dataset":
     """Return the dataset with the groups, sources and licences that those tables give."""
-    spellings = {name: (name,) for name in ("file", *COLUMNS)} | {"licence": ("licence", "license")}
+    spellings = {name: (name,) for name in ("file", *COLUMNS, *EXPORT_COLUMNS)} | {"licence": ("licence", "license")}
     known: dict[str, dict[str, str]] = {}
     for table in tree.files(".csv"):
         if table.rpartition("/")[2] in TABLES:
@@ -46,6 +48,9 @@ def with_provenance(dataset: "Dataset", tree: Tree) -> "Dataset":
         name: [known.get(file, {}).get(name) or old for file, old in zip(files, dataset.images[name], strict=True)]
         for name in COLUMNS
     }
+    for name in EXPORT_COLUMNS:
+        if any(name in row for row in known.values()):
+            columns[name] = [known.get(file, {}).get(name) for file in files]
     return dataset.assign(**columns | {"time": [_seconds(time) for time in columns["time"]]})
 
 

@@ -10,7 +10,7 @@ from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
 from gunset.core.garbage import collecting_rarely
 from gunset.core.names import parse_video_frame
-from gunset.formats import box_csv, provenance
+from gunset.formats import box_csv, coverage, provenance
 from gunset.formats.assembly import assemble
 from gunset.formats.class_folders import labels_from_folders
 from gunset.formats.documents import NAMED_AS_LABELS, read_documents
@@ -22,7 +22,15 @@ from gunset.formats.text import storable
 from gunset.formats.tree import Tree
 from gunset.formats.yolo_config import read_configs
 
-_NEVER_LABELS = ("croissant.json", "findings.csv", "notes.json", "scores.json", provenance.ABOUT, *provenance.TABLES)
+_NEVER_LABELS = (
+    "croissant.json",
+    "findings.csv",
+    "notes.json",
+    "scores.json",
+    coverage.TABLE,
+    provenance.ABOUT,
+    *provenance.TABLES,
+)
 
 
 def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tuple[int, int] | None = None) -> Dataset:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
+
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import map_items
@@ -12,7 +14,7 @@ from gunset.core.files import new_folder
 from gunset.core.findings import Finding
 from gunset.core.names import safe_name, stem_of
 from gunset.core.tables import write_csv
-from gunset.formats import bbox_label_tool, box_csv, class_folders, coco, provenance, voc, yolo
+from gunset.formats import bbox_label_tool, box_csv, class_folders, coco, coverage, provenance, voc, yolo
 from gunset.formats.picture_files import Placement, place_picture
 
 
@@ -21,15 +23,19 @@ def images_folder(split: str | None) -> str:
 
 
 class Format(NamedTuple):
-    """`write` gets a dataset whose `file` column says where each picture now lies."""
+    """`write` gets a dataset whose `file` column says where each picture now lies.
+
+    `write_labels` writes no file that would lead a trainer to them, where `write` does.
+    """
 
     write: Callable[[Dataset, Path], None]
     picture_folder: Callable[[str | None], str] = images_folder
     flags: tuple[str, ...] = ()
+    write_labels: Callable[[Dataset, Path], None] | None = None
 
 
 FORMATS = {
-    "yolo": Format(yolo.write),
+    "yolo": Format(yolo.write, write_labels=yolo.write_labels),
     "coco": Format(coco.write, flags=("crowd", "difficult")),
     "voc": Format(voc.write, voc.picture_folder, flags=("difficult",)),
     "csv": Format(box_csv.write),
@@ -48,7 +54,7 @@ def write(dataset: Dataset, out: Path, to: str | None = None, how: str = "copy")
     """Write the dataset into the new folder `out`, by default in the format that it was read in.
 
     Rejected pictures are left out. Those whose labels are absent or incomplete go to `unlabelled/`,
-    where no trainer takes them for background.
+    where no trainer takes them for background, with the boxes that they have.
     """
     to = format_name(to or (dataset.format if dataset.format in FORMATS else "coco"))
     dataset = dataset.select(dataset.images["status"] != "rejected")
@@ -61,10 +67,26 @@ def write(dataset: Dataset, out: Path, to: str | None = None, how: str = "copy")
     with new_folder(out) as folder:
         placed = place_pictures(dataset, folder, folders, how)
         FORMATS[to].write(placed.select(ready), folder)
+        if to != "folders":
+            _write_partial_labels(placed.select(~ready & images["label"].isna()), folder, FORMATS[to])
         listed = placed.images.assign(original=images["file"])[[place is not None for place in folders]]
         if len(listed):
-            write_csv(listed[["file", "original", "split", *provenance.COLUMNS]], folder / "manifest.csv")
-    return _losses(dataset.select(ready), int((~ready).sum()), to)
+            columns = [*provenance.COLUMNS, *(name for name in provenance.EXPORT_COLUMNS if name in listed)]
+            write_csv(listed[["file", "original", "split", *columns]], folder / "manifest.csv")
+    return _losses(dataset, ready, to)
+
+
+def _write_partial_labels(waiting: Dataset, out: Path, to: Format) -> None:
+    begun = waiting.select((waiting.images["status"] != "unlabelled") | ~waiting.images["complete"])
+    if not len(begun):
+        return
+    folder = out / coverage.FOLDER
+    folder.mkdir(exist_ok=True)
+    begun = begun.renamed({file: file.partition("/")[2] for file in begun.images["file"]}).assign(split=None)
+    coverage.write(begun, folder)
+    # An image with no box gets no label, which another tool would take for a negative.
+    if len(begun.boxes):
+        (to.write_labels or to.write)(begun.select(begun.images["file"].isin(begun.boxes["file"])), folder)
 
 
 def place_pictures(dataset: Dataset, out: Path, folders: Sequence[str | None], how: str = "copy") -> Dataset:
@@ -90,7 +112,7 @@ def place_pictures(dataset: Dataset, out: Path, folders: Sequence[str | None], h
 
 def _folder(split: str | None, label: str | None, is_ready: bool, to: str) -> str | None:
     if not is_ready:
-        return f"unlabelled/{split}" if split else "unlabelled"
+        return f"{coverage.FOLDER}/{split}" if split else coverage.FOLDER
     if to == "folders":
         return f"{split or ''}/{safe_name(label)}".lstrip("/") if label else None
     return FORMATS[to].picture_folder(split)
@@ -111,8 +133,9 @@ def _unique_stems(files: list[str]) -> list[str]:
     return stems
 
 
-def _losses(written: Dataset, waiting: int, to: str) -> list[Finding]:
-    boxes, negatives = written.boxes, int((written.images["status"] == "negative").sum())
+def _losses(dataset: Dataset, ready: pd.Series, to: str) -> list[Finding]:
+    images, boxes, waiting = dataset.images, dataset.boxes, dataset.select(~ready)
+    negatives = int((ready & (images["status"] == "negative")).sum())
     counts = {
         f"boxes lose their {flag} mark": int(boxes[flag].sum())
         for flag in ("crowd", "difficult", "uncertain")
@@ -124,6 +147,8 @@ def _losses(written: Dataset, waiting: int, to: str) -> list[Finding]:
         counts["boxes are rounded to whole pixels"] = int((boxes[CORNERS] % 1 != 0).any(axis=1).sum())
     if to == "folders":
         counts["negatives have nothing to crop and are left out"] = negatives
-        counts["boxes become crops, without their place in the picture"] = len(boxes)
-    counts["pictures lack complete boxes and lie in unlabelled/, with no labels"] = waiting
+        counts["boxes become crops, without their place in the picture"] = len(boxes) - len(waiting.boxes)
+        counts["boxes of partly labelled images are left out"] = len(waiting.boxes)
+    counts["images of class folders have no boxes, and lose their class"] = int(waiting.images["label"].notna().sum())
+    counts["pictures lack complete boxes and lie in unlabelled/, where no trainer looks"] = len(waiting)
     return [Finding("not_written", "", f"As {to}, {count:,} {what}") for what, count in counts.items() if count]

@@ -72,26 +72,29 @@ def _label(cell: str, names: dict[int, str]) -> str:
     return names[int(index)] if names else str(int(index))
 
 
-def write(dataset: Dataset, out: Path) -> None:
+def write_labels(dataset: Dataset, out: Path) -> None:
+    """Write a label file for each image: under `labels/` for one under `images/`, and otherwise beside it."""
     ids = {name: index for index, name in enumerate(dataset.classes)}
     boxes = dataset.boxes_by_file()
-    folders = {
-        split: file.rpartition("/")[0] for file, split in dataset.images[["file", "split"]].itertuples(index=False)
-    }
-    for folder in folders.values():
-        (out / folder.replace("images", "labels", 1)).mkdir(parents=True, exist_ok=True)
+    folders = {file: file.rpartition("/")[0].replace("images", "labels", 1) for file in boxes}
+    for folder in set(folders.values()):
+        (out / folder).mkdir(parents=True, exist_ok=True)
     for image in dataset.images.itertuples():
         rows = [
             f"{ids[box.label]} {(box.x1 + box.x2) / 2 / image.width:.8f} {(box.y1 + box.y2) / 2 / image.height:.8f} "
             f"{(box.x2 - box.x1) / image.width:.8f} {(box.y2 - box.y1) / image.height:.8f}\n"
             for box in boxes[image.file]
         ]
-        with open(
-            f"{out}/{folders[image.split].replace('images', 'labels', 1)}/{stem_of(image.file)}.txt", "wb"
-        ) as file:
+        with open(f"{out}/{folders[image.file]}/{stem_of(image.file)}.txt", "wb") as file:
             file.write("".join(rows).encode())
 
-    names = {"nc": len(ids), "names": dict(enumerate(dataset.classes))}
+
+def write(dataset: Dataset, out: Path) -> None:
+    write_labels(dataset, out)
+    folders = {
+        split: file.rpartition("/")[0] for file, split in dataset.images[["file", "split"]].itertuples(index=False)
+    }
+    names = {"nc": len(dataset.classes), "names": dict(enumerate(dataset.classes))}
     # With no `path` key, Ultralytics looks beside the file, so the folder can move.
     configs: dict[str, dict[str, object]] = {"data": {s: folders[s] for s in ("train", "val", "test") if s in folders}}
     folds = [split for split in dataset.by_split() if split and split.startswith("fold")]

@@ -7,9 +7,9 @@ import numpy as np
 
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
+from gunset.core.labels import ROUNDING_PX
 
 CHANGES = ("added", "removed", "replaced", "relabelled", "moved")
-_ROUNDING_PX = 0.51
 
 
 def find_changes(old: Dataset, new: Dataset) -> list[Finding]:
@@ -74,7 +74,7 @@ def _labels_differ(old: dict[str, Any], before: list[Any], new: dict[str, Any], 
     for label in {box.label for box in before}:
         ours = [(b.x1 * across, b.y1 * down, b.x2 * across, b.y2 * down) for b in before if b.label == label]
         theirs = [box[2:6] for box in after if box.label == label]
-        if len(ours) == len(theirs) and np.abs(np.subtract(ours, theirs)).max() <= _ROUNDING_PX:
+        if len(ours) == len(theirs) and np.abs(np.subtract(ours, theirs)).max() <= ROUNDING_PX:
             same += len(ours)
         elif theirs:
             same += min(_count_near(ours, theirs), _count_near(theirs, ours))
@@ -87,4 +87,4 @@ def _labels_differ(old: dict[str, Any], before: list[Any], new: dict[str, Any], 
 def _count_near(boxes: list[Any], others: list[Any]) -> int:
     from scipy.spatial import KDTree
 
-    return int((KDTree(others).query(boxes, p=np.inf)[0] <= _ROUNDING_PX).sum())
+    return int((KDTree(others).query(boxes, p=np.inf)[0] <= ROUNDING_PX).sum())

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from gunset.core.checksums import digest
-from gunset.core.dataset import BOX_COLUMNS, Dataset
+from gunset.core.dataset import BOX_COLUMNS, Dataset, plain_values
 from gunset.store.catalogue import Catalogue
-from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_pictures, plain_values, quoted, select_dataset
+from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_pictures, quoted, select_dataset
 
 _PICTURE = ("file", "sha256", "source", "split", "group", *LABELS, "labelled_by", *PROVENANCE)
 _MEMBERSHIP = (*_PICTURE, "reason", "twin", "siblings", "declared_group")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gunset.core.dataset import BOX_COLUMNS, Dataset
+from gunset.core.dataset import BOX_COLUMNS, Dataset, plain_values
 from gunset.store.catalogue import Catalogue
 from gunset.store.files import stored_path
 
@@ -71,13 +71,6 @@ def select_dataset(catalogue: Catalogue, sql: str, parameters: Sequence[Any], cl
     return Dataset(images, boxes, classes)
 
 
-def plain_values(column: pd.Series) -> list[Any]:
-    """Return Python's own values, with None for a missing one."""
-    values = column.to_numpy(object, copy=True)
-    values[column.isna().to_numpy()] = None
-    return values.tolist()
-
-
 def _to_columns(dataset: Dataset, columns: Sequence[str]) -> dict[str, list[Any]]:
     return {
         name: _boxes_as_json(dataset) if name == "boxes" else plain_values(dataset.images[name]) for name in columns
@@ -85,11 +78,7 @@ def _to_columns(dataset: Dataset, columns: Sequence[str]) -> dict[str, list[Any]
 
 
 def _boxes_as_json(dataset: Dataset) -> list[str]:
-    by_file: dict[str, list[Any]] = {file: [] for file in dataset.images["file"].tolist()}
-    boxes = zip(*(plain_values(dataset.boxes[name]) for name in _BOX_FIELDS), strict=True)
-    for file, box in zip(dataset.boxes["file"].tolist(), boxes, strict=True):
-        by_file[file].append(box)
-    return list(map(json.dumps, by_file.values()))
+    return [json.dumps([box[: len(_BOX_FIELDS)] for box in boxes]) for boxes in dataset.box_lists()]
 
 
 def _frame(rows: list[Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame:

@@ -121,7 +121,7 @@ def test_unlabelled_and_incomplete_pictures_lie_where_no_trainer_looks(tmp_path)
     findings = gunset.convert(tmp_path / "in", tmp_path / "out", to="yolo")
 
     assert [path.name for path in (tmp_path / "out/images/train").iterdir()] == ["good.jpg"]
-    assert len(list((tmp_path / "out/unlabelled/train").iterdir())) == 2
+    assert len(list((tmp_path / "out/unlabelled/train").glob("*.jpg"))) == 2
     assert "2 pictures lack complete boxes" in findings[-1].message
     assert snapshot(tmp_path / "in") == before
 
