@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gunset.core.boxes import Corners, match_boxes
 from gunset.core.dataset import Dataset
-from gunset.core.labels import SAME_OBJECT_IOU
+from gunset.core.labels import SAME_OBJECT_IOU, Box
 
 
 class Region(NamedTuple):
@@ -25,6 +25,10 @@ class Region(NamedTuple):
     @property
     def corners(self) -> Corners:
         return self.x1, self.y1, self.x2, self.y2
+
+
+def as_box(region: Region) -> Box:
+    return Box(region.label, *region.corners, region.crowd, region.difficult, region.uncertain, author=region.author)
 
 
 def regions_by_file(dataset: Dataset) -> dict[str, list[Region]]:

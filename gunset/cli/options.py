@@ -14,6 +14,7 @@ ImageSize = Annotated[str | None, typer.Option(metavar="WxH", help="Picture size
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes to use.", show_default="every core")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")]
 To = Annotated[str, typer.Option(metavar="FORMAT", help="yolo, coco, voc, csv, bbox-label-tool or folders.")]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the workspace's record.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
 

@@ -2,14 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import typer
 
 from gunset.core.findings import Finding
 
-_SAID_IN_FULL = ("not_written", "cannot_balance", "group_cut", "no_class_names")
+_SAID_IN_FULL = ("not_written", "not_taken", "undone", "cannot_balance", "group_cut", "no_class_names")
 _PASSING_FAULTS = {"server_busy", "timeout", "network_error", "download_failed"}
 _MOST_LINES = 12
 
@@ -20,6 +20,12 @@ def print_json(value: Any) -> None:
 
 def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {'of class ' * name.isdecimal()}{name}" for name, count in counts.items() if count)
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_LINES]) + (
+        f" and {len(names) - _MOST_LINES:,} more" if len(names) > _MOST_LINES else ""
+    )
 
 
 def print_table(rows: Sequence[Sequence[Any]]) -> None:
@@ -59,6 +65,25 @@ def print_findings(findings: Iterable[Finding]) -> None:
         )
 
 
+def _notices(account: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    def folders(key: str) -> str:  # All of them, since the user is asked to check each.
+        return ", ".join(f"{folder} ({count:,})" for folder, count in account[key].items())
+
+    if account["negative_folders"]:
+        yield "Negatives", f"taken on your word: {folders('negative_folders')}"
+    if account["not_negative"]:
+        yield "Not taken", f"as negatives, being named for a class or a weapon: {folders('not_negative')}"
+    if account["held"]:
+        yield "Held", f"{some(account['held'])} resemble a removed image; 'mark --keep' frees one, 'remove' erases it"
+    if account["changed_sources"]:
+        yield "Changed", f"{some(account['changed_sources'])}, since the last build"
+    if account["emptied_splits"]:
+        yield "Emptied", f"no image is left in {some(account['emptied_splits'])}, which stops a release"
+    for name in account["left_behind"]:
+        yield "Note", f"datasets.yaml no longer names {name}; 'renamed_from: {name}' gives a dataset its work"
+    yield from (("Note", note) for note in account["notes"])
+
+
 def print_account(account: dict[str, Any]) -> None:
     def line(title: str, text: str) -> None:
         typer.echo(f"{title:<9} {text}")
@@ -75,6 +100,8 @@ def print_account(account: dict[str, Any]) -> None:
     if any(account["images"].values()):
         line("Dropped", tally(account["dropped"]) or "none")
         line("Waiting", f"{account['waiting']:,} for labels" if account["waiting"] else "none")
+    for title, text in _notices(account):
+        line(title, text)
     if split := account["split"]:
         notes = tally({"held out": split["held_out"], "LEAKED": split["leaked"]})
         grown = f", grown from version {split['grown_from']}" if split["grown_from"] != split["version"] else ""

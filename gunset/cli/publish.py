@@ -6,6 +6,7 @@ import typer
 
 import gunset
 from gunset.cli.options import DatasetName, NewFolder, Workers
+from gunset.cli.printing import some
 
 
 def publish(
@@ -25,5 +26,9 @@ def publish(
         why = "" if links_only else ", since their licences are unknown or forbid sharing"
         typer.echo(f"{release['links']:,} of them are links{why}.")
     if release["withheld"]:
-        typer.echo(f"{release['withheld']:,} pictures of private sources are left out.")
+        typer.echo(f"{release['withheld']:,} images are left out as private, or as copies of private ones.")
+    if lookalikes := release.get("resemble_private"):
+        typer.echo(
+            f"Of those, these only resemble a private one, and 'gunset mark --keep' frees them: {some(lookalikes)}"
+        )
     typer.echo(f"Report: {out / 'report.html'}")

@@ -8,13 +8,18 @@ import gunset
 
 
 def remove(
-    target: Annotated[str, typer.Argument(metavar="FILE|URL", help="A picture's name, path or URL.")],
+    target: Annotated[str, typer.Argument(metavar="FILE|URL", help="An image's or a video's name, path or URL.")],
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
-    """Erase a picture and its copies for good, as a takedown."""
+    """Erase an image or a video, and its copies, for good, as a takedown."""
 
     def confirm(plan: Any) -> bool:
-        for title, lines in (("To be erased", plan.pictures), ("Not gunset's to erase", plan.elsewhere)):
+        held = "To be held as look-alikes, until you remove them too or free them with 'gunset mark --keep'"
+        for title, lines in (
+            ("To be erased", plan.pictures),
+            (held, plan.held),
+            ("Not gunset's to erase", plan.elsewhere),
+        ):
             if lines:
                 typer.echo("\n  ".join([f"{title}:", *lines]))
         return yes or typer.confirm("Erase them, and block them from being gathered again?", abort=True)

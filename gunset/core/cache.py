@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from gunset.core.errors import GunsetError
 from gunset.core.executor import Result, map_items
@@ -53,6 +53,25 @@ def temporary_cache() -> Iterator[Cache]:
     """Yield a place for what would not fit in memory. Its file has no name, so not even a kill leaves it behind."""
     with closing(sqlite3.connect("")) as connection:
         yield _TemporaryCache(connection)
+
+
+class _Overlay(NamedTuple):
+    kept: Cache
+    scratch: Cache
+
+    def load(self, method: str, keys: Iterable[str]) -> dict[str, bytes]:
+        keys = list(keys)
+        return self.kept.load(method, keys) | self.scratch.load(method, keys)
+
+    def save(self, method: str, values: Mapping[str, bytes]) -> None:
+        self.scratch.save(method, values)
+
+
+@contextmanager
+def read_through(cache: Cache) -> Iterator[Cache]:
+    """Yield a cache that reads this one and leaves it alone, for files of which no view may be kept."""
+    with temporary_cache() as scratch:
+        yield _Overlay(cache, scratch)
 
 
 def compute_cached(

@@ -9,7 +9,7 @@ from gunset.core.boxes import Corners, match_boxes, pairwise_iou
 
 SAME_OBJECT_IOU = 0.5
 ROUNDING_PX = 0.51  # Some formats and tools keep only whole pixels.
-_RANKS = {"person": 0, "import": 1, "model": 2}
+_RANKS = {"person": 2, "import": 1, "model": 0}
 
 
 class Box(NamedTuple):
@@ -47,7 +47,7 @@ class LabelSet(NamedTuple):
 
     `coverage` has a key for each class that the author looked for. A set that `lost_a_row` covers none of them.
     `seen` are the boxes that the image had when the set was made; one with an empty label may be of any class.
-    `decision` orders the sets of one origin.
+    `decision` numbers the command that added it.
     """
 
     origin: str
@@ -83,9 +83,12 @@ def status_of(has_boxes: bool, covers_a_class: bool) -> str:
     return "labelled" if has_boxes else "negative" if covers_a_class else "unlabelled"
 
 
-def resolve(sets: Iterable[LabelSet], classes: Sequence[str]) -> Labels:
-    """Decide class by class: a person outranks an import, an import a model, and a later set an earlier one."""
-    ranked = sorted(sets, key=lambda each: (_RANKS[each.origin], -each.decision))
+def resolve(sets: Sequence[LabelSet], classes: Sequence[str]) -> Labels:
+    """Decide class by class: a person outranks an import, an import a model, and a later set an earlier one.
+
+    The `sets` come oldest first.
+    """
+    ranked = sorted(sets, key=lambda each: _RANKS[each.origin])[::-1]
     boxes: list[Box] = []
     winners: dict[str, LabelSet] = {}
     origins: set[str] = set()
@@ -114,7 +117,7 @@ def resolve(sets: Iterable[LabelSet], classes: Sequence[str]) -> Labels:
         len(winners) == len(classes) or is_untouched,
         list(winners),
         [name for name, each in winners.items() if each.origin == "model"],
-        latest.origin if latest and rejection else _labelled_by(origins, ranked, boxes),
+        _labelled_by(origins, ranked, boxes),
         rejection,
         max((each.decision for each in winners.values() if each.origin == "person"), default=0),
         origins == {"person"} and len(winners) == len(classes),
@@ -144,7 +147,8 @@ def _resolve_class(ranked: list[LabelSet], name: str) -> tuple[list[Box], LabelS
 def _added_since(ranked: list[LabelSet], name: str, kept: list[Box]) -> list[Box]:
     """Return, as uncertain, the imported boxes that no person has seen."""
     imported = [box for each in ranked if each.origin == "import" for box in each.boxes if box.label == name]
-    seen = [box for each in ranked if each.origin == "person" for box in each.seen if box.label in (name, "")]
+    answers = (each for each in ranked if each.origin == "person" and name in each.coverage)
+    seen = [box for each in answers for box in each.seen if box.label in (name, "")]
     if imported and (seen or kept):
         overlaps = pairwise_iou(_corners(imported), _corners(seen + kept)).max(axis=1)
         imported = [box for box, overlap in zip(imported, overlaps, strict=True) if overlap < SAME_OBJECT_IOU]

@@ -87,4 +87,11 @@ def _label_from_truth(folder: Path, truth: Truth) -> None:
         with_boxes = images["file"].isin({box["file"] for box in boxes})
         images = images.assign(status=with_boxes.map({True: "labelled", False: "negative"}))
         write(Dataset.from_rows(images.to_dict("records"), boxes, CLASSES), Path(scratch, "labelled"), "coco")
-        label(NAME, Path(scratch, "labelled"), author="gunset demo", model_labelled=True, workspace=folder)
+        label(
+            NAME,
+            Path(scratch, "labelled"),
+            author="gunset demo",
+            model_labelled=True,
+            empty="negative",
+            workspace=folder,
+        )

@@ -48,7 +48,8 @@ def assemble(
         }
         own, progress, size = labelled.get(file, []), written.get(file), (header.width, header.height)
         own, earlier = _apart_from_ours(file, own, progress, header)
-        rows, complete = [], True
+        rows: list[Box] = []
+        complete = True
         if own:
             (name, record), *others = own
             rows, complete = _place_boxes(file, record, header, findings)

@@ -13,6 +13,7 @@ from gunset.formats.text import is_true, parse_number, parse_table
 from gunset.formats.tree import Tree
 
 FOLDER, TABLE = "unlabelled", "coverage.csv"
+UNKNOWN = "?"
 _COLUMNS = ("file", "status", "complete", "covered", "boxes")
 _STATUSES = ("labelled", "negative", "unlabelled", "uncertain")
 _WHOLE_PIXELS_PX = 1.01  # Rounding a box that is thinner than a pixel moves a side by up to one.

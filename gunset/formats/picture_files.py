@@ -7,6 +7,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from gunset.core import jpeg
+from gunset.core.content import png_chunks
 from gunset.core.errors import GunsetError
 from gunset.core.files import link_or_copy
 from gunset.core.pictures import SUFFIX_OF_FORMAT, Header, UnreadablePicture, load_picture, read_header
@@ -50,13 +51,7 @@ def _place(source: str, target: str, how: str) -> str:
 
 def _without_metadata(content: bytes, header: Header) -> bytes:
     if header.format == "PNG":
-        kept, start = [content[:8]], 8
-        while start < len(content) and kept[-1][4:8] != b"IEND":
-            end = start + 12 + int.from_bytes(content[start : start + 4])
-            if content[start + 4 : start + 8] not in _PNG_METADATA:
-                kept.append(content[start:end])
-            start = end
-        return b"".join(kept)
+        return b"".join([content[:8], *(chunk for chunk in png_chunks(content) if chunk[4:8] not in _PNG_METADATA)])
     kept = [jpeg.START]
     for marker, start, end in jpeg.segments(content):
         if marker == jpeg.SCAN:

@@ -44,7 +44,7 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
         with collecting_rarely():
             tree, chosen = open_tree(path)
             provenance.refuse_newer_release(tree.root)
-            dataset = _read_tree(path, tree, chosen, _given_names(classes), image_size)
+            dataset = _read_tree(path, tree, chosen, given_names(classes), image_size)
     except OSError as error:
         raise GunsetError(f"{error.filename or path} cannot be read ({error.strerror}); check it.") from error
     _refuse_if_nothing_was_read(path, tree, dataset)
@@ -53,7 +53,7 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
     return provenance.with_provenance(dataset.assign(video=videos, group=videos) if any(videos) else dataset, tree)
 
 
-def _given_names(classes: Sequence[str] | None) -> list[str] | None:
+def given_names(classes: Sequence[str] | None) -> list[str] | None:
     try:
         return [
             class_name(name) for name in (classes.split(",") if isinstance(classes, str) else classes or ())

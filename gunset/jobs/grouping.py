@@ -1,6 +1,6 @@
 """Groups from every kind of evidence: what the source says, what the user says and what the pixels show."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ def find_groups(
     *,
     among: pd.Series | bool = True,
     cache: Cache | None = None,
-    frozen: Collection[str] = (),
+    precedence: Mapping[str, int] | None = None,
     name: str | None = None,
 ) -> tuple[pd.DataFrame, list[Finding]]:
     """Return each picture's `cluster`, `siblings`, `group` and `twin`, searching only the pictures `among`.
@@ -31,7 +31,7 @@ def find_groups(
         [],
     )
     if len(searched):
-        found = duplicates.find_duplicates(searched.assign(group=None), cache=cache, frozen=frozen, name=name)
+        found = duplicates.find_duplicates(searched.assign(group=None), cache=cache, precedence=precedence, name=name)
         table = found.table.set_index("file").reindex(files).reset_index(drop=True).astype(object)
         findings = found.findings
     scenes = table["group"].where(pd.Series(scene_links, files.index, dtype=bool))

@@ -29,6 +29,13 @@ def matches_detail(path: str, detail: str) -> bool:
     return int(cv2.absdiff(found, expected).max()) <= _SAME_WITHIN_LEVELS
 
 
+def look_the_same(path: str, other: str) -> bool:
+    try:
+        return matches_detail(path, fingerprints((other, True))[1] or "")
+    except UnreadablePicture:
+        return False
+
+
 def _load(path: str) -> np.ndarray:
     return load_picture(path, grey=True, min_side_px=512)
 

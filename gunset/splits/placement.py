@@ -31,15 +31,21 @@ def split_dataset(
     siblings: pd.Series | None = None,
     previous: pd.Series | None = None,
     pinned: pd.Series | None = None,
+    inherited: pd.Series | None = None,
+    private: pd.Series | None = None,
 ) -> Split:
     """Place whole groups. Each optional series has a value for each picture.
 
     `siblings` names sets of augmented versions, of which any split but train keeps one.
     `previous` is the split that a picture already has, and never loses.
     `pinned` is the split that its source demands, which it gets unless that would leak into older pictures.
+    `inherited` is the split that its relatives had before they left, which it gets on the same terms.
+    `private` images are spread evenly, so that a release without them still has every split.
     """
     nothing = pd.Series([None] * len(dataset), dtype=object)
-    previous, pinned = (nothing if given is None else given.astype(object) for given in (previous, pinned))
+    previous, pinned, inherited = (
+        nothing if each is None else each.astype(object) for each in (previous, pinned, inherited)
+    )
     if settings.method == "folds":
         splits, folds, findings = split_by_folds(dataset, settings.folds or PAPER_FOLDS)
         if ((demanded := previous.fillna(pinned)).notna() & (demanded != splits)).any():
@@ -48,10 +54,10 @@ def split_dataset(
         return Split(placed, compare_parts(placed), findings, folds)
 
     files = dataset.images["file"]
-    fixed, held_out, findings = _fixed_splits(dataset, previous, pinned)
+    fixed, held_out, findings = _fixed_splits(dataset, previous, pinned, inherited)
     spare = _spare_siblings(dataset, files if siblings is None else siblings, previous, held_out)
     shares = settings.shares()
-    splits = _search(dataset, ~spare & ~held_out, fixed, shares, settings)
+    splits = _search(dataset, ~spare & ~held_out, fixed, shares, settings, private)
     splits = fixed.fillna(splits).where(~held_out, None)
 
     thinned = spare & (splits != "train") & splits.notna() & previous.isna() & pinned.isna()
@@ -65,11 +71,11 @@ def split_dataset(
 
 
 def _fixed_splits(
-    dataset: Dataset, previous: pd.Series, pinned: pd.Series
+    dataset: Dataset, previous: pd.Series, pinned: pd.Series, inherited: pd.Series
 ) -> tuple[pd.Series, pd.Series, list[Finding]]:
     """Return the splits that are not ours to choose, and the newcomers that would carry a leak."""
     groups = dataset.images["group"]
-    demanded = previous.fillna(pinned)
+    demanded = previous.fillna(pinned).fillna(inherited)
     if demanded.isna().all():
         return demanded, demanded.notna(), []
     contested = demanded.groupby(groups).transform("nunique") > 1
@@ -93,7 +99,12 @@ def _spare_siblings(dataset: Dataset, siblings: pd.Series, previous: pd.Series, 
 
 
 def _search(
-    dataset: Dataset, counted: pd.Series, fixed: pd.Series, shares: dict[str, float], settings: SplitSettings
+    dataset: Dataset,
+    counted: pd.Series,
+    fixed: pd.Series,
+    shares: dict[str, float],
+    settings: SplitSettings,
+    private: pd.Series | None,
 ) -> pd.Series:
     images = dataset.images
     # Sorted codes make the result the same in whatever order the pictures came.
@@ -118,6 +129,7 @@ def _search(
         sources = sorted(images["source"].dropna().unique())
         tallies = [tally(images["status"] == "negative"), tally(~dataset.is_usable)]
         tallies += [tally(images["source"] == source) for source in sources] if len(sources) > 1 else []
+        tallies += [tally(private)] if private is not None and private.any() else []
         objects = count_objects(dataset, np.where(counted, codes, -1), len(names))
         placed = balance(Groups(sizes, objects, np.column_stack(tallies)), wanted, placed, rng)
     return pd.Series(np.array(splits, dtype=object)[placed[codes]], dtype=object)

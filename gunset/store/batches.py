@@ -85,8 +85,9 @@ def update_tasks(catalogue: Catalogue, batch: Batch, column: str, values: Mappin
 
 
 def task_states(catalogue: Catalogue, name: str) -> list[tuple[str, str, str]]:
-    """Return (sha256, state, its batch's purpose) for each task of each of the dataset's batches."""
-    sql = "SELECT sha256, state, purpose FROM tasks JOIN batches ON id = batch WHERE dataset = ?"
+    """Return (identity, state, its batch's purpose) for each task of each of the dataset's batches."""
+    sql = """SELECT identity, state, purpose FROM tasks JOIN batches ON id = batch JOIN identities USING (sha256)
+        WHERE dataset = ?"""
     return catalogue.query(sql, name)
 
 

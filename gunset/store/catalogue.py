@@ -1,4 +1,4 @@
-"""The SQLite file, and the small records in it: steps, findings, marks and computed values."""
+"""The SQLite file, and the small records in it: steps, findings and computed values."""
 
 import json
 import os
@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
-from gunset.store.schema import migrate
+from gunset.store.schema import is_outdated, migrate
 
 CATALOGUE, BACKUP = "catalogue.sqlite", "backup.sqlite"
+AMONG = "IN (SELECT value FROM json_each(?))"  # Its parameter is a JSON list.
 PAGE_CACHE = "cache_size = -65536"  # 64 MB: keys are checksums, so lookups are scattered.
 _REMEDIES = {
     **dict.fromkeys((sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR), "free some space on its disk"),
@@ -33,11 +34,6 @@ class Step(NamedTuple):
 
     key: str
     result: dict[str, Any]
-
-
-class Mark(NamedTuple):
-    verdict: str | None = None
-    group: str | None = None
 
 
 class Catalogue:
@@ -79,20 +75,8 @@ class Catalogue:
         sql = "SELECT kind, file, message FROM findings WHERE dataset = ? AND step = ? ORDER BY rowid"
         return [Finding(*row) for row in self.query(sql, dataset, step)]
 
-    def marks(self, dataset: str) -> dict[str, Mark]:
-        rows = self.query('SELECT sha256, verdict, "group" FROM marks WHERE dataset = ?', dataset)
-        return {sha256: Mark(*mark) for sha256, *mark in rows}
-
-    def set_marks(self, dataset: str, marks: Mapping[str, Mark]) -> None:
-        with self.transaction():
-            for sha256, mark in marks.items():
-                self.query("REPLACE INTO marks VALUES (?, ?, ?, ?)", dataset, sha256, *mark)
-            self.query('DELETE FROM marks WHERE verdict IS NULL AND "group" IS NULL')
-
     def load(self, method: str, keys: Iterable[str]) -> dict[str, bytes]:
-        sql = (
-            "SELECT key, CAST(value AS BLOB) FROM computed WHERE method = ? AND key IN (SELECT value FROM json_each(?))"
-        )
+        sql = f"SELECT key, CAST(value AS BLOB) FROM computed WHERE method = ? AND key {AMONG}"
         return {
             key: self._checked(value) for key, value in self.connection.execute(sql, (method, json.dumps(list(keys))))
         }
@@ -138,7 +122,11 @@ def _connect(path: Path) -> sqlite3.Connection:
     if not os.access(path.parent, os.W_OK):
         # Even a reader makes files beside a catalogue in WAL mode, unless they are there or it is told not to.
         mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
-        return sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, isolation_level=None)
+        connection = sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, isolation_level=None)
+        if is_outdated(connection):  # It cannot be migrated where it lies.
+            with closing(connection) as original:
+                original.backup(connection := sqlite3.connect("", isolation_level=None))
+        return connection
     connection = sqlite3.connect(path, timeout=60, isolation_level=None)
     try:
         for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON", PAGE_CACHE):

@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from gunset.core.content import content_checksum
 from gunset.core.files import write_atomically
 
 
@@ -12,8 +13,8 @@ def stored_path(folder: Path, sha256: str) -> str:
     return f"{folder}{os.sep}{sha256[:2]}{os.sep}{sha256}"
 
 
-def keep_file(folder: Path, may_link: bool, source: str) -> str:
-    """Store a file and return its checksum. Never link a user's file: editing it would change the store."""
+def keep_file(folder: Path, may_link: bool, source: str) -> tuple[str, str]:
+    """Store a file and return its two checksums. Never link a user's file: editing it would change the store."""
     content = Path(source).read_bytes()
     sha256 = hashlib.sha256(content).hexdigest()
     target = Path(stored_path(folder, sha256))
@@ -23,4 +24,4 @@ def keep_file(folder: Path, may_link: bool, source: str) -> str:
             os.link(source, target)
     if not target.exists() or target.stat().st_size != len(content):
         write_atomically(target, content)
-    return sha256
+    return sha256, content_checksum(content)

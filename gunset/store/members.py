@@ -13,7 +13,7 @@ from gunset.store.catalogue import Catalogue
 from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_pictures, quoted, select_dataset
 
 _PICTURE = ("file", "sha256", "source", "split", "group", *LABELS, "labelled_by", *PROVENANCE)
-_MEMBERSHIP = (*_PICTURE, "reason", "twin", "siblings", "declared_group")
+_MEMBERSHIP = (*_PICTURE, "reason", "twin", "siblings", "declared_group", "covered", "modelled")
 _MEMBERS = f"SELECT {quoted(_MEMBERSHIP)} FROM memberships WHERE dataset = ?"
 _STILL_FROZEN = "dataset = ? AND last_version IS NULL"
 
@@ -62,7 +62,7 @@ def load_members(catalogue: Catalogue, name: str, classes: list[str]) -> Dataset
 def as_loaded(dataset: Dataset) -> Dataset:
     """Return what `load_members` would, once `replace_members` has stored this dataset."""
     images = dataset.images.sort_values("file")[
-        [name for name in (*_MEMBERSHIP, "path", "width", "height") if name != "boxes"]
+        [name for name in (*_MEMBERSHIP, "path", "width", "height", "identity") if name != "boxes"]
     ]
     order = np.argsort(pd.Index(images["file"]).get_indexer(dataset.boxes["file"]), kind="stable")
     return Dataset(images, dataset.boxes.take(order), dataset.classes)
@@ -95,15 +95,23 @@ def load_version(catalogue: Catalogue, name: str, version: int) -> Dataset:
     return select_dataset(catalogue, sql, [name, version], json.loads(classes))
 
 
-def placements(catalogue: Catalogue, name: str, version: Version) -> list[tuple[str, str, str]]:
-    """Return (file, sha256, split) of every picture placed since the last fresh split, even if it has since left."""
-    sql = """SELECT file, sha256, split FROM frozen_pictures
+class Placement(NamedTuple):
+    file: str
+    sha256: str
+    identity: str
+    split: str
+    group: str
+
+
+def placements(catalogue: Catalogue, name: str, version: Version | None) -> list[Placement]:
+    """Return every image placed since the last fresh split, even if it has since left."""
+    sql = f"""SELECT {quoted(Placement._fields)} FROM frozen_pictures JOIN identities USING (sha256)
         WHERE dataset = ? AND (last_version IS NULL OR last_version >= ?) ORDER BY file, first_version"""
-    return catalogue.query(sql, name, version.grown_from)
+    return list(map(Placement._make, catalogue.query(sql, name, version.grown_from))) if version else []
 
 
 def latest_places(catalogue: Catalogue, name: str) -> pd.DataFrame:
-    """Return the `file`, `sha256`, `split` and `group` of the latest version's pictures."""
-    columns = ("file", "sha256", "split", "group")
-    rows = catalogue.query(f"SELECT {quoted(columns)} FROM frozen_pictures WHERE {_STILL_FROZEN}", name)
-    return pd.DataFrame(rows, columns=columns, dtype=object)
+    """Return the `file`, `identity`, `split` and `group` of the latest version's pictures."""
+    columns = ("file", "identity", "split", "group")
+    sql = f"SELECT {quoted(columns)} FROM frozen_pictures JOIN identities USING (sha256) WHERE {_STILL_FROZEN}"
+    return pd.DataFrame(catalogue.query(sql, name), columns=columns, dtype=object)

@@ -60,7 +60,8 @@ def compare_rows(stored: sqlite3.Cursor, dataset: Dataset) -> tuple[list[str], D
 def select_dataset(catalogue: Catalogue, sql: str, parameters: Sequence[Any], classes: list[str]) -> Dataset:
     """Run a query that gives at least `file`, `sha256` and `boxes`, and return its pictures in order of file."""
     cursor = catalogue.connection.execute(
-        f"SELECT picture.*, width, height FROM ({sql}) AS picture JOIN files USING (sha256) ORDER BY file", parameters
+        f"SELECT own.*, width, height, identity FROM ({sql}) AS own JOIN identities USING (sha256) ORDER BY file",
+        parameters,
     )
     images = _frame(cursor.fetchall(), [column[0] for column in cursor.description])
     by_picture = json.loads(f"[{','.join(images.pop('boxes').tolist())}]")

@@ -75,7 +75,72 @@ CREATE TABLE steps (
 CREATE TABLE computed (method TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (method, key))
 """
 
-MIGRATIONS = [_VERSION_1]
+# Format 1 had no decisions. Labels added in one second by one author become one, numbered as the first of them.
+_WAS_ANNOTATED = """origin = 'person' AND (dataset, sha256) IN (
+    SELECT dataset, value FROM batches JOIN tasks ON batches.id = batch, json_each(json_insert(copies, '$[#]', sha256))
+    WHERE applied IS NOT NULL)"""
+_VERSION_2 = f"""
+ALTER TABLE files ADD COLUMN content TEXT;
+CREATE TABLE successors (content TEXT PRIMARY KEY, identity TEXT NOT NULL, pose TEXT) WITHOUT ROWID;
+CREATE VIEW identities AS
+    SELECT sha256, width, height, content, coalesce(identity, content, sha256) AS identity, pose
+    FROM files LEFT JOIN successors USING (content);
+ALTER TABLE sources ADD COLUMN first_format INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE memberships ADD COLUMN covered TEXT;
+ALTER TABLE memberships ADD COLUMN modelled TEXT;
+
+CREATE TABLE decisions (
+    id INTEGER PRIMARY KEY, dataset TEXT NOT NULL, command TEXT NOT NULL, subject TEXT, author TEXT, reason TEXT,
+    created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP);
+CREATE TABLE withdrawals (
+    labelling INTEGER PRIMARY KEY REFERENCES labellings, decision INTEGER NOT NULL REFERENCES decisions);
+ALTER TABLE labellings ADD COLUMN covered TEXT;
+ALTER TABLE labellings ADD COLUMN decision INTEGER REFERENCES decisions;
+ALTER TABLE labellings ADD COLUMN left_out TEXT;
+ALTER TABLE labellings ADD COLUMN seen TEXT;
+CREATE TEMP TABLE calls AS
+    SELECT id, command, min(id) OVER (PARTITION BY dataset, origin, author, created_at, command) AS first FROM (
+        SELECT *, iif({_WAS_ANNOTATED}, 'annotate pull', 'label') AS command FROM labellings WHERE dataset IS NOT NULL);
+INSERT INTO decisions (id, dataset, command, author, created_at)
+    SELECT id, dataset, command, author, created_at FROM calls JOIN labellings USING (id) WHERE id = first;
+UPDATE labellings SET decision = first FROM calls WHERE calls.id = labellings.id;
+DROP TABLE calls;
+CREATE INDEX labellings_of_file ON labellings (sha256);
+UPDATE labellings SET seen = (
+    SELECT json_group_array(json(value)) FROM labellings AS imported, json_each(imported.boxes)
+    WHERE imported.sha256 = labellings.sha256 AND imported.id < labellings.id AND imported.origin = 'import')
+    WHERE origin = 'person';
+INSERT OR IGNORE INTO withdrawals
+    SELECT earlier.id, blank.decision FROM labellings AS blank
+    JOIN labellings AS earlier ON (earlier.sha256, earlier.dataset) = (blank.sha256, blank.dataset)
+    WHERE blank.origin = 'person' AND blank.status = 'unlabelled'
+    AND earlier.origin = 'person' AND earlier.id <= blank.id;
+DROP INDEX labellings_of_file;
+
+ALTER TABLE marks RENAME TO marks_1;
+CREATE TABLE marks (
+    decision INTEGER NOT NULL REFERENCES decisions, sha256 TEXT NOT NULL REFERENCES files, field TEXT NOT NULL,
+    value TEXT, PRIMARY KEY (decision, sha256, field));
+INSERT INTO decisions (dataset, command) SELECT DISTINCT dataset, 'mark' FROM marks_1;
+INSERT INTO marks
+    SELECT id, sha256, field, value FROM decisions JOIN (
+        SELECT dataset, sha256, 'verdict' AS field, verdict AS value FROM marks_1
+        UNION ALL SELECT dataset, sha256, 'group', "group" FROM marks_1) USING (dataset)
+    WHERE command = 'mark' AND value IS NOT NULL;
+DROP TABLE marks_1;
+
+ALTER TABLE tombstones ADD COLUMN content TEXT;
+ALTER TABLE tombstones ADD COLUMN trace BLOB;
+CREATE TABLE removed_videos (key TEXT PRIMARY KEY, size_bytes INTEGER);
+CREATE TABLE lookalikes (sha256 TEXT NOT NULL, other TEXT NOT NULL, held_since INTEGER, PRIMARY KEY (sha256, other));
+INSERT INTO lookalikes
+    SELECT sha256, '', (SELECT coalesce(max(id), 0) FROM decisions) FROM tombstones
+    WHERE fingerprint IS NULL AND sha256 NOT IN (SELECT sha256 FROM files);
+DELETE FROM tombstones WHERE sha256 IN (SELECT sha256 FROM lookalikes);
+UPDATE sources SET stamp = '' WHERE instr(findings, '"taken_down"') AND EXISTS (SELECT 1 FROM lookalikes)
+"""
+
+MIGRATIONS = [_VERSION_1, _VERSION_2]
 
 
 def migrate(connection: sqlite3.Connection, path: Path) -> None:
@@ -91,6 +156,10 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
             for statement in migration.split(";"):
                 connection.execute(statement)
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def is_outdated(connection: sqlite3.Connection) -> bool:
+    return _version(connection) < len(MIGRATIONS)
 
 
 def _version(connection: sqlite3.Connection) -> int:

@@ -1,4 +1,4 @@
-"""Where each file was found, and every set of labels that it has been given."""
+"""Where each file was found, and the labels that its source has given it."""
 
 import json
 from functools import partial
@@ -10,8 +10,10 @@ from gunset.core.findings import Finding
 from gunset.store.catalogue import Catalogue
 from gunset.store.files import keep_file
 from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_pictures, quoted, select_dataset, to_rows
+from gunset.store.schema import MIGRATIONS
 
 _DETAILS = ("split", "group", *PROVENANCE)
+_IMPORTED = (*LABELS, "covered")
 _LATEST = "labellings.id = (SELECT max(id) FROM labellings WHERE sighting = sightings.id)"
 
 
@@ -20,7 +22,9 @@ def record_source(catalogue: Catalogue, key: str, stamp: str, dataset: Dataset, 
     dataset = _store_files(catalogue, key, dataset, may_link)
     with catalogue.transaction():
         stale, changed = compare_rows(catalogue.connection.execute(_present("stamp"), [key]), dataset)
-        insert_pictures(catalogue, "files", changed, ("sha256", "width", "height"), {}, "ON CONFLICT DO NOTHING")
+        insert_pictures(
+            catalogue, "files", changed, ("sha256", "content", "width", "height"), {}, "ON CONFLICT DO NOTHING"
+        )
         catalogue.connection.executemany(
             "UPDATE sightings SET present = 0 WHERE source_key = ? AND file = ?", ((key, file) for file in stale)
         )
@@ -29,16 +33,21 @@ def record_source(catalogue: Catalogue, key: str, stamp: str, dataset: Dataset, 
         insert_pictures(catalogue, "sightings", changed, columns, fixed, f"ON CONFLICT DO UPDATE SET {update}")
         _append_changed_labels(catalogue, key, changed)
         details = json.dumps(dataset.classes), json.dumps(dataset.findings)
-        catalogue.query("REPLACE INTO sources VALUES (?, ?, ?, ?)", key, stamp, *details)
+        catalogue.query(
+            """INSERT INTO sources VALUES (?, ?, ?, ?, ?) ON CONFLICT
+            DO UPDATE SET stamp = excluded.stamp, classes = excluded.classes, findings = excluded.findings""",
+            *(key, stamp, *details, len(MIGRATIONS)),
+        )
 
 
 def _store_files(catalogue: Catalogue, key: str, dataset: Dataset, may_link: bool) -> Dataset:
     """Store the files that are new or have changed, and return the dataset with every `sha256` and `stamp`."""
     images = recall_checksums(catalogue, key, dataset.assign(sha256=None)).images
-    is_new, checksums = images["sha256"].isna(), images["sha256"].copy()
+    is_new, checksums = images["sha256"].isna(), images[["sha256"]].assign(content=None)
     keep = partial(keep_file, catalogue.files_folder, may_link)
-    checksums[is_new] = list(map_items(keep, images["path"][is_new].tolist(), "Storing pictures"))
-    return dataset.assign(sha256=checksums, stamp=images["stamp"])
+    if is_new.any():
+        checksums[is_new] = list(map_items(keep, images["path"][is_new].tolist(), "Storing pictures"))
+    return dataset.assign(**checksums, stamp=images["stamp"])
 
 
 def recall_checksums(catalogue: Catalogue, key: str, dataset: Dataset) -> Dataset:
@@ -52,41 +61,23 @@ def recall_checksums(catalogue: Catalogue, key: str, dataset: Dataset) -> Datase
 
 
 def _append_changed_labels(catalogue: Catalogue, key: str, dataset: Dataset) -> None:
-    sql = f"""SELECT sightings.id, {quoted(LABELS)} FROM sightings LEFT JOIN labellings ON {_LATEST}
+    sql = f"""SELECT sightings.id, {quoted(_IMPORTED)} FROM sightings LEFT JOIN labellings ON {_LATEST}
         WHERE source_key = ? AND file = ? AND present"""
     rows = []
-    for file, sha256, *labels in to_rows(dataset, ("file", "sha256", *LABELS)):
+    for file, sha256, *labels in to_rows(dataset, ("file", "sha256", *_IMPORTED)):
         [(sighting, *latest)] = catalogue.query(sql, key, file)
         if labels != latest:
             rows.append((sha256, sighting, "import", *labels))
-    catalogue.insert("labellings", ("sha256", "sighting", "origin", *LABELS), rows)
+    catalogue.insert("labellings", ("sha256", "sighting", "origin", *_IMPORTED), rows)
 
 
 def _present(*columns: str) -> str:
     """Return the query for a source's pictures with their latest labels, and these further columns."""
     own = ", ".join(f'sightings."{name}"' for name in ("file", "sha256", *columns, *_DETAILS))
-    return f"""SELECT {own}, {quoted(LABELS)}
+    return f"""SELECT {own}, {quoted(_IMPORTED)}
         FROM sightings JOIN labellings ON {_LATEST} WHERE source_key = ? AND present"""
 
 
 def load_source(catalogue: Catalogue, key: str) -> Dataset:
     classes, findings = map(json.loads, catalogue.query("SELECT classes, findings FROM sources WHERE key = ?", key)[0])
     return select_dataset(catalogue, _present(), [key], classes).noting(Finding(*row) for row in findings)
-
-
-def append_labels(catalogue: Catalogue, name: str, labelled: Dataset, origin: str, author: str | None) -> None:
-    """Add labels for stored pictures. They hold in the dataset `name`, for the classes that `labelled` lists.
-
-    A column `reason` says why a picture is rejected.
-    """
-    fixed = {"dataset": name, "origin": origin, "author": author, "classes": json.dumps(labelled.classes)}
-    labelled = labelled.assign(reason=labelled.images.get("reason"))
-    insert_pictures(catalogue, "labellings", labelled, ("sha256", "reason", *LABELS), fixed)
-
-
-def load_labels(catalogue: Catalogue, name: str) -> Dataset:
-    """Return each picture's latest added labels, a person's before a model's, with its checksum as `file`."""
-    sql = f"""SELECT sha256 AS file, sha256, origin, classes, reason, {", ".join(LABELS)} FROM (
-        SELECT *, row_number() OVER (PARTITION BY sha256 ORDER BY origin = 'model', id DESC) AS place
-        FROM labellings WHERE dataset = ?) WHERE place = 1"""
-    return select_dataset(catalogue, sql, [name], [])

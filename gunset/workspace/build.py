@@ -12,7 +12,8 @@ from gunset.store.catalogue import Step
 from gunset.workspace import keys
 from gunset.workspace.gather import gather
 from gunset.workspace.opening import Project, open_project
-from gunset.workspace.status import account
+from gunset.workspace.renaming import follow_rename
+from gunset.workspace.status import account, notices
 
 STEPS = ("gather", "curate", "annotate", "split", "train", "evaluate")
 
@@ -23,11 +24,17 @@ def build(
     until: str | None = None,
     resplit: bool = False,
     recrawl: bool = False,
+    changed: str | None = None,
     workspace: PathLike | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> dict[str, Any]:
-    """Run the steps that are due, and return the dataset's `status`, with the steps that ran under `ran`."""
+    """Run the steps that are due, and return the dataset's `status`, with the steps that ran under `ran`.
+
+    `changed` answers a build that asked about edited files: they are the `same` images, or `new` ones.
+    """
+    if changed not in (None, "same", "new"):
+        raise GunsetError(f"--changed takes same or new, not '{changed}'.")
     until = (until or STEPS[-1]).lower()
     if until not in STEPS:
         raise GunsetError(f"'{until}' is not a step; {suggest(until, STEPS)}")
@@ -37,23 +44,30 @@ def build(
         gather(project, recrawl)
         ran = ["gather"] if project.catalogue.step(name, "gather") != before else []
         if "curate" in steps:
-            curated = curate_if_due(project)
+            curated = curate_if_due(project, changed)
             ran += [] if curated is None else ["curate"]
             # Labels arrive between builds, so the annotate step only decides whether there is anything to go on with.
             if "split" in steps and project.result("curate")["usable"]:
                 ran += _split_and_score(project, steps, resplit, curated)
             _report_if_due(project, curated)
-        return account(project) | {"ran": ran}
+        return account(project) | notices(project) | {"changed_sources": [], "ran": ran}
 
 
 # Each step's module is imported only when the step is due, so that a build with nothing to do returns at once.
-def curate_if_due(project: Project) -> Dataset | None:
+def curate_if_due(project: Project, changed: str | None = None) -> Dataset | None:
     """Return the memberships if they were made anew, to save the next steps from loading them."""
-    if project.is_done("curate", key := keys.curate_key(project)):
+    if project.is_done("curate", keys.curate_key(project)):
         return None
     from gunset.workspace.curate import curate
 
-    return curate(project, key)
+    follow_rename(project)
+    return curate(project, keys.curate_key(project), changed)
+
+
+def bring_up_to_date(project: Project) -> None:
+    """Curate again if that needs no gathering, so that a command sees and leaves the labels as they stand."""
+    if keys.is_current(project, "gather") and project.result("curate"):
+        curate_if_due(project)
 
 
 def _split_and_score(project: Project, steps: tuple[str, ...], resplit: bool, curated: Dataset | None) -> list[str]:

@@ -1,6 +1,6 @@
 """Mapping each source's labels to the dataset's classes, so that no gun ever becomes background."""
 
-import json
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import pandas as pd
@@ -8,8 +8,12 @@ import pandas as pd
 from gunset.core.dataset import Dataset
 from gunset.core.errors import suggest
 from gunset.core.findings import Finding
+from gunset.core.labels import WHOLE, Coverage, LabelSet, split_names
 from gunset.core.names import class_key
+from gunset.workspace.negatives import find_negatives, vouched_classes
 from gunset.workspace.opening import NamedSource, Project
+
+ClassMap = Mapping[str, str | None]
 
 
 def class_map(project: Project, source: NamedSource | None = None) -> dict[str, str | None]:
@@ -25,88 +29,90 @@ def class_map(project: Project, source: NamedSource | None = None) -> dict[str, 
     return mapping
 
 
-def map_labels(project: Project, dataset: Dataset, source: NamedSource | None = None) -> Dataset:
-    """Return the dataset with its boxes in the project's classes. A label that none claims is an error."""
+def map_labels(project: Project, dataset: Dataset, source: NamedSource) -> Dataset:
+    """Return the dataset with its boxes in the project's classes, and each one's own label as `drawn_as`."""
     mapping, counts = class_map(project, source), dataset.boxes["label"].value_counts()
-    if unclaimed := [label for label in counts.index if class_key(label) not in mapping]:
+    require_claimed(project, counts.to_dict(), source)
+    keys = dataset.boxes["label"].map({label: class_key(label) for label in counts.index})
+    labels = keys.map(mapping)
+    boxes = dataset.boxes.assign(label=labels, drawn_as=keys)[labels.notna()]
+    return replace(dataset, boxes=boxes, classes=list(project.config.classes))
+
+
+def require_claimed(project: Project, counts: Mapping[str, int], source: NamedSource | None = None) -> None:
+    """Take the number of boxes of each label, and stop at one that is neither a class's nor ignored."""
+    mapping = class_map(project, source)
+    if unclaimed := [label for label in counts if class_key(label) not in mapping]:
         listed = ", ".join(f"'{label}' ({counts[label]:,} boxes)" for label in unclaimed[:20])
         message = (
             f"no class claims {listed} from {source.name if source else 'the added labels'}; "
             "list each under its class in 'classes', or under 'ignore' to drop its boxes."
         )
         raise project.error(message, *(("sources", source.position) if source else ("classes",)))
-    labels = dataset.boxes["label"].map({label: mapping[class_key(label)] for label in counts.index})
-    boxes = dataset.boxes.assign(label=labels)[labels.notna()]
-    images = dataset.images
-    emptied = (images["status"] == "labelled") & images["label"].isna() & ~images["file"].isin(boxes["file"])
-    images = images.assign(status=images["status"].mask(emptied, "negative"))
-    return replace(dataset, images=images, boxes=boxes, classes=list(project.config.classes))
 
 
-def apply_source(project: Project, source: NamedSource, dataset: Dataset) -> Dataset:
-    """Return the source's pictures with the classes and statuses that its settings give them."""
-    settings, was_empty = source.settings, dataset.images["status"] == "negative"
+def coverage_of(looked_for: Iterable[str], left_out: Iterable[str], mapping: ClassMap) -> dict[str, Coverage]:
+    """Return, in today's classes, the coverage of an author who looked for some labels and not for others."""
+    looked, left = (frozenset(map(class_key, labels)) for labels in (looked_for, left_out))
+    return {
+        name: Coverage(
+            *(frozenset(key for key in keys if mapping.get(key) == name) for keys in (looked, left - looked))
+        )
+        for name in filter(None, map(mapping.get, looked))
+    }
+
+
+def imported_sets(project: Project, source: NamedSource, dataset: Dataset) -> tuple[Dataset, list[LabelSet]]:
+    """Return the source's images in the project's classes, and the label set that its settings give each.
+
+    The column `vouched` says which are negatives on the user's word.
+    """
+    settings, own_classes, mapping = source.settings, dataset.classes, class_map(project, source)
     dataset = map_labels(project, dataset, source)
     images = dataset.images
-    # A class folder says what a picture shows but not where, so the picture waits for boxes.
-    status = images["status"].mask(was_empty, settings.empty).mask(images["label"].notna(), "unlabelled")
     absent, unlabelled = (
         {_class(project, source, key, name) for name in getattr(settings, key)} for key in ("absent", "unlabelled")
     )
-    is_labelled = status.isin(["labelled", "negative"])
+    # A class folder says what an image shows but not where, so the image waits for boxes.
+    status = images["status"].mask(images["label"].notna(), "unlabelled")
+    status = status.mask((status == "negative") & images["complete"], settings.empty)
+    _require_every_class(project, source, dataset, absent, unlabelled, status.isin(["labelled", "negative"]))
+    vouched, findings = find_negatives(source, images["file"], (status == "unlabelled") & images["complete"], mapping)
+    whole = {name: WHOLE for name in dataset.classes if name not in unlabelled}
+    of_negatives = {
+        name: WHOLE for name in whole if name in absent or name in vouched_classes(project, source, mapping)
+    }
+    if vouched.any() and (newer := ", ".join(name for name in whole if name not in of_negatives)):
+        message = f"{source.name} was vouched for before {newer} came; add 'absent: [{newer}]' if it shows none"
+        findings.append(Finding("not_negative", "", message))
+
+    sets = []
+    columns = (status.tolist(), vouched.tolist(), images["complete"].tolist(), images["covered"].tolist())
+    for boxes, state, is_vouched, complete, covered in zip(dataset.box_lists("drawn_as"), *columns, strict=True):
+        coverage = of_negatives if is_vouched else {} if state in ("unlabelled", "rejected") else whole
+        if covered and not complete:  # Partly labelled, as gunset wrote it.
+            partly = coverage_of(split_names(covered), own_classes, mapping) | dict.fromkeys(absent, WHOLE)
+            coverage = {name: each for name, each in partly.items() if name in whole}
+        rejection = "empty_label" if state == "rejected" else None
+        sets.append(LabelSet("import", boxes, coverage, not (complete or covered), state == "uncertain", rejection))
+    return dataset.assign(label=None, vouched=vouched).noting(findings), sets
+
+
+def _require_every_class(
+    project: Project, source: NamedSource, dataset: Dataset, absent: set[str], unlabelled: set[str], labelled: pd.Series
+) -> None:
     present = set(dataset.boxes["label"].unique())
     if wrongly := sorted(absent & present):
         message = f"{source.name} does have {wrongly[0]} boxes; take {wrongly[0]} out of 'absent'."
         raise project.error(message, "sources", source.position, "absent")
     never = [name for name in dataset.classes if name not in present | absent | unlabelled]
-    if never and is_labelled.any() and not (settings.negative and not present):
+    if never and (labelled & dataset.images["complete"]).any() and not (source.settings.negative and not present):
         names = ", ".join(never)
         raise project.error(
             f"{source.name} has no box of {names}; add 'absent: [{names}]' to it if its pictures show none, "
             f"or 'unlabelled: [{names}]' if they should wait for those boxes.",
             *("sources", source.position),
         )
-    findings = []
-    if settings.negative:
-        words = [word for word, name in class_map(project, source).items() if name]
-        suspect = pd.Series(
-            [any(word in class_key(label or "") for word in words) for label in images["label"]], dtype=bool
-        )
-        status = status.mask((status == "unlabelled") & images["complete"] & ~suspect, "negative")
-        findings += [
-            Finding("not_negative", file, "its folder is named for a class") for file in images["file"][suspect]
-        ]
-    complete = images["complete"] & ~(status.isin(["labelled", "negative"]) & bool(unlabelled))
-    dataset = dataset.assign(
-        status=status,
-        complete=complete,
-        label=None,
-        labelled_by=pd.Series("import", images.index, dtype=object).where(status.isin(["labelled", "negative"]), None),
-        reason=pd.Series("empty_label", images.index, dtype=object).where(status == "rejected", None),
-    )
-    return dataset.noting(findings)
-
-
-def apply_added_labels(project: Project, dataset: Dataset, added: Dataset) -> Dataset:
-    """Return the dataset with labels from `gunset label` and annotators in place of its sources' own."""
-    if not len(added):
-        return dataset
-    added = map_labels(project, added)
-    mapping, latest = class_map(project), added.images.set_index("sha256")
-    # Labels drawn before a class was added say nothing about it.
-    covers = {
-        text: {mapping.get(class_key(name)) for name in json.loads(text)} >= set(dataset.classes)
-        for text in set(latest["classes"])
-    }
-    latest["complete"] &= latest["classes"].map(covers).astype(bool)
-    images = dataset.images.copy()
-    chosen = images["sha256"].isin(latest.index)
-    for ours, theirs in (("status", "status"), ("complete", "complete"), ("labelled_by", "origin")):
-        images.loc[chosen, ours] = latest.loc[images["sha256"][chosen], theirs].to_numpy()
-    images.loc[chosen, "reason"] = latest.loc[images["sha256"][chosen], "reason"].to_numpy()
-    new = images.loc[chosen, ["file", "sha256"]].merge(added.boxes.rename(columns={"file": "sha256"}), on="sha256")
-    kept = dataset.boxes[~dataset.boxes["file"].isin(images["file"][chosen])]
-    return replace(dataset, images=images, boxes=pd.concat([kept, new.drop(columns="sha256")]))
 
 
 def _class(project: Project, source: NamedSource, key: str, name: str) -> str:

@@ -1,23 +1,33 @@
 """The curate step: from the sources' sightings to the dataset's memberships."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from gunset.core.dataset import Dataset, concatenate
 from gunset.core.errors import GunsetError
+from gunset.core.findings import Finding
 from gunset.core.groups import join_groups
+from gunset.core.labels import LabelSet, join_names
 from gunset.curation.labels import check_labels
 from gunset.curation.pictures import check_pictures
 from gunset.jobs.grouping import find_groups
 from gunset.release.gate import require_sound_files
+from gunset.release.licences import allows_sharing
 from gunset.splits.groups import declared_groups
 from gunset.store import members
 from gunset.store.catalogue import Step
-from gunset.store.sightings import load_labels, load_source
-from gunset.workspace.classes import apply_added_labels, apply_source
+from gunset.store.decisions import Mark, load_marks
+from gunset.store.identities import fill_contents
+from gunset.store.sightings import load_source
+from gunset.store.tombstones import HELD, still_held
+from gunset.workspace.classes import class_map, imported_sets
+from gunset.workspace.following import follow_images
+from gunset.workspace.negatives import count_by_folder, vouched_classes
 from gunset.workspace.opening import NamedSource, Project
+from gunset.workspace.resolving import resolve_labels
 
 _COST_NO_PICTURE = {
     "encoding_assumed",
@@ -29,31 +39,36 @@ _COST_NO_PICTURE = {
 }
 
 
-def curate(project: Project, key: str) -> Dataset:
+def curate(project: Project, key: str, changed: str | None = None) -> Dataset:
     catalogue, name = project.catalogue, project.name
-    dataset = concatenate([_load(project, source) for source in project.sources])
-    dataset = apply_added_labels(project, dataset, load_labels(catalogue, name))
-    marks = catalogue.marks(name)
-    verdicts, marked_groups = (
-        dataset.images["sha256"].map({sha256: mark[field] for sha256, mark in marks.items()}) for field in (0, 1)
-    )
-    dataset = _check_quality(project, dataset, verdicts)
-    declared = join_groups(dataset.images["file"], marked_groups, dataset.images["group"])
-    dataset = _drop_copies(project, dataset.assign(group=declared, declared_group=declared), verdicts)
+    fill_contents(catalogue)
+    loaded = [_load(project, source) for source in project.sources]
+    dataset, imported = concatenate([each for each, _ in loaded]), [each for _, sets in loaded for each in sets]
+    placements = members.placements(catalogue, name, members.latest_version(catalogue, name))
+    dataset = follow_images(project, dataset, placements, changed)
+    marks = load_marks(catalogue, name)
+    dataset = resolve_labels(project, dataset, imported, marks)
+    del loaded, imported
+    identities = dataset.images["identity"]
+    verdicts, marked_groups = (identities.map({key: mark[field] for key, mark in marks.items()}) for field in (0, 1))
+    dataset = _hold_lookalikes(project, _check_quality(project, dataset, verdicts), marks)
+    # The search passes over an image with no detail, whose files must still share a split.
+    repeated = identities.where(identities.duplicated(keep=False))
+    declared = join_groups(dataset.images["file"], marked_groups, dataset.images["group"], repeated)
+    dataset = _drop_copies(project, dataset.assign(group=declared, declared_group=declared), verdicts, placements)
     dataset = _reject(dataset, verdicts == "reject", "marked")
-    dataset = dataset.assign(complete=dataset.images["complete"] | (verdicts == "keep"))
 
     kept = dataset.select(dataset.images["status"] != "rejected").assign(split=None)
     findings = dataset.findings + check_labels(kept, project.config.quality.min_box_side_px)
     with catalogue.transaction():
         members.replace_members(catalogue, name, dataset)
-        catalogue.record_step(name, "curate", Step(key, _summary(dataset)), findings)
+        catalogue.record_step(name, "curate", Step(key, _summary(project, dataset)), findings)
     return members.as_loaded(dataset)
 
 
-def _load(project: Project, source: NamedSource) -> Dataset:
+def _load(project: Project, source: NamedSource) -> tuple[Dataset, list[LabelSet]]:
     settings = source.settings
-    dataset = apply_source(project, source, load_source(project.catalogue, source.key))
+    dataset, sets = imported_sets(project, source, load_source(project.catalogue, source.key))
     images = dataset.images
     try:
         groups = declared_groups(images, settings)
@@ -70,11 +85,26 @@ def _load(project: Project, source: NamedSource) -> Dataset:
         group=groups.where(shared, f"{source.name}/" + groups),
         source=source.name,
         split=images["split"] if settings.split == "keep" else settings.split,
-        licence=[licence or settings.licence for licence in images["licence"].tolist()],
+        licence=[licence or settings.licence for licence in _own_licences(project, source, images["licence"])],
         author=[author or settings.author for author in images["author"].tolist()],
         scene_links=settings.group_by is None,
         quality=settings.quality or ["reject-unlabelled" if each else "flag" for each in is_crawled.tolist()],
-    ).under(source.name)
+    ).under(source.name), sets
+
+
+def _own_licences(project: Project, source: NamedSource, licences: pd.Series) -> list[str | None]:
+    """Format 1 gave a gallery's images the licence of their page, and did not record which ones."""
+    [(first_format,)] = project.catalogue.query("SELECT first_format FROM sources WHERE key = ?", source.key)
+    if first_format == 1 and hasattr(source.settings, "gallery"):
+        return [None if allows_sharing(licence) else licence for licence in licences.tolist()]
+    return licences.tolist()
+
+
+def _hold_lookalikes(project: Project, dataset: Dataset, marks: Mapping[str, Mark]) -> Dataset:
+    held = dataset.images["identity"].isin(still_held(project.catalogue, marks))
+    message = "resembles an image that was removed; free it with 'gunset mark --keep', or 'gunset remove' it too"
+    findings = [Finding(HELD, file, message) for file in dataset.images["file"][held]]
+    return _reject(dataset.noting(findings), held, HELD)
 
 
 def _check_quality(project: Project, dataset: Dataset, verdicts: pd.Series) -> Dataset:
@@ -90,41 +120,54 @@ def _check_quality(project: Project, dataset: Dataset, verdicts: pd.Series) -> D
     return _reject(dataset.noting(findings), rejected, faults)
 
 
-def _drop_copies(project: Project, dataset: Dataset, verdicts: pd.Series) -> Dataset:
-    version = members.latest_version(project.catalogue, project.name)
-    placements = members.placements(project.catalogue, project.name, version) if version else []
+def _drop_copies(
+    project: Project, dataset: Dataset, verdicts: pd.Series, placements: list[members.Placement]
+) -> Dataset:
     images = dataset.images
-    checksums = dict(zip(images["file"].tolist(), images["sha256"].tolist(), strict=True))
-    frozen = {file for file, sha256, _ in placements if checksums.get(file) == sha256}
+    identities = dict(zip(images["file"].tolist(), images["identity"].tolist(), strict=True))
+    frozen = images["file"].isin({each.file for each in placements if identities.get(each.file) == each.identity})
+    by_model_alone = images["modelled"] == join_names(dataset.classes)
+    # A person's work must not be dropped for a copy that merely agrees with it. The split passes to the one that stays.
+    precedence = (2 * by_model_alone + ~frozen).mask(images["answer"] > 0, -2 * images["answer"] + ~frozen)
     table, findings = find_groups(
         dataset,
         images["scene_links"],
         among=images["status"] != "rejected",
         cache=project.catalogue,
-        frozen=frozen,
+        precedence=dict(zip(identities, precedence.tolist(), strict=True)),
         name=project.name,
     )
-    same_bytes = table["twin"].map(checksums.get, na_action="ignore") == images["sha256"]
-    dropped = table["twin"].notna() & ((verdicts != "keep") | same_bytes)
-    # Of two copies whose labels disagree, the one with fewer boxes would teach that an object is background.
-    disputed = table["cluster"].isin(
-        table["cluster"][images["file"].isin({f.file for f in findings if f.kind == "labels_disagree"})]
-    )
-    boxes = images["file"].map(dataset.boxes["file"].value_counts()).fillna(0)
-    # An annotator's answer settles the dispute, however few its boxes.
-    answered = (images["labelled_by"] == "person") & dataset.is_usable & ~dropped
-    in_doubt = disputed & dataset.is_usable & ~answered & ~dropped & (verdicts != "keep")
-    overruled = in_doubt & answered.groupby(table["cluster"]).transform("any")
-    short = in_doubt & (boxes < boxes.groupby(table["cluster"]).transform("max"))
+    same_image = table["twin"].map(identities.get, na_action="ignore") == images["identity"]
+    dropped = table["twin"].notna() & ((verdicts != "keep") | same_image)
     spared = set(images["file"][table["twin"].notna() & ~dropped])
     dataset = dataset.noting(f for f in findings if f.kind != "copy" or f.file not in spared)
-    dataset = dataset.assign(
-        group=table["group"],
-        siblings=table["siblings"],
-        twin=table["twin"],
-        status=images["status"].mask(short, "uncertain"),
+    dataset = dataset.assign(group=table["group"], siblings=table["siblings"], twin=table["twin"])
+    disagreeing = images["file"].isin({f.file for f in findings if f.kind == "labels_disagree"})
+    disputed = table["cluster"].isin(table["cluster"][disagreeing]) & (verdicts != "reject")
+    if disputed.any():
+        authority = (1 + images["answer"].where(images["answered"], 0)).mask(by_model_alone, 0)
+        dataset = _settle_disputes(dataset, table["cluster"].where(disputed & ~dropped), authority, verdicts == "keep")
+    return _reject(dataset, dropped, "copy")
+
+
+def _settle_disputes(dataset: Dataset, clusters: pd.Series, authority: pd.Series, kept: pd.Series) -> Dataset:
+    """Among copies whose labels disagree, the latest answer overrules the rest, and any labels overrule a model's.
+
+    Between equals, the one with fewer boxes would teach that an object is background, and so waits.
+    """
+    images, contending = dataset.images, clusters.notna() & dataset.is_usable
+    highest = authority.where(contending).groupby(clusters).transform("max")
+    outranked = contending & (authority < highest)
+    overruled = outranked & ~kept
+    boxes = images["file"].map(dataset.boxes["file"].value_counts()).fillna(0).mask(overruled, 0)
+    short = (
+        contending & ~overruled & (outranked | (authority <= 1)) & (boxes < boxes.groupby(clusters).transform("max"))
     )
-    return _reject(_reject(dataset, overruled, "overruled_copy"), dropped, "copy")
+    winners = images["file"].where(contending & ~outranked).groupby(clusters).transform("first")
+    dataset = dataset.assign(
+        status=images["status"].mask(short, "uncertain"), twin=images["twin"].mask(overruled, winners)
+    )
+    return _reject(dataset, overruled, "overruled_copy")
 
 
 def _reject(dataset: Dataset, rejected: pd.Series, reason: Any) -> Dataset:
@@ -134,7 +177,7 @@ def _reject(dataset: Dataset, rejected: pd.Series, reason: Any) -> Dataset:
     )
 
 
-def _summary(dataset: Dataset) -> dict[str, Any]:
+def _summary(project: Project, dataset: Dataset) -> dict[str, Any]:
     images = dataset.images
     kept = images["status"] != "rejected"
     files = set(images["file"].tolist())
@@ -149,5 +192,18 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
         "dropped": images["reason"][~kept].value_counts().to_dict(),
         "waiting": int((kept & ~dataset.is_usable).sum()),
         "usable": int(dataset.is_usable.sum()),
+        "held": images["file"][images["reason"] == HELD].tolist(),
+        "negative_folders": count_by_folder(
+            images["file"][images["vouched"] & dataset.is_usable & (images["status"] == "negative")]
+        ),
+        "not_negative": count_by_folder(
+            pd.Series([f.file for f in dataset.findings if f.kind == "not_negative" and f.file])
+        ),
+        "notes": [f.message for f in dataset.findings if f.kind == "not_negative" and not f.file],
+        "vouched_classes": {
+            source.key: vouched_classes(project, source, class_map(project, source))
+            for source in project.sources
+            if source.settings.negative
+        },
         "digest": members.labels_digest(dataset.usable(), "file", "source", "split", "group", "siblings"),
     }

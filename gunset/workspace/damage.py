@@ -8,7 +8,7 @@ from gunset.core.executor import map_items
 from gunset.store.backup import backup_matches, changed_table, read_seal
 from gunset.store.catalogue import BACKUP, CATALOGUE, Catalogue, DamagedCatalogue
 from gunset.store.files import stored_path
-from gunset.store.releases import load_tombstones
+from gunset.store.tombstones import load_tombstones
 from gunset.workspace.opening import STORE_NAME, open_workspace
 
 

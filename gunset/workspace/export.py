@@ -5,7 +5,10 @@ from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
 from gunset.core.names import stem_of
+from gunset.store.decisions import load_marks
+from gunset.store.tombstones import still_held
 from gunset.workspace.exports import write_export
+from gunset.workspace.keys import changed_sources, is_current
 from gunset.workspace.opening import open_project
 from gunset.workspace.standing import load_standing, require_free_place
 
@@ -26,6 +29,14 @@ def export(
     with using_workers(workers, scheduler), open_project(name, workspace, writing=False) as project:
         require_free_place(project, user_path(out))
         dataset = load_standing(project)
+        # A takedown holds at once, even where the next build cannot run yet.
+        dataset = dataset.select(
+            ~dataset.images["identity"].isin(still_held(project.catalogue, load_marks(project.catalogue, name)))
+        )
+        is_stale = not is_current(project, "curate") or bool(changed_sources(project))
+    stale = [
+        Finding("not_written", "", "Its sources or settings have changed since the build that this is of")
+    ] * is_stale
     images = dataset.images
     waits = ~dataset.is_usable & (images["status"] != "rejected")
     if waiting:
@@ -38,11 +49,10 @@ def export(
             file: f"{stem_of(file)[:100]}.{sha256[:ID_LENGTH]}.jpg"
             for file, sha256 in zip(files, checksums, strict=True)
         }
-        write_export(project, dataset.renamed(names), user_path(out), to)
-        return []
+        return write_export(project, dataset.renamed(names), user_path(out), to) + stale
     ready = images["split"].notna() if images["split"].notna().any() else dataset.is_usable
     if not ready.any():
         raise GunsetError(f"No picture of {name} is labelled yet; add --waiting to export those that wait for labels.")
     left_out = {"wait for labels": waits.sum(), "are in no split": (dataset.is_usable & ~ready).sum()}
     notes = [Finding("not_written", "", f"{n:,} pictures {why} and are left out") for why, n in left_out.items() if n]
-    return write_export(project, dataset.select(ready), user_path(out), to) + notes
+    return write_export(project, dataset.select(ready), user_path(out), to) + notes + stale

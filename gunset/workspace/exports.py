@@ -1,5 +1,6 @@
 """Writing an export, and remembering what it holds so that a takedown can name it."""
 
+import csv
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from gunset.core.checksums import digest
 from gunset.core.dataset import Dataset
 from gunset.core.files import write_atomically
 from gunset.core.findings import Finding
+from gunset.formats.coverage import UNKNOWN, boxes_as_text
 from gunset.formats.writing import write
 from gunset.release.gate import require_sound_files
 from gunset.workspace.opening import Project
@@ -18,7 +20,13 @@ _FOLDER = "exports"
 
 def write_export(project: Project, dataset: Dataset, out: Path, to: str) -> list[Finding]:
     require_sound_files(dataset)
-    findings = write(dataset, out, to)
+    sizes = zip(dataset.images["width"].tolist(), dataset.images["height"].tolist(), strict=True)
+    # A cell past the limit of CSV readers would spoil the manifest, and is given as unknown.
+    texts = [
+        text if len(text) < csv.field_size_limit() else UNKNOWN
+        for text in map(boxes_as_text, dataset.box_lists(), sizes)
+    ]
+    findings = write(dataset.assign(source_sha256=dataset.images["sha256"], exported_boxes=texts), out, to)
     note_export(project, dataset, out)
     return findings
 

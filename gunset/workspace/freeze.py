@@ -1,15 +1,19 @@
 """The split step: placing new pictures, and freezing the result as a numbered version."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import pandas as pd
 
-from gunset.core.dataset import Dataset
+from gunset.core.dataset import Dataset, in_split_order
 from gunset.core.errors import GunsetError
 from gunset.jobs.grouping import find_groups
 from gunset.splits.groups import find_leaked
 from gunset.splits.placement import split_dataset
 from gunset.store import members
 from gunset.store.catalogue import Step
-from gunset.store.members import Version
+from gunset.store.members import Placement, Version
+from gunset.store.tombstones import load_lookalikes
 from gunset.workspace.classes import class_map
 from gunset.workspace.opening import Project
 from gunset.workspace.standing import load_curated
@@ -21,16 +25,18 @@ def freeze_split(project: Project, key: str, resplit: bool, curated: Dataset | N
     last, described = members.latest_version(catalogue, name), settings.model_dump(mode="json")
     # Editing the split's settings asks for a new one as plainly as --resplit does.
     base = last if last and not resplit and last.settings == described else None
-    everything = everything.assign(
-        previous=_previous(everything, members.placements(catalogue, name, base) if base else [])
-    )
-    dataset = everything.usable()
+    placements = members.placements(catalogue, name, base)
+    everything = everything.assign(previous=_previous(everything, placements))
+    private = everything.images["source"].isin([s.name for s in project.sources if not s.settings.publish])
+    dataset = everything.assign(
+        inherited=_inherited(project, everything, placements),
+        private=everything.images["siblings"].isin(everything.images["siblings"][private]),
+    ).usable()
     images = dataset.images
     groups = images["group"] if settings.method == "folds" else _groups_without_newcomers(project, dataset)
+    known = {key: images[key] for key in ("siblings", "previous", "inherited", "private")}
     try:
-        result = split_dataset(
-            dataset, settings, siblings=images["siblings"], previous=images["previous"], pinned=images["split"]
-        )
+        result = split_dataset(dataset, settings, pinned=images["split"], **known)
     except GunsetError as error:
         raise project.error(str(error), "split") from error
 
@@ -40,7 +46,7 @@ def freeze_split(project: Project, key: str, resplit: bool, curated: Dataset | N
     maps = {source.name: class_map(project, source) for source in project.sources}
     fresh = Version(number, base.grown_from if base else number, content, placed.classes, maps, described)
     version = base if base and base.digest == content else fresh
-    summary = {
+    summary: dict[str, Any] = {
         "version": version.version,
         "grown_from": version.grown_from,
         "method": settings.method,
@@ -49,23 +55,49 @@ def freeze_split(project: Project, key: str, resplit: bool, curated: Dataset | N
         "held_out": len(dataset) - len(placed),
         "leaked": int(find_leaked(placed.images).sum()),
     }
+    if emptied := emptied_splits(placements, placed):
+        summary["emptied"] = emptied
     with catalogue.transaction():
         if version is fresh:
             members.freeze(catalogue, name, version, placed)
         catalogue.record_step(name, "split", Step(key, summary), result.findings)
 
 
-def _previous(dataset: Dataset, placements: list[tuple[str, str, str]]) -> pd.Series:
-    """Return the split that each picture has had. A picture keeps it when its file is renamed."""
-    identities = list(zip(dataset.images["file"].tolist(), dataset.images["sha256"].tolist(), strict=True))
-    exact = {(file, sha256): split for file, sha256, split in placements}
+def emptied_splits(placements: list[Placement], dataset: Dataset) -> list[str]:
+    """Return the splits that have had images since the last fresh split, and have none in `dataset`."""
+    return in_split_order({each.split for each in placements} - set(dataset.images["split"].tolist()))
+
+
+def _previous(dataset: Dataset, placements: list[Placement]) -> pd.Series:
+    """Return the split that each image has had. An image keeps it when its file is renamed."""
+    keys = list(zip(dataset.images["file"].tolist(), dataset.images["identity"].tolist(), strict=True))
+    exact = {(each.file, each.identity): each.split for each in placements}
     still_there = {
-        identity[1]
-        for identity, usable in zip(identities, dataset.is_usable.tolist(), strict=True)
-        if usable and identity in exact
+        key[1] for key, usable in zip(keys, dataset.is_usable.tolist(), strict=True) if usable and key in exact
     }
-    renamed = {sha256: split for _, sha256, split in placements if sha256 not in still_there}
-    return pd.Series([exact.get(identity) or renamed.get(identity[1]) for identity in identities], dtype=object)
+    renamed = _furthest_from_train(
+        (each.identity, each.split) for each in placements if each.identity not in still_there
+    )
+    return pd.Series([exact.get(key) or renamed.get(key[1]) for key in keys], dtype=object)
+
+
+def _inherited(project: Project, dataset: Dataset, placements: list[Placement]) -> pd.Series:
+    """Return, for newcomers, the split that their relatives have left, or a test scene could reach train."""
+    images = dataset.images
+    in_split = set(images["identity"][dataset.is_usable & images["previous"].notna()].tolist())
+    former = [each for each in placements if each.identity not in in_split]
+    splits = _furthest_from_train((each.identity, each.split) for each in former)
+    pairs = [*load_lookalikes(project.catalogue), *((identity, identity) for identity in splits)]
+    own = images["identity"].map(
+        _furthest_from_train((ours, splits[theirs]) for ours, theirs in pairs if theirs in splits)
+    )
+    claims = [*zip(images["group"][own.notna()], own.dropna(), strict=True), *((e.group, e.split) for e in former)]
+    return images["group"].map(_furthest_from_train(claims)).astype(object).where(images["previous"].isna())
+
+
+def _furthest_from_train(claims: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Take (key, split), and return a split for each key: test before val, and val before train."""
+    return dict(sorted(claims, key=lambda claim: (claim[1] == "test", claim[1] != "train")))
 
 
 def _groups_without_newcomers(project: Project, dataset: Dataset) -> pd.Series:

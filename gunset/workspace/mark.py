@@ -1,19 +1,32 @@
-"""`gunset mark`: the user's own verdict on a picture, which outlasts builds."""
+"""`gunset mark`: the user's own word on an image, which outlasts builds."""
 
 import os
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
-from gunset.core.checksums import file_sha256
+from gunset.core.content import file_checksums
+from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
-from gunset.core.files import PathLike
-from gunset.store.catalogue import Mark
-from gunset.workspace.build import curate_if_due
-from gunset.workspace.keys import is_current
-from gunset.workspace.opening import open_project
-from gunset.workspace.standing import load_standing
+from gunset.core.files import PathLike, user_path
+from gunset.core.labels import Box, split_names, status_of
+from gunset.store import decisions
+from gunset.store.decisions import AddedSet, Mark
+from gunset.store.identities import files_of_same_images, load_frames
+from gunset.store.tombstones import HELD
+from gunset.workspace.build import bring_up_to_date
+from gunset.workspace.opening import Project, open_project
+from gunset.workspace.resolving import covered_classes
+from gunset.workspace.standing import load_curated
+
+_VOUCHING = "mark --complete"
+
+
+class Marked(int):
+    """How many images got a new mark or lost one. `notes` say what became of them, and of the others."""
+
+    notes: list[str]
 
 
 def mark(
@@ -23,34 +36,102 @@ def mark(
     keep: bool = False,
     reject: bool = False,
     group: str | None = None,
+    complete: bool = False,
     undo: bool = False,
+    reason: str | None = None,
     workspace: PathLike | None = None,
-) -> int:
-    """Mark pictures, each given by its file name or the end of it, its URL or a path on disk. Return how many."""
-    if keep + reject + undo > 1 or (undo and group) or not (keep or reject or undo or group):
-        raise GunsetError("Say one thing of the pictures: --keep, --reject, --group NAME or --undo.")
+) -> Marked:
+    """Mark images, each given by its file name or the end of it, its URL or a path on disk.
+
+    `keep` overrules what dropped them. `complete` vouches that they have every box of today's classes.
+    """
+    if not (keep or reject or group or complete or undo):
+        raise GunsetError("Pass one of --keep, --reject, --group NAME, --complete or --undo.")
+    if (reject and (keep or complete)) or (undo and (keep or reject or group or complete)):
+        raise GunsetError("--undo goes with no other mark, and --reject only with --group; pass one at a time.")
     with open_project(name, workspace, writing=True) as project:
-        images, marks = load_standing(project).images, project.catalogue.marks(name)
-        changed = {}
-        for file in [files] if isinstance(files, str | os.PathLike) else files:
-            old = marks.get(sha256 := _find(images, os.fspath(file), name), Mark())
-            verdict = "keep" if keep else "reject" if reject else old.verdict
-            changed[sha256] = Mark() if undo else Mark(verdict, group or old.group)
-        project.catalogue.set_marks(name, changed)
-        if is_current(project, "gather"):
-            curate_if_due(project)
-        return len(changed)
+        bring_up_to_date(project)
+        catalogue, dataset = project.catalogue, load_curated(project)
+        wanted = [files] if isinstance(files, str | os.PathLike) else files
+        rows = [_find(project, dataset.images, os.fspath(file)) for file in wanted]
+        chosen = dataset.select(dataset.images.index.isin(dataset.images["identity"][rows].drop_duplicates().index))
+
+        marks, changes = decisions.load_marks(catalogue, name), []
+        for image in chosen.images.itertuples():
+            old = marks.get(image.identity, Mark())
+            verdict = None if undo else "keep" if keep else "reject" if reject else old.verdict
+            # What dropped an image after it was kept takes a new word.
+            is_overruled = keep and image.status == "rejected" and image.reason not in ("copy", "unreadable")
+            changes += [(image.sha256, "verdict", verdict)] * (verdict != old.verdict or is_overruled)
+            changes += [(image.sha256, "group", group)] * (bool(undo or group) and group != old.group)
+        vouched = _vouch(dataset, chosen) if complete else []
+        checksums = dict(zip(chosen.images["identity"], chosen.images["sha256"], strict=True))
+        unvouched = [
+            each
+            for each in (decisions.load_sets(catalogue, name) if undo else ())
+            if each.command == _VOUCHING and each.identity in checksums
+        ]
+        changed = {sha256 for sha256, _, _ in changes} | {each.sha256 for each in vouched}
+        changed |= {checksums[each.identity] for each in unvouched}
+        if changed:
+            with catalogue.transaction():
+                decision = decisions.decide(catalogue, name, _VOUCHING if complete else "mark", reason=reason)
+                decisions.append_marks(catalogue, decision, changes)
+                decisions.append_sets(catalogue, name, decision, "person", decisions.login_name(), vouched)
+                decisions.withdraw(catalogue, decision, unvouched)
+            bring_up_to_date(project)
+        marked = Marked(len(changed))
+        marked.notes = _describe(project, chosen, changed, keep, complete, undo)
+        return marked
 
 
-def _find(images: pd.DataFrame, wanted: str, name: str) -> str:
+def _vouch(dataset: Dataset, chosen: Dataset) -> list[AddedSet]:
+    """Return a set for the classes of each image that no person or source has settled."""
+    sets, author, seen = [], decisions.login_name(), defaultdict[str, list[Box]](list)
+    alike = dataset.select(dataset.images["identity"].isin(chosen.images["identity"]))
+    for identity, boxes in zip(alike.images["identity"], alike.box_lists(), strict=True):
+        seen[identity] += boxes
+    for image, boxes, covered in zip(
+        chosen.images.itertuples(), chosen.box_lists(), covered_classes(chosen), strict=True
+    ):
+        settled = [] if image.status == "uncertain" else [n for n in covered if n not in split_names(image.modelled)]
+        if classes := [name for name in chosen.classes if name not in settled]:
+            own = [box._replace(uncertain=False, author=author) for box in boxes if box.label in classes]
+            sets.append(AddedSet(image.sha256, status_of(bool(own), True), own, classes, settled, seen[image.identity]))
+    return sets
+
+
+def _describe(
+    project: Project, before: Dataset, changed: set[str], keep: bool, complete: bool, undo: bool
+) -> list[str]:
+    sql = "SELECT status, complete, reason FROM memberships WHERE dataset = ? AND file = ?"
+    notes: Counter[str] = Counter()
+    for image in before.images.itertuples():
+        [(status, is_complete, reason)] = project.catalogue.query(sql, project.name, image.file)
+        if image.sha256 not in changed:
+            why = "had no mark" if undo else "already had complete labels" if complete else "already had that mark"
+            notes[f"{why}, so nothing changed"] += 1
+        elif keep and image.status != "rejected" and not complete:
+            notes["had not been dropped, so nothing changed for now"] += 1
+        elif complete and status == "negative":
+            notes["had no box, and became negative"] += 1
+        if (keep or complete) and status == "rejected":
+            notes[f"stayed dropped as {reason}" + ("; pass --keep as well" if reason == HELD else "")] += 1
+        elif keep and (status in ("unlabelled", "uncertain") or not is_complete):
+            notes["will go on waiting for labels; --complete vouches for the boxes so far"] += 1
+    return [f"{count:,} image{'s' * (count > 1)} {what}." for what, count in notes.items()]
+
+
+def _find(project: Project, images: pd.DataFrame, wanted: str) -> int:
     file = wanted.replace("\\", "/")
     found = images[(images["file"] == file) | (images["url"] == wanted)]
-    if found.empty and Path(wanted).is_file():
-        found = images[images["sha256"] == file_sha256(wanted)]
+    if found.empty and os.path.isfile(path := user_path(wanted)) and (sums := file_checksums(str(path))):
+        frames = load_frames(project.catalogue, files_of_same_images(project.catalogue, sums[:1], sums[1:]))
+        found = images[images["identity"].isin({frame.identity for frame in frames.values()})]
     if found.empty:
         found = images[images["file"].str.endswith(f"/{file}")]
     if found.empty:
-        raise GunsetError(f"{wanted} is not a picture of {name}; give its name as the report shows it.")
-    if found["sha256"].nunique() > 1:
+        raise GunsetError(f"{wanted} is not an image of {project.name}; give its name as the report shows it.")
+    if found["identity"].nunique() > 1:
         raise GunsetError(f"{wanted} could be {' or '.join(found['file'][:3])}; give the whole name.")
-    return found["sha256"].iloc[0]
+    return int((found["status"] == "rejected").idxmin())

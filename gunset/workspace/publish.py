@@ -3,8 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from gunset import __version__
 from gunset.core.checksums import checksum_or_none, digest
+from gunset.core.commands import as_typed
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
@@ -21,9 +24,11 @@ from gunset.report.page import render_report
 from gunset.splits.tables import compare_parts
 from gunset.store import members
 from gunset.store.releases import load_releases, number_release
+from gunset.workspace.build import bring_up_to_date
 from gunset.workspace.exports import note_export
-from gunset.workspace.keys import is_current
+from gunset.workspace.keys import changed_sources, is_current
 from gunset.workspace.opening import Project, open_project
+from gunset.workspace.privacy import RESEMBLES_PRIVATE, find_withheld
 from gunset.workspace.standing import load_standing, require_free_place
 from gunset.workspace.status import account, annotation_account
 
@@ -45,14 +50,14 @@ def publish(
         require_free_place(project, user_path(out))
         facts = _checked_account(project, allow_leaks, weights)
         homepages = {source.name: source.settings.homepage for source in project.sources if source.settings.publish}
-        in_split = (standing := load_standing(project)).select(standing.images["split"].notna())
-        dataset = in_split.select(in_split.images["source"].isin(list(homepages)))
-        if not len(dataset):
-            raise GunsetError(f"Every labelled source of {name} has 'publish: false'; use 'gunset export' instead.")
+        standing = load_standing(project)
+        in_split, reasons = standing.images["split"].notna(), find_withheld(project, standing)
+        dataset = standing.select(in_split & reasons.isna())
+        _require_every_split(project, standing.select(in_split), dataset)
         is_link = choose_links(dataset, links_only)
         require_sound_files(dataset)
 
-        withheld = len(in_split) - len(dataset)
+        withheld = int(in_split.sum()) - len(dataset)
         dataset, annotators = _under_pseudonyms(project, dataset)
         about = _about(project, facts, homepages, annotators, withheld)
         content = digest(__version__, members.labels_digest(dataset, *_PROVENANCE), is_link.tolist(), weights, about)
@@ -60,7 +65,7 @@ def publish(
         # A release that is cut short takes no number.
         with new_folder(user_path(out)) as folder, project.catalogue.transaction():
             release = number_release(project.catalogue, name, version, content, str(user_path(out).resolve()))
-            changes = _changes(project, release.number, dataset)
+            changes = _changes(project, release.number, dataset, standing.images["identity"][reasons.notna()])
             about = about._replace(number=release.number, date=release.date, changes=changes)
             released = write_data(dataset, is_link, folder)
             _describe(released, about, folder)
@@ -69,11 +74,34 @@ def publish(
             write_checksums(folder, dict(released.images[["file", "sha256"]].dropna().to_numpy()))
         if release.folder != str(user_path(out).resolve()):  # The catalogue knows only a release's first folder.
             note_export(project, dataset, user_path(out))
-        return {"number": release.number, "pictures": len(dataset), "links": int(is_link.sum()), "withheld": withheld}
+        counts = {"pictures": len(dataset), "links": int(is_link.sum()), "withheld": withheld}
+        lookalikes = standing.images["file"][in_split & (reasons == RESEMBLES_PRIVATE)].tolist()
+        return {"number": release.number, **counts} | ({"resemble_private": lookalikes} if lookalikes else {})
+
+
+def _require_every_split(project: Project, in_split: Dataset, released: Dataset) -> None:
+    name = as_typed(project.name)
+    if not len(released):
+        raise GunsetError(
+            f"Every labelled image of {name} is in a source with 'publish: false', or is a copy of one; "
+            "use 'gunset export' instead."
+        )
+    if emptied := project.result("split").get("emptied"):
+        raise GunsetError(
+            f"No image is left in {' or '.join(emptied)}; add images, or run 'gunset build {name} --resplit'."
+        )
+    if private := [split for split in in_split.by_split() if split not in released.by_split()]:
+        raise GunsetError(
+            f"Every image in {private[0]} is private, so the release would have no such split; run 'gunset build "
+            f"{name} --resplit', with no private source pinned to it, or use 'gunset export' instead."
+        )
 
 
 def _checked_account(project: Project, allow_leaks: bool, weights: bool) -> dict[str, Any]:
-    name = project.name
+    name = as_typed(project.name)
+    if changed := changed_sources(project):
+        raise GunsetError(f"The source {changed[0]} has changed since the last build; run 'gunset build {name}' first.")
+    bring_up_to_date(project)
     if not is_current(project, "split"):
         raise GunsetError(f"{name} has no split of its present labels and settings; run 'gunset build {name}' first.")
     facts = account(project)
@@ -101,13 +129,15 @@ def _under_pseudonyms(project: Project, dataset: Dataset) -> tuple[Dataset, list
         *(row["annotator"] for row in figures),
     ]
     pseudonyms = {person: f"annotator {number}" for number, person in enumerate(dict.fromkeys(people), start=1)}
+    sql = "SELECT DISTINCT author FROM labellings WHERE dataset = ? AND origin = 'model'"
+    models = {author for (author,) in project.catalogue.query(sql, project.name)}
     authors = dataset.boxes.dropna(subset="author").groupby("file")["author"].unique()
     labellers = [
         "|".join(
-            pseudonyms.get(author) or (Path(author).name if origin == "model" else "other")
+            pseudonyms.get(author) or (Path(author).name if author in models else "other")
             for author in authors.get(file, ())
         )
-        for file, origin in dataset.images[["file", "labelled_by"]].itertuples(index=False)
+        for file in dataset.images["file"]
     ]
     return dataset.assign(labeller=labellers), [row | {"annotator": pseudonyms[row["annotator"]]} for row in figures]
 
@@ -139,13 +169,15 @@ def _about(
     )
 
 
-def _changes(project: Project, number: int, dataset: Dataset) -> dict[str, int] | None:
+def _changes(project: Project, number: int, dataset: Dataset, withheld: pd.Series) -> dict[str, int] | None:
     if number == 1:
         return None
     earlier = load_releases(project.catalogue, project.name)[number - 2]
     old = members.load_version(project.catalogue, project.name, earlier.version)
     private = [source.name for source in project.sources if not source.settings.publish]
-    return count_changes(find_changes(old.select(~old.images["source"].isin(private)), dataset))
+    return count_changes(
+        find_changes(old.select(~old.images["source"].isin(private) & ~old.images["identity"].isin(withheld)), dataset)
+    )
 
 
 def _describe(released: Dataset, about: About, folder: Path) -> None:

@@ -10,7 +10,8 @@ from gunset.core.errors import GunsetError
 from gunset.core.files import write_atomically
 from gunset.store.backup import backup_matches, read_seal, restore_backup, write_backup
 from gunset.store.catalogue import BACKUP
-from gunset.store.releases import forget_computed, holders
+from gunset.store.releases import holders
+from gunset.store.tombstones import forget_computed
 from gunset.workspace.build import curate_if_due
 from gunset.workspace.damage import Damage, find_damage
 from gunset.workspace.gather import fetch_source

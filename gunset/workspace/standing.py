@@ -6,7 +6,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import require_new_folder, require_outside
 from gunset.store import members
-from gunset.workspace.gather import local_paths
+from gunset.workspace.keys import local_paths
 from gunset.workspace.opening import Project
 
 
@@ -22,7 +22,7 @@ def load_standing(project: Project, curated: Dataset | None = None) -> Dataset:
     images = dataset.images
     frozen = members.latest_places(project.catalogue, project.name).set_index("file")
     placed = frozen.reindex(images["file"]).reset_index(drop=True)
-    same = placed["sha256"] == images["sha256"]
+    same = placed["identity"] == images["identity"]
     return dataset.assign(
         split=placed["split"].where(same & dataset.is_usable), group=placed["group"].where(same, images["group"])
     )

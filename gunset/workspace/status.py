@@ -4,8 +4,9 @@ from typing import Any
 
 from gunset.core.commands import as_typed
 from gunset.core.files import PathLike
-from gunset.workspace.keys import is_current
+from gunset.workspace.keys import changed_sources, is_current
 from gunset.workspace.opening import Project, find_config, open_project
+from gunset.workspace.renaming import left_behind
 
 STATUSES = ("labelled", "negative", "unlabelled", "uncertain", "rejected")
 # What a picture in a batch can be, and the record in which push and pull leave their counts.
@@ -19,7 +20,20 @@ def status(name: str | None = None, *, workspace: PathLike | None = None) -> dic
     if name is None:
         return {each: status(each, workspace=workspace) for each in find_config(workspace).config.datasets}
     with open_project(name, workspace, writing=False) as project:
-        return account(project) | annotation_account(project)
+        found = account(project) | notices(project) | annotation_account(project)
+        changed = changed_sources(project)
+        return found | {"changed_sources": changed} | ({"next": [f"gunset build {as_typed(name)}"]} if changed else {})
+
+
+def notices(project: Project) -> dict[str, Any]:
+    """Return what the user should look at. It names their files and folders, so no release gets it."""
+    curated = project.result("curate")
+    return {
+        **{key: curated.get(key, []) for key in ("held", "notes")},
+        **{key: curated.get(key, {}) for key in ("negative_folders", "not_negative")},
+        "emptied_splits": project.result("split").get("emptied", []),
+        "left_behind": left_behind(project),
+    }
 
 
 def annotation_account(project: Project) -> dict[str, Any]:
@@ -59,6 +73,8 @@ def _next_commands(project: Project, curated: dict[str, Any]) -> list[str]:
     if curated["waiting"] > out:
         commands.append(f"gunset annotate push {name}, with 'gunset annotate serve' running; or")
         commands.append(f"gunset export {name} DIR --waiting, label them, then gunset label {name} DIR")
-    if curated["usable"]:
+    if project.result("split").get("emptied"):
+        commands.append(f"gunset build {name} --resplit")
+    elif curated["usable"]:
         commands.append(f"gunset export {name} DIR, or gunset publish {name} DIR")
     return commands or ["add a source to datasets.yaml; every picture was dropped"]

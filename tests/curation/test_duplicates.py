@@ -208,7 +208,7 @@ def test_labels_are_compared_once_aligned(tmp_path, edit, theirs, agrees):
     pictures = {"a.jpg": scene(1), "b.jpg": EDITS[edit](scene(1))}
     dataset = dataset_of(tmp_path, pictures, {"a.jpg": [("gun", *BOX)], "b.jpg": theirs})
 
-    table, (finding,) = find_duplicates(dataset, frozen=["a.jpg"])
+    table, (finding,) = find_duplicates(dataset, precedence={"a.jpg": -1})
 
     assert table["keep"].tolist() == [True, not agrees]
     assert finding[:2] == ("copy" if agrees else "labels_disagree", "b.jpg")
@@ -220,7 +220,7 @@ def test_a_box_that_the_kept_crop_does_not_show_saves_the_whole_picture(tmp_path
     dataset = dataset_of(tmp_path, pictures, {"crop.jpg": [], "whole.jpg": [("gun", *BOX)]})
 
     assert find_duplicates(dataset).table["keep"].tolist() == [False, True]
-    assert find_duplicates(dataset, frozen=["crop.jpg"]).table["keep"].tolist() == [True, True]
+    assert find_duplicates(dataset, precedence={"crop.jpg": -1}).table["keep"].tolist() == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -235,7 +235,7 @@ def test_a_usable_picture_is_never_dropped_for_a_sharper_one_that_is_not(tmp_pat
     dataset = dataset_of(tmp_path, pictures, boxes, **{name: {"big.jpg": value} for name, value in flaw.items()})
 
     assert find_duplicates(dataset).table["twin"].tolist() == ["small.jpg", None]
-    assert find_duplicates(dataset, frozen=["big.jpg"]).table["keep"].all()
+    assert find_duplicates(dataset, precedence={"big.jpg": -1}).table["keep"].all()
 
 
 def test_equal_files_in_two_class_folders_are_kept_once_in_each(tmp_path):

@@ -9,7 +9,10 @@ from contextlib import ExitStack, suppress
 import gunset
 from tests.faults.scenarios import size_of, tables
 
-_APPEND_ONLY = ("labellings", "marks", "versions", "version_pictures", "tombstones", "annotations", "releases")
+_APPEND_ONLY = (
+    *("labellings", "decisions", "withdrawals", "marks", "versions", "version_pictures", "tombstones"),
+    *("annotations", "releases"),
+)
 
 
 def play(fault, scenario, rng):

@@ -45,14 +45,14 @@ def test_a_model_can_turn_no_unseen_gun_into_background(tmp_path, monkeypatch):
 
 def test_a_real_detectors_false_alarms_are_found_and_ranked(shared, tmp_path):
     pictures = sorted((shared / "data/guns-knives-yolo").rglob("test/images/*.jpg"))[::40]
-    (tmp_path / "mixed/armed").mkdir(parents=True)
+    (tmp_path / "mixed/street").mkdir(parents=True)
     for picture in pictures:
-        shutil.copy(picture, tmp_path / "mixed/armed")
+        shutil.copy(picture, tmp_path / "mixed/street")
     add_dataset(tmp_path, "mixed", 0, classes={"weapon": ["knife", "pistol"]}, negative=True)
     options = "--select", "false-alarms", "--model", shared / "detector/knife-pistol.pt", "--dry-run", "--json"
     pushed = json.loads(run_gunset("annotate", "push", "mixed", *options, cwd=tmp_path).stdout)
     [row] = pushed["keywords"]
-    assert (row["keyword"], row["false_alarms"]) == ("mixed/armed", len(pushed["files"]))
+    assert (row["keyword"], row["false_alarms"]) == ("mixed/street", len(pushed["files"]))
     assert row["rate"] >= 0.3
 
 

@@ -416,7 +416,7 @@ def test_a_pull_that_is_killed_loses_nothing_and_sends_each_review_once(studio, 
 def test_the_manuals_commands_work_in_their_order(studio, tmp_path, monkeypatch):
     folder = add_gun_dataset(studio.root, "guns", ["0 0.5 0.5 0.2 0.4"] * 3 + [""], build=False, absent=["person"])
     write_files(folder, {f"images/new-{number}.jpg": 20 + number for number in range(4)})
-    answers = write_files(tmp_path, {"a.jpg": 20, "a.txt": "0 0.25 0.5 0.2 0.4", "classes.txt": "gun"})
+    answers = write_files(tmp_path, {"a.jpg": 20, "a.txt": "0 0.25 0.5 0.2 0.4", "classes.txt": "gun\nperson"})
     gunset.build("guns", workspace=studio.root)
     stray = [("gun", 5, 5, 40, 40, 0.99)]
     people = {f"new-{number}.jpg": [("person", 10, 10, 60, 90, 0.9)] for number in range(4)}

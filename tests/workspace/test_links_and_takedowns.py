@@ -170,7 +170,11 @@ def test_a_takedown_leaves_no_trace_and_the_picture_does_not_come_back(site, tmp
     configure(workspace, *first, {"gallery": f"{site}new/", "name": "new", **LOCAL})
     traces.append((served / "large.jpg").read_bytes()[-900:])
     account = gunset.build("guns", recrawl=True)
-    assert (account["sources"], account["failed"]["taken_down"]) == ({"web": 7, "more": 0, "new": 1}, 3)
+    assert (account["sources"], account["failed"]["taken_down"]) == ({"web": 7, "more": 0, "new": 2}, 2)
+    (held,) = account["held"]
+    assert held.startswith("new/large-")
+    gunset.remove(held, yes=True)
+    gunset.build("guns")
     assert traces_left() == [False] * 5
     assert gunset.publish("guns", "../two")["number"] == 2
     assert kinds_of(gunset.diff("../one", "../two")) == ["removed"]

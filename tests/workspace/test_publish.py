@@ -161,7 +161,8 @@ def test_diff_follows_a_picture_through_a_new_name_split_and_format(workspace):
 
 def test_annotators_appear_under_pseudonyms(workspace):
     build(workspace, OPEN)
-    gunset.label("guns", "data", author="first@example.org")
+    moved = {f"labels/{seed}.txt": "0 .3 .3 .2 .2" for seed in range(10)}
+    gunset.label("guns", write_files(workspace / "moved", yolo_files(range(10)) | moved), author="first@example.org")
     gunset.build("guns")
 
     gunset.publish("guns", "out")

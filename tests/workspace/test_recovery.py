@@ -12,6 +12,7 @@ from gunset.baselines.user_cache import UserCache
 from gunset.core.checksums import file_sha256
 from gunset.demonstration.site import serve
 from gunset.store.catalogue import Step, open_catalogue
+from gunset.store.decisions import load_marks
 from gunset.workspace.opening import open_project
 from tests.support import kinds_of, run_gunset, write_files, yolo_files
 from tests.workspace.test_build import configure
@@ -49,7 +50,7 @@ def test_a_changed_value_in_the_catalogue_is_found_and_put_back(workspace):
 
     assert (repaired.returncode, repaired.stdout[:9]) == (0, "repaired:")
     with open_project("guns", None, writing=False) as project:
-        assert [mark.group for mark in project.catalogue.marks("guns").values()] == ["range day"]
+        assert [mark.group for mark in load_marks(project.catalogue, "guns").values()] == ["range day"]
 
 
 def test_a_lost_catalogue_is_not_started_afresh(workspace):

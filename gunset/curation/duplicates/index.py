@@ -1,7 +1,8 @@
 """What the search holds in memory of every picture: its fingerprint and keypoints. The rest stays in the cache."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,15 @@ class Index(NamedTuple):
     fingerprints: np.ndarray
     starts: np.ndarray
     keypoints: np.ndarray
+
+    def stretches(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield the keypoints of a few thousand images at a time, each lot with the place of its first."""
+        ends = [*self.starts[:-1:_LOADED_AT_ONCE].tolist(), len(self.keypoints)]
+        return ((start, self.keypoints[start:end]) for start, end in pairwise(ends))
+
+    def owners(self, places: np.ndarray) -> np.ndarray:
+        """Return the number of the image that has each of these keypoints."""
+        return np.searchsorted(self.starts, places, "right") - 1
 
 
 def index_pictures(paths: Mapping[str, str], cache: Cache) -> Index:

@@ -1,7 +1,7 @@
 """Which pictures of a cluster may be dropped."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ _MAX_RIVALS = 8  # Bounds the work when one file was labelled in a thousand ways
 class Candidate(NamedTuple):
     """One row of a dataset. Candidates sort with the best to keep first."""
 
-    is_new: bool
+    precedence: int
     standing: int
     has_no_boxes: bool
     file: str
@@ -28,14 +28,14 @@ class Candidate(NamedTuple):
         return self[:3]
 
 
-def list_candidates(dataset: Dataset, frozen: Collection[str]) -> list[Candidate]:
-    boxes, frozen = dataset.boxes_by_file(), set(frozen)
+def list_candidates(dataset: Dataset, precedence: Mapping[str, int]) -> list[Candidate]:
+    boxes = dataset.boxes_by_file()
     candidates = []
     for row, usable in zip(dataset.images.itertuples(index=False), dataset.is_usable, strict=True):
         own = boxes[row.file]
         standing = 0 if usable else 3 if row.status == "rejected" else 1 if own or row.label else 2
         labels = gather_labels(row, own, whole=usable)
-        candidates.append(Candidate(row.file not in frozen, standing, not own, row.file, row.sha256, labels))
+        candidates.append(Candidate(precedence.get(row.file, 0), standing, not own, row.file, row.sha256, labels))
     return candidates
 
 
@@ -47,7 +47,7 @@ def choose_twins(
     kept: dict[str | None, list[Candidate]] = defaultdict(list)
     for copy, to_best in others:
         rivals = [(best, to_best), *((rival, np.eye(3)) for rival in kept[copy.sha256][:_MAX_RIVALS])]
-        # A frozen picture leads its cluster whatever its state, but cannot replace one that is fitter for use.
+        # An image with precedence leads its cluster whatever its state, but cannot replace one that is fitter for use.
         reasons = {
             rival.file: describe_disagreement(copy.labels, rival.labels, affine)
             for rival, affine in rivals

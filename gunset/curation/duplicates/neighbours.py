@@ -32,6 +32,11 @@ def draw_sorts(count: int, bucket_bits: int, max_distance: int) -> list[Sort]:
     return [Sort(bits, bucket_bits, max_distance) for bits in drawn]
 
 
+def bit_mask(sort: Sort) -> np.uint64:
+    """Return the bits in which the codes of one bucket are equal."""
+    return np.packbits(np.isin(np.arange(64), sort.bits[: sort.bucket_bits])).view(np.uint64)[0]
+
+
 def find_neighbours(codes: np.ndarray, sort: Sort) -> np.ndarray:
     """Return the pairs of neighbours, as two rows of places in `codes` with the lower first."""
     keys = _sorted_keys(codes, np.arange(len(codes)), sort)
@@ -54,7 +59,7 @@ def changed_neighbours(codes: np.ndarray, new_places: np.ndarray, sort: Sort) ->
 
 def _sharing_buckets(codes: np.ndarray, wanted: np.ndarray, sort: Sort) -> np.ndarray:
     """Return the places of all codes in the buckets of `wanted`, and in a few other buckets."""
-    mask = np.packbits(np.isin(np.arange(64), sort.bits[: sort.bucket_bits])).view(np.uint64)[0]
+    mask = bit_mask(sort)
     filter_bits = max(_FILTER_BITS, len(wanted).bit_length() + 4)
 
     def slots(some: np.ndarray) -> np.ndarray:

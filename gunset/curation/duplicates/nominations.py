@@ -26,7 +26,9 @@ def nominate_pairs(index: Index, namesakes: Iterable[Pair], cache: Cache, name: 
     """Return votes for pairs of the index's pictures, each pair with its lower number first."""
     pairs, counts = np.empty((2, 0), np.int64)
     for matches in find_matches(index, cache, name):
-        pairs, counts = map(np.concatenate, zip((pairs, counts), _count_votes(index.keypoints, matches), strict=True))
+        pairs, counts = map(
+            np.concatenate, zip((pairs, counts), count_votes(index.keypoints, index.keypoints, matches), strict=True)
+        )
         if len(pairs) > 2 * _NOMINEES * len(index.checksums):
             pairs, counts = _best_for_each(pairs, counts, _NOMINEES)
     pairs, counts = _best_for_each(pairs, counts, _NOMINEES)
@@ -47,14 +49,17 @@ def pair_namesakes(names: Iterable[tuple[str, int]]) -> set[Pair]:
     }
 
 
-def _count_votes(keypoints: np.ndarray, matches: Matches) -> tuple[np.ndarray, np.ndarray]:
-    """Return pairs and their votes. A match votes only if another puts the picture in about the same pose."""
-    flipped = keypoints["mirrored"][matches.ours] ^ keypoints["mirrored"][matches.theirs]
+def count_votes(first: np.ndarray, second: np.ndarray, matches: Matches) -> tuple[np.ndarray, np.ndarray]:
+    """Return pairs and their votes. A match votes only if another puts the picture in about the same pose.
+
+    `first` and `second` are the keypoints in which the matches' `ours` and `theirs` lie.
+    """
+    flipped = first["mirrored"][matches.ours] ^ second["mirrored"][matches.theirs]
     sides = matches.pairs << 1 | flipped
     order = np.argsort(sides, kind="stable")
     order = order[in_runs(sides[order])]
     sides, agree = sides[order], np.zeros(len(order), bool)
-    ours, theirs = keypoints.take(matches.ours[order]), keypoints.take(matches.theirs[order])
+    ours, theirs = first.take(matches.ours[order]), second.take(matches.theirs[order])
     start, end, turn = implied_poses(ours, theirs, flipped[order])
     for step in (1, 2):
         reach = (start[step:] - start[:-step]) * turn[:-step]

@@ -1,7 +1,7 @@
 """The whole search, from a dataset to its table of duplicates."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -37,9 +37,13 @@ class Duplicates(NamedTuple):
 
 @tuned_for_small_pictures()
 def find_duplicates(
-    dataset: Dataset, *, cache: Cache | None = None, frozen: Collection[str] = (), name: str | None = None
+    dataset: Dataset,
+    *,
+    cache: Cache | None = None,
+    precedence: Mapping[str, int] | None = None,
+    name: str | None = None,
 ) -> Duplicates:
-    """Find copies, siblings and groups, and choose which copies to keep; files in `frozen` are kept first.
+    """Find copies, siblings and groups, and choose which copies to keep: first those of lowest `precedence`, by file.
 
     Under a `name`, the cache also remembers the search, so that the next need only look for new pictures' matches.
     """
@@ -47,7 +51,7 @@ def find_duplicates(
     files = dataset.images["file"].to_numpy()
     with nullcontext(cache) if cache else temporary_cache() as kept:
         pictures, namesakes, comparisons = _compare_pictures(dataset.images, kept, name)
-        sightings = _rival_sightings(dataset, pictures, comparisons, frozen)
+        sightings = _rival_sightings(dataset, pictures, comparisons, precedence or {})
         leaders = find_leaders(comparisons, {picture: min(seen).priority for picture, seen in sightings.items()})
     twins, findings = _drop_copies(sightings, leaders, comparisons)
 
@@ -94,13 +98,13 @@ def _compare_pictures(
 
 
 def _rival_sightings(
-    dataset: Dataset, pictures: np.ndarray, comparisons: Comparisons, frozen: Collection[str]
+    dataset: Dataset, pictures: np.ndarray, comparisons: Comparisons, precedence: Mapping[str, int]
 ) -> dict[int, list[Candidate]]:
     """Return the rows of each picture that has several, or that is like another picture."""
     has_rival = np.isin(pictures, comparisons.links(Relation.ALIKE)) | pd.Series(pictures).duplicated(keep=False)
     has_rival &= pictures >= 0
     sightings = defaultdict(list)
-    candidates = list_candidates(dataset.select(has_rival), frozen)
+    candidates = list_candidates(dataset.select(has_rival), precedence)
     for picture, candidate in zip(pictures[has_rival].tolist(), candidates, strict=True):
         sightings[picture].append(candidate)
     return sightings

@@ -28,6 +28,7 @@ _WORTH_FITTING = 0.28  # The correlation of a heavily blurred copy, before the b
 _NESTED, _NESTED_IF_PADDED = 0.95, 0.8
 _MAX_STRAY_SHARE = 0.01
 _WHITE = 245
+_WHOLE_WITHIN = 0.01  # Of a side.
 # Grey levels. Frames of one camera were resampled alike, and are where a faint gun appears, so they get less.
 # A turned picture was resampled twice, and is no next frame, so it gets more.
 _SAME_FRAME_TOLERANCE, _TOLERANCE, _TURNED_TOLERANCE = 6, 9, 14
@@ -43,6 +44,11 @@ class Verdict(NamedTuple):
     edited: bool = False
     advantage: float = 0
     affine: np.ndarray = np.eye(3)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the frames coincide closely enough to share boxes, perhaps after a quarter turn or a mirroring."""
+        return bool(np.abs(self.affine - np.rint(self.affine)).max() < _WHOLE_WITHIN)
 
     def reversed(self) -> "Verdict":
         return self._replace(advantage=-self.advantage, affine=np.linalg.inv(self.affine))

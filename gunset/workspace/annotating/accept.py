@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 
+from gunset.annotation.regions import as_box
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
-from gunset.core.files import PathLike
-from gunset.store.sightings import append_labels
+from gunset.core.files import PathLike, user_path
+from gunset.core.labels import status_of
+from gunset.store.decisions import AddedSet, append_sets, decide
 from gunset.workspace.annotating import selecting
-from gunset.workspace.annotating.settling import labelled_dataset
 from gunset.workspace.build import curate_if_due
 from gunset.workspace.opening import open_project
 
@@ -25,12 +26,11 @@ def annotate_accept(
     with using_workers(workers), open_project(name, workspace, writing=True) as project:
         dataset = selecting.waiting(selecting.load_pool(project))
         images = dataset.images
-        # A model neither settles a dispute nor overrules a person.
-        dataset = dataset.select((images["status"] != "uncertain") & (images["labelled_by"] != "person"))
+        dataset = dataset.select(images["status"] != "uncertain")  # A model settles no dispute.
         if not len(dataset):
             raise GunsetError(f"No picture of {name} waits for a model's boxes; see 'gunset status {name}'.")
         chosen = selecting.Model(model, class_map, min_score)
-        detected, missing = selecting.detect(project, dataset, chosen), selecting.missing_classes(project, dataset)
+        detected, missing = selecting.detect(project, dataset, chosen), selecting.missing_classes(dataset)
         covered = dataset.select([missing[file] <= detected.classes for file in dataset.images["file"]])
         if not len(covered):
             lacking = ", ".join(sorted(min(missing.values(), key=len) - detected.classes))
@@ -38,13 +38,18 @@ def annotate_accept(
                 f"The pictures also lack boxes of {lacking}, which the model does not draw and which would become "
                 f"background; send its boxes to annotators with 'gunset annotate push {name} --model'."
             )
-        regions = selecting.with_suggestions(covered, detected, missing)
-        pictures = [
-            ({"sha256": image.sha256, "status": "labelled" if regions[image.file] else "negative"}, regions[image.file])
-            for image in covered.images.itertuples()
+        sets = []
+        for image in covered.images.itertuples():
+            boxes = [as_box(region) for region in detected.sure[image.file] if region.label in missing[image.file]]
             # That a model sees nothing in a picture which nobody has looked at does not make it a negative.
-            if regions[image.file] or image.status == "negative"
-        ]
-        append_labels(project.catalogue, name, labelled_dataset(pictures, dataset.classes), "model", chosen.author)
+            if boxes or image.covered:
+                left_out = [name for name in dataset.classes if name not in missing[image.file]]
+                sets.append(
+                    AddedSet(image.sha256, status_of(bool(boxes), True), boxes, sorted(missing[image.file]), left_out)
+                )
+        with project.catalogue.transaction():
+            subject = str(user_path(model).resolve())
+            decision = decide(project.catalogue, name, "annotate accept", subject=subject, author=chosen.author)
+            append_sets(project.catalogue, name, decision, "model", chosen.author, sets)
         curate_if_due(project)
-        return {"accepted": len(pictures), "waiting": project.result("curate")["waiting"]}
+        return {"accepted": len(sets), "waiting": project.result("curate")["waiting"]}

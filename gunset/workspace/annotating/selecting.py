@@ -1,6 +1,5 @@
 """Which of a dataset's pictures make a batch, in what order, and with what already drawn."""
 
-import json
 import os
 from collections import defaultdict
 from collections.abc import Mapping
@@ -14,14 +13,13 @@ from gunset.annotation.regions import Region, regions_by_file, unmatched
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
-from gunset.core.names import class_key
 from gunset.curation.label_errors import find_label_errors
 from gunset.store.batches import task_states
-from gunset.store.sightings import load_labels, load_source
 from gunset.workspace.build import curate_if_due
 from gunset.workspace.classes import class_map
 from gunset.workspace.keys import is_current
 from gunset.workspace.opening import Project
+from gunset.workspace.resolving import covered_classes
 from gunset.workspace.standing import load_standing
 from gunset.workspace.status import DONE
 
@@ -65,18 +63,16 @@ def load_pool(project: Project) -> Dataset:
         curate_if_due(project)
     dataset = load_standing(project)
     images, states = dataset.images, task_states(project.catalogue, project.name)
-    out = images["sha256"].isin({sha256 for sha256, state, _ in states if state not in (*DONE, "deleted")})
+    out = images["identity"].isin({identity for identity, state, _ in states if state not in (*DONE, "deleted")})
     # A better copy that arrives meanwhile takes the place of the one that is out, and is the same work again.
     out |= images["file"].isin(images["twin"][out])
-    rechecked = {sha256 for sha256, state, purpose in states if state in DONE and purpose in _SECOND_LOOKS}
-    return dataset.assign(out=out, rechecked=images["sha256"].isin(rechecked))
+    rechecked = {identity for identity, state, purpose in states if state in DONE and purpose in _SECOND_LOOKS}
+    return dataset.assign(out=out, rechecked=images["identity"].isin(rechecked))
 
 
 def waiting(pool: Dataset) -> Dataset:
     images = pool.images
-    # A person's doubt goes to review, and asking again would not settle it.
-    answered = (images["status"] == "uncertain") & (images["labelled_by"] == "person")
-    return pool.select(~pool.is_usable & (images["status"] != "rejected") & ~images["out"] & ~answered)
+    return pool.select(~pool.is_usable & (images["status"] != "rejected") & ~images["out"])
 
 
 def detect(project: Project, dataset: Dataset, model: Model) -> Detected:
@@ -96,28 +92,11 @@ def detect(project: Project, dataset: Dataset, model: Model) -> Detected:
     return Detected(set(names.values()), boxes, defaultdict(list, sure))
 
 
-def missing_classes(project: Project, dataset: Dataset) -> dict[str, set[str]]:
-    """Return, for pictures that wait, the classes whose boxes they may lack: all, unless it is known which."""
-    classes, mapping = set(dataset.classes), class_map(project)
-
-    def named(labels: Any) -> set[str]:
-        return {name for label in labels if (name := mapping.get(class_key(label)))}
-
-    by_file: dict[str, set[str]] = {}
-    for source in project.sources:
-        if source.settings.unlabelled:
-            images = load_source(project.catalogue, source.key).under(source.name).images
-            by_file |= dict.fromkeys(images["file"][images["complete"]], named(source.settings.unlabelled))
-    added = load_labels(project.catalogue, project.name).images
-    by_checksum: dict[str, set[str]] = {
-        image.sha256: classes - named(json.loads(image.classes)) if image.complete else classes
-        for image in added.itertuples()
-    }
+def missing_classes(dataset: Dataset) -> dict[str, set[str]]:
+    """Return the classes whose boxes each image may lack: all of them, if its labels are in doubt."""
+    rows = zip(dataset.images["file"], dataset.images["status"], covered_classes(dataset), strict=True)
     return {
-        image.file: by_checksum.get(image.sha256, by_file.get(image.file, classes))
-        if image.status in ("labelled", "negative")
-        else classes
-        for image in dataset.images.itertuples()
+        file: set(dataset.classes) - set(() if status == "uncertain" else covered) for file, status, covered in rows
     }
 
 
@@ -134,7 +113,7 @@ def select_waiting(project: Project, pool: Dataset, model: Model | None) -> Sele
         covered = images["group"][pool.is_usable | images["out"]].value_counts()
         return Selection(choosing.order_by_variety(dataset.images, covered), regions_by_file(dataset), {}, [])
     detected = detect(project, dataset, model)
-    shown = with_suggestions(dataset, detected, missing_classes(project, dataset))
+    shown = with_suggestions(dataset, detected, missing_classes(dataset))
     return Selection(choosing.order_by_priority(dataset.images, choosing.doubt_by_file(detected.boxes)), shown, {}, [])
 
 

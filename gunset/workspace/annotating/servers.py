@@ -12,6 +12,9 @@ from gunset.annotation.server import saved_login
 from gunset.annotation.tasks import Task
 from gunset.core.errors import GunsetError
 from gunset.store.batches import Batch, keep_emails, save_batch
+from gunset.store.decisions import load_marks
+from gunset.store.identities import load_frames
+from gunset.store.tombstones import load_tombstones, still_held
 from gunset.workspace.opening import STORE_NAME, Project
 
 if TYPE_CHECKING:  # The SDK takes a second to import.
@@ -67,8 +70,11 @@ def send(project: Project, client: "Client", batch: Batch, stage: str, tasks: Se
     from gunset.annotation.client import stamp_of
     from gunset.annotation.sending import send_tasks
 
-    rejected = {sha256 for sha256, mark in project.catalogue.marks(project.name).items() if mark.verdict == "reject"}
-    marker, tasks = marker_of(batch, stage), [task for task in tasks if task.sha256 not in rejected]
+    catalogue, marker = project.catalogue, marker_of(batch, stage)
+    marks, frames = load_marks(catalogue, project.name), load_frames(catalogue, (task.sha256 for task in tasks))
+    dropped = {identity for identity, mark in marks.items() if mark.verdict == "reject"} | still_held(catalogue, marks)
+    removed = load_tombstones(catalogue)
+    tasks = [task for task in tasks if frames[task.sha256].identity not in dropped and task.sha256 not in removed]
     found = client.find_project(marker, batch.projects.get(stage))
     if found is None:
         ending = " (review)" * (stage == REVIEW)

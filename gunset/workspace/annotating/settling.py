@@ -1,25 +1,25 @@
 """From the annotations in the store to the dataset's labels, and to each batch's account."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from gunset.annotation.agreement import describe_annotators
-from gunset.annotation.regions import Region
+from gunset.annotation.regions import Region, as_box
 from gunset.annotation.tasks import Annotation, Answer, Task, read_answer
 from gunset.annotation.verdicts import Verdict, settle
 from gunset.core.checksums import digest
-from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 from gunset.core.names import class_key
 from gunset.store import batches
 from gunset.store.batches import Batch, TaskRow
 from gunset.store.catalogue import Step
-from gunset.store.sightings import append_labels
+from gunset.store.decisions import AddedSet, append_sets, decide, load_sets, withdraw
 from gunset.workspace.annotating.servers import FIRST, REVIEW
 from gunset.workspace.classes import class_map
 from gunset.workspace.opening import Project
 from gunset.workspace.status import ANNOTATION, DONE, TASK_STATES
+
+_PULL = "annotate pull"
 
 
 class Settled(NamedTuple):
@@ -69,15 +69,6 @@ def settle_batches(project: Project) -> Settled:
     return settled
 
 
-def labelled_dataset(pictures: Iterable[tuple[dict[str, Any], Sequence[Region]]], classes: Iterable[str]) -> Dataset:
-    """Return what `append_labels` takes, from each picture's columns and boxes."""
-    images, boxes = [], []
-    for image, regions in pictures:
-        images.append(image | {"file": image["sha256"]})
-        boxes += [region._asdict() | {"file": image["sha256"]} for region in regions]
-    return Dataset.from_rows(images, boxes, classes)
-
-
 def _load_answers(project: Project, batch: Batch, tasks: dict[str, Task]) -> dict[tuple[str, str], list[Answer]]:
     """Return, by picture and stage, each person's latest answer."""
     mapping = class_map(project)
@@ -95,17 +86,32 @@ def _key(verdict: Verdict | None) -> str:
 
 
 def _apply(project: Project, batch: Batch, changed: list[tuple[TaskRow, Verdict | None]]) -> None:
-    by_author: dict[str | None, list[tuple[dict[str, Any], Sequence[Region]]]] = defaultdict(list)
+    """Put each changed verdict in the place of the batch's last one for that image."""
+    if not changed:
+        return
+    catalogue, classes = project.catalogue, list(batch.classes)
+    by_author = defaultdict(list)
     for row, verdict in changed:
-        status = "unlabelled" if verdict is None else verdict.state if verdict.state in DONE else "uncertain"
-        reason = verdict.why.replace(" ", "_") if verdict and status == "rejected" else None
-        own = by_author[verdict.author if verdict else None]
-        own.append(({"sha256": row.sha256, "status": status, "reason": reason}, verdict.regions if verdict else []))
-        # Or a copy would come back in its place: with the labels just corrected, or to be rejected all over again.
-        shared = {"status": "rejected" if reason else "unlabelled", "reason": reason}
-        own += [(shared | {"sha256": copy}, []) for copy in row.copies]
-    for author, pictures in by_author.items():
-        append_labels(project.catalogue, project.name, labelled_dataset(pictures, batch.classes), "person", author)
+        if verdict is None:
+            continue
+        status = verdict.state if verdict.state in DONE else "uncertain"
+        reason = verdict.why.replace(" ", "_") if status == "rejected" else None
+        boxes, seen = ([as_box(region) for region in regions] for regions in (verdict.regions, as_task(row).shown))
+        by_author[verdict.author].append(AddedSet(row.sha256, status, boxes, classes, (), seen, reason=reason))
+        # Or a copy would come back in its place, to be rejected all over again.
+        by_author[verdict.author] += [
+            AddedSet(copy, status, [], classes, reason=reason) for copy in row.copies if reason
+        ]
+    decision = decide(catalogue, project.name, _PULL, subject=batch.name, author="; ".join(by_author))
+    touched = {sha256 for row, _ in changed for sha256 in (row.sha256, *row.copies)}
+    earlier = (
+        each for each in load_sets(catalogue, project.name) if each.command == _PULL and each.added.sha256 in touched
+    )
+    withdraw(
+        catalogue, decision, (each for each in earlier if each.subject in (batch.name, None))
+    )  # Format 1 named none.
+    for author, sets in by_author.items():
+        append_sets(catalogue, project.name, decision, "person", author, sets)
     batches.update_tasks(project.catalogue, batch, "applied", {row.sha256: _key(verdict) for row, verdict in changed})
 
 

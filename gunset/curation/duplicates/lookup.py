@@ -1,0 +1,107 @@
+"""Looking many images up among some that matter: private ones, those that have left, or those that were removed.
+
+The search for duplicates compares as few pairs as will join each set, and a crowd of similar images can hide a pair
+from it. Here every image is compared directly with the wanted ones that it most resembles.
+"""
+
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gunset.core.cache import Cache
+from gunset.curation.duplicates.alignment import align_keypoints
+from gunset.curation.duplicates.comparisons import Comparisons
+from gunset.curation.duplicates.index import Index, index_pictures
+from gunset.curation.duplicates.matches import Matches
+from gunset.curation.duplicates.neighbours import bit_mask, draw_sorts
+from gunset.curation.duplicates.nominations import Pair, count_votes
+from gunset.curation.duplicates.relations import Relation
+from gunset.curation.duplicates.tuning import tuned_for_small_pictures
+from gunset.curation.duplicates.verdicts import Verdict
+
+_FINGERPRINT_DISTANCE, _KEYPOINT_DISTANCE = 8, 14
+_BANDS, _FEWEST_BAND_BITS, _SPARE_BITS = 24, 12, 3
+_CANDIDATES = 3
+_TELLING_KEYPOINTS = 20  # Unrelated photographs of one model of pistol reach 18.
+_SECOND = 2**32 - 1
+
+
+@tuned_for_small_pictures()
+def find_relatives(
+    images: Mapping[str, str], wanted: Mapping[str, str], cache: Cache, also: Iterable[tuple[str, str]] = ()
+) -> dict[tuple[str, str], Verdict]:
+    """Take paths by checksum, and return how each related (image, wanted) pair lies, from the side of the wanted one.
+
+    The pairs in `also` are compared whether or not they look alike.
+    """
+    if not images or not wanted:
+        return {}
+    ours, theirs = index_pictures(images, cache), index_pictures(wanted, cache)
+    keypoints = {
+        sha256: index.keypoints[start:end]
+        for index in (ours, theirs)
+        for sha256, (start, end) in zip(index.checksums, pairwise(index.starts.tolist()), strict=True)
+    }
+    number = {sha256: at for at, sha256 in enumerate(sorted(keypoints))}
+    pairs = {(ours.checksums[image], theirs.checksums[other]) for image, other in _candidate_pairs(ours, theirs)}
+    pairs = {pair for pair in pairs.union(also) if pair[0] != pair[1] and pair[0] in number and pair[1] in number}
+    comparisons = Comparisons(list(number), {**images, **wanted}, cache)
+    comparisons.judge((number[image], number[other]) for image, other in pairs)
+    found = {}
+    for image, other in sorted(pairs):
+        if (verdict := comparisons.between(number[other], number[image])).relation:
+            found[image, other] = verdict
+        # A watermark all over an image spoils the comparison of its pixels, but leaves its keypoints in place.
+        elif align_keypoints(keypoints[other], keypoints[image], _TELLING_KEYPOINTS) is not None:
+            found[image, other] = Verdict(Relation.OVERLAP)
+    return found
+
+
+def _candidate_pairs(images: Index, wanted: Index) -> set[Pair]:
+    """Return, by their numbers, each image with the few wanted ones that share most keypoints or a fingerprint."""
+    ours, theirs, _ = near_codes(images.fingerprints, make_bands(wanted.fingerprints), _FINGERPRINT_DISTANCE)
+    distances = np.bitwise_count(images.fingerprints[ours] ^ wanted.fingerprints[theirs]).astype(int)
+    pairs, bands = set(best_for_each_image(ours << 32 | theirs, -distances)), make_bands(wanted.keypoints["code"])
+    for start, keypoints in images.stretches():
+        ours, theirs, times = near_codes(keypoints["code"], bands, _KEYPOINT_DISTANCE)
+        matches = Matches(images.owners(start + ours) << 32 | wanted.owners(theirs), ours, theirs, times)
+        pairs.update(best_for_each_image(*count_votes(keypoints, wanted.keypoints, matches)))
+    return pairs
+
+
+def best_for_each_image(pairs: np.ndarray, scores: np.ndarray) -> Iterable[Pair]:
+    """Take pairs as `image << 32 | other`, and return the few that score highest for each image."""
+    pairs = pairs[np.lexsort((-scores, pairs >> 32))]
+    pairs = pairs[np.arange(len(pairs)) - np.searchsorted(pairs >> 32, pairs >> 32) < _CANDIDATES]
+    return zip((pairs >> 32).tolist(), (pairs & _SECOND).tolist(), strict=True)
+
+
+class Band(NamedTuple):
+    """A random choice of bits. `values` are those that it takes, in order, each with one code that has it."""
+
+    mask: np.uint64
+    values: np.ndarray
+    places: np.ndarray
+    codes: np.ndarray
+
+
+def make_bands(codes: np.ndarray) -> list[Band]:
+    bits, bands = max(_FEWEST_BAND_BITS, len(codes).bit_length() + _SPARE_BITS), []
+    for sort in draw_sorts(_BANDS, bits, 0) if len(codes) else ():
+        values, places = np.unique(codes & (mask := bit_mask(sort)), return_index=True)
+        bands.append(Band(mask, values, places, codes[places]))
+    return bands
+
+
+def near_codes(codes: np.ndarray, bands: list[Band], max_distance: int) -> np.ndarray:
+    """Return three rows: places in `codes`, places of the bands' codes near them, and how many bands found each."""
+    codes, found = np.ascontiguousarray(codes), [np.empty(0, np.int64)]
+    for band in bands:
+        at = np.searchsorted(band.values, codes & band.mask).clip(max=len(band.values) - 1)
+        differing = codes ^ band.codes[at]
+        near = np.flatnonzero((differing & band.mask == 0) & (np.bitwise_count(differing) <= max_distance))
+        found.append(near << 32 | band.places[at[near]])
+    pairs, times = np.unique(np.concatenate(found), return_counts=True)
+    return np.array([pairs >> 32, pairs & _SECOND, times])

@@ -1,0 +1,79 @@
+"""What is kept of a removed image: enough to know its copies, and too little to see it by.
+
+Whole keypoints would be too much, since their patches can be painted back into a blurred likeness. A *trace* keeps
+only their hashes and places, without the size, direction and handedness by which a patch would be laid down.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import cv2
+import numpy as np
+
+from gunset.core.cache import Cache
+from gunset.core.fingerprint import fingerprint_pixels
+from gunset.curation.duplicates.features import describe_picture, unpack_features
+from gunset.curation.duplicates.geometry import area_ratio
+from gunset.curation.duplicates.index import Index, index_pictures
+from gunset.curation.duplicates.keypoints import MIRROR_BITS, places
+from gunset.curation.duplicates.lookup import best_for_each_image, make_bands, near_codes
+
+_SPOT = np.dtype([("code", "<u8"), ("x", "u1"), ("y", "u1")])
+_POSES = 8
+_FINGERPRINT_SIDE, _FINGERPRINT_DISTANCE = 32, 4
+_NEAR_BITS, _MATCH_BITS = 12, 18
+_MATCHES, _FEWEST_VOTES, _FEWEST_INLIERS = 48, 3, 14
+_MAX_AREA_RATIO = 12
+
+
+def take_trace(path: str) -> bytes | None:
+    """Return the image's fingerprint in each quarter turn and mirroring, then its spots; None if it cannot be read."""
+    if not (packed := describe_picture(path)):
+        return None
+    features = unpack_features(packed)
+    view = cv2.resize(features.view(), (_FINGERPRINT_SIDE,) * 2, interpolation=cv2.INTER_AREA)
+    poses = (np.rot90(side, turns) for side in (view, view.T) for turns in range(4))
+    spots = np.zeros(len(features.keypoints), _SPOT)
+    spots["code"] = features.keypoints["code"]
+    spots["x"], spots["y"] = np.rint(places(features.keypoints)).T
+    # Their order would give their sizes away.
+    return np.array([int(fingerprint_pixels(pose), 16) for pose in poses], "<u8").tobytes() + np.sort(spots).tobytes()
+
+
+def match_traces(images: Mapping[str, str], traces: Mapping[str, bytes], cache: Cache) -> dict[str, str]:
+    """Take paths by checksum, and return the key of a trace that each image resembles, for those that have one."""
+    if not images or not traces:
+        return {}
+    index, keys = index_pictures(images, cache), list(traces)
+    fingerprints = np.concatenate([np.frombuffer(trace, "<u8", _POSES) for trace in traces.values()])
+    spots = [np.frombuffer(trace, _SPOT, offset=8 * _POSES) for trace in traces.values()]
+    ours, theirs, _ = near_codes(index.fingerprints, make_bands(fingerprints), _FINGERPRINT_DISTANCE)
+    found = dict(zip(ours.tolist(), (theirs // _POSES).tolist(), strict=True))
+    for image, trace in _candidates(index, spots):
+        if image not in found and _lies_on(
+            index.keypoints[index.starts[image] : index.starts[image + 1]], spots[trace]
+        ):
+            found[image] = trace
+    return {index.checksums[image]: keys[trace] for image, trace in found.items()}
+
+
+def _candidates(index: Index, spots: list[np.ndarray]) -> Iterator[tuple[int, int]]:
+    bands, owners = make_bands(np.concatenate(spots)["code"]), np.repeat(range(len(spots)), [*map(len, spots)])
+    for start, keypoints in index.stretches():
+        ours, theirs, _ = near_codes(keypoints["code"], bands, _NEAR_BITS)
+        pairs, votes = np.unique(index.owners(start + ours) << 32 | owners[theirs], return_counts=True)
+        yield from best_for_each_image(pairs[votes >= _FEWEST_VOTES], votes[votes >= _FEWEST_VOTES])
+
+
+def _lies_on(keypoints: np.ndarray, spots: np.ndarray) -> bool:
+    """Whether one affine map takes enough spots to the keypoints that they match."""
+    codes = keypoints["code"]
+    distances = np.bitwise_count(spots["code"][:, None] ^ np.concatenate([codes, codes ^ MIRROR_BITS]))
+    bits = distances.min(axis=1)
+    best = np.argsort(bits, kind="stable")[: min(_MATCHES, np.count_nonzero(bits <= _MATCH_BITS))]
+    if len(best) < _FEWEST_INLIERS:
+        return False
+    matched = keypoints[distances.argmin(axis=1)[best] % len(codes)]
+    affine, inliers = cv2.estimateAffine2D(places(spots[best]), places(matched), ransacReprojThreshold=2, maxIters=500)
+    if affine is None or not 1 / _MAX_AREA_RATIO < area_ratio(affine) < _MAX_AREA_RATIO:
+        return False
+    return bool(inliers.sum() >= _FEWEST_INLIERS)
