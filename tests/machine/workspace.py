@@ -97,7 +97,9 @@ class Workspace(RuleBasedStateMachine):
             "sources": [*sources, {"import": "../private", "publish": False}],
             "split": {"ratios": [50, 25, 25], "method": "random"},
         }
-        write_files(self.root, {"workspace/datasets.yaml": yaml.safe_dump({"datasets": {self.name: dataset}})})
+        write_files(
+            self.root, {"workspace/datasets.yaml": yaml.safe_dump({"datasets": {self.name: dataset}}, sort_keys=False)}
+        )
 
     def call(self, command, *arguments, **options):
         return getattr(gunset, command)(self.name, *arguments, workspace=self.root / "workspace", **options)
