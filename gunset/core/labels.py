@@ -168,10 +168,7 @@ def _labelled_by(origins: set[str], ranked: list[LabelSet], boxes: list[Box]) ->
     if "model" in origins:
         return "model"
     if "person" in origins:
-        is_as_imported = any(
-            each.origin == "import" and boxes and are_the_same(boxes, each.boxes) and not each.lost_a_row
-            for each in ranked
-        )
+        is_as_imported = any(each.origin == "import" and boxes and are_the_same(boxes, each.boxes) for each in ranked)
         return "import" if is_as_imported else "person"
     return "import" if origins else next((each.origin for each in ranked if each.boxes), None)
 

@@ -71,6 +71,10 @@ def decide(
     return catalogue.query(sql, name, command, subject, author or login_name(), reason)[0][0]
 
 
+def last_decision(catalogue: Catalogue) -> int:
+    return catalogue.query("SELECT coalesce(max(id), 0) FROM decisions")[0][0]
+
+
 def append_marks(catalogue: Catalogue, decision: int, changes: Iterable[tuple[str, str, str | None]]) -> None:
     """Take each change as (sha256, "verdict" or "group", value). A value of None takes the mark back."""
     catalogue.insert("marks", ("decision", "sha256", "field", "value"), ((decision, *change) for change in changes))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from gunset.store.catalogue import AMONG, Catalogue
-from gunset.store.decisions import Mark
+from gunset.store.decisions import Mark, last_decision
 
 HELD = "resembles_removed"
 
@@ -36,7 +36,7 @@ def leave_tombstones(catalogue: Catalogue, tombstones: Mapping[str, Tombstone]) 
 
 def hold(catalogue: Catalogue, lookalikes: Iterable[tuple[str, str]]) -> None:
     """Take (sha256, that of the removed image which it resembles). Only a later decision frees one."""
-    [(since,)] = catalogue.query("SELECT coalesce(max(id), 0) FROM decisions")
+    since = last_decision(catalogue)
     rows, columns = ((*pair, since) for pair in lookalikes), ("sha256", "other", "held_since")
     catalogue.insert(
         "lookalikes", columns, rows, "ON CONFLICT DO UPDATE SET held_since = coalesce(held_since, excluded.held_since)"

@@ -27,7 +27,9 @@ class Source(GroupingSettings):
     unlabelled: Names = Field((), description="Classes that it never labelled; its pictures wait for those boxes.")
     empty: Literal["negative", "unlabelled", "rejected"] = Field("negative", description="What an empty label means.")
     negative: bool | Words = Field(
-        False, description="You vouch that its unlabelled images, or those in these folders, show none of the classes."
+        False,
+        union_mode="left_to_right",
+        description="You vouch that its unlabelled images, or those in these folders, show none of the classes.",
     )
     split: Literal["keep", "test"] | None = Field(None, description="Keep its published split, or use it only to test.")
     quality: Literal["reject", "flag"] | None = Field(None, description="What to do with pictures past the limits.")
@@ -70,7 +72,9 @@ AnyBaseline = Annotated[
 class DatasetConfig(Settings):
     classes: dict[str, Names] = Field(min_length=1, description="Each class, with the labels merged into it.")
     sources: list[AnySource] = Field(min_length=1, description="Where the pictures come from.")
-    renamed_from: Literal[False] | str | None = Field(None, description="Its former name; false if it is a new one.")
+    renamed_from: bool | str | None = Field(
+        None, union_mode="left_to_right", description="Its former name; false if it is new."
+    )
     description: str | None = Field(None, description="A few sentences for the card and the report.")
     authors: Words = Field((), description="Whom to cite for the dataset.")
     licence: str | None = Field(None, description="The licence of its labels; each picture keeps its own.")

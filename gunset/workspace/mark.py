@@ -17,6 +17,7 @@ from gunset.store.identities import files_of_same_images, load_frames
 from gunset.store.tombstones import HELD
 from gunset.workspace.build import bring_up_to_date
 from gunset.workspace.opening import Project, open_project
+from gunset.workspace.privacy import LISTED
 from gunset.workspace.resolving import covered_classes
 from gunset.workspace.standing import load_curated
 
@@ -56,12 +57,13 @@ def mark(
         rows = [_find(project, dataset.images, os.fspath(file)) for file in wanted]
         chosen = dataset.select(dataset.images.index.isin(dataset.images["identity"][rows].drop_duplicates().index))
 
-        marks, changes = decisions.load_marks(catalogue, name), []
+        marks, listed, changes = decisions.load_marks(catalogue, name), project.result(LISTED), []
         for image in chosen.images.itertuples():
             old = marks.get(image.identity, Mark())
             verdict = None if undo else "keep" if keep else "reject" if reject else old.verdict
             # What dropped an image after it was kept takes a new word.
-            is_overruled = keep and image.status == "rejected" and image.reason not in ("copy", "unreadable")
+            is_dropped = image.status == "rejected" and image.reason not in ("copy", "unreadable")
+            is_overruled = keep and (is_dropped or old.decision <= listed.get(image.identity, -1))
             changes += [(image.sha256, "verdict", verdict)] * (verdict != old.verdict or is_overruled)
             changes += [(image.sha256, "group", group)] * (bool(undo or group) and group != old.group)
         vouched = _vouch(dataset, chosen) if complete else []
@@ -105,13 +107,13 @@ def _describe(
     project: Project, before: Dataset, changed: set[str], keep: bool, complete: bool, undo: bool
 ) -> list[str]:
     sql = "SELECT status, complete, reason FROM memberships WHERE dataset = ? AND file = ?"
-    notes: Counter[str] = Counter()
+    notes, listed = Counter[str](), project.result(LISTED)
     for image in before.images.itertuples():
         [(status, is_complete, reason)] = project.catalogue.query(sql, project.name, image.file)
         if image.sha256 not in changed:
             why = "had no mark" if undo else "already had complete labels" if complete else "already had that mark"
             notes[f"{why}, so nothing changed"] += 1
-        elif keep and image.status != "rejected" and not complete:
+        elif keep and image.status != "rejected" and not complete and image.identity not in listed:
             notes["had not been dropped, so nothing changed for now"] += 1
         elif complete and status == "negative":
             notes["had no box, and became negative"] += 1

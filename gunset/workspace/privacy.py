@@ -1,5 +1,6 @@
 """Which images no release may hold: those of a source with `publish: false`, and every copy of one."""
 
+import math
 from pathlib import Path
 
 import pandas as pd
@@ -7,12 +8,15 @@ import pandas as pd
 from gunset.core.commands import as_typed
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
-from gunset.store.decisions import load_marks
+from gunset.store.catalogue import Step
+from gunset.store.decisions import last_decision, load_marks
 from gunset.store.files import stored_path
 from gunset.workspace.keys import has_changed, local_paths, origin_of, source_stamp
 from gunset.workspace.opening import NamedSource, Project
 
 PRIVATE, RESEMBLES_PRIVATE = "private", "resembles_private"
+# The record of the look-alikes that `publish` has named, each with the last decision before it did.
+LISTED = "listed"
 
 
 def find_withheld(project: Project, dataset: Dataset) -> pd.Series:
@@ -38,9 +42,9 @@ def find_withheld(project: Project, dataset: Dataset) -> pd.Series:
     private = {row[0] for row in sightings} | set(images["sha256"][is_private])
     paths = {sha256: stored_path(project.catalogue.files_folder, sha256) for sha256 in private}
     relatives = find_relatives(dict(zip(public["sha256"], public["path"], strict=True)), paths, project.catalogue)
-    kept = {
-        identity for identity, mark in load_marks(project.catalogue, project.name).items() if mark.verdict == "keep"
-    }
+    # A mark from before the user was told of the likeness was about something else.
+    listed, marks = project.result(LISTED), load_marks(project.catalogue, project.name)
+    kept = {key for key, mark in marks.items() if mark.verdict == "keep" and mark.decision > listed.get(key, math.inf)}
     reasons[images["sha256"].isin({sha256 for sha256, _ in relatives}) & ~images["identity"].isin(kept)] = (
         RESEMBLES_PRIVATE
     )
@@ -48,6 +52,14 @@ def find_withheld(project: Project, dataset: Dataset) -> pd.Series:
         {sha256 for (sha256, _), verdict in relatives.items() if verdict.relation >= Relation.ALIKE}
     )
     return reasons.mask(is_private | images["siblings"].isin(images["siblings"][copies]), PRIVATE)
+
+
+def note_listed(project: Project, identities: pd.Series) -> None:
+    since = last_decision(project.catalogue)
+    if len(identities):
+        project.catalogue.record_step(
+            project.name, LISTED, Step("", dict.fromkeys(identities, since) | project.result(LISTED))
+        )
 
 
 def _private_sources(project: Project) -> list[NamedSource]:

@@ -28,7 +28,7 @@ from gunset.workspace.build import bring_up_to_date
 from gunset.workspace.exports import note_export
 from gunset.workspace.keys import changed_sources, is_current
 from gunset.workspace.opening import Project, open_project
-from gunset.workspace.privacy import RESEMBLES_PRIVATE, find_withheld
+from gunset.workspace.privacy import RESEMBLES_PRIVATE, find_withheld, note_listed
 from gunset.workspace.standing import load_standing, require_free_place
 from gunset.workspace.status import account, annotation_account
 
@@ -75,7 +75,9 @@ def publish(
         if release.folder != str(user_path(out).resolve()):  # The catalogue knows only a release's first folder.
             note_export(project, dataset, user_path(out))
         counts = {"pictures": len(dataset), "links": int(is_link.sum()), "withheld": withheld}
-        lookalikes = standing.images["file"][in_split & (reasons == RESEMBLES_PRIVATE)].tolist()
+        resembling = standing.images[in_split & (reasons == RESEMBLES_PRIVATE)]
+        note_listed(project, resembling["identity"])
+        lookalikes = resembling["file"].tolist()
         return {"number": release.number, **counts} | ({"resemble_private": lookalikes} if lookalikes else {})
 
 

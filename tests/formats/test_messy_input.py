@@ -314,3 +314,33 @@ def test_a_png_damaged_in_the_middle_is_left_out(tmp_path):
     content[5000:5100] = bytes(100)
 
     assert gunset.read(write_files(tmp_path, {"bad.png": bytes(content)})).images["file"].tolist() == ["good.png"]
+
+
+@pytest.mark.parametrize(("named", "splits"), [("one", ["train", "train", "val"]), ("two", ["val", "train", "train"])])
+def test_a_config_that_is_named_gives_the_split_and_the_names(tmp_path, named, splits):
+    files = {f"images/{n}.jpg": n for n in range(3)} | {f"labels/{n}.txt": "0 .5 .5 .2 .2" for n in range(3)}
+    files |= {"train.txt": "images/0.jpg\nimages/1.jpg", "val.txt": "images/2.jpg"}
+    files |= {"learn.txt": "images/1.jpg\nimages/2.jpg", "check.txt": "images/0.jpg"}
+    files |= {"one.yaml": "names: [one]\ntrain: train.txt\nval: val.txt"}
+    files |= {"two.yaml": "names: [two]\ntrain: learn.txt\nval: check.txt"}
+
+    dataset = gunset.read(write_files(tmp_path, files) / f"{named}.yaml")
+
+    assert (dataset.images["split"].tolist(), dataset.classes) == (splits, [named])
+
+
+def test_a_folds_config_gives_its_own_train_and_val(tmp_path):
+    files = {f"images/fold{n}/{n}.jpg": n for n in (1, 2)} | {f"labels/fold{n}/{n}.txt": "" for n in (1, 2)}
+    write_files(tmp_path, files | {"fold1.yaml": "names: [gun]\ntrain: [images/fold2]\nval: images/fold1"})
+
+    assert gunset.read(tmp_path / "fold1.yaml").images["split"].tolist() == ["val", "train"]
+    assert gunset.read(tmp_path).images["split"].tolist() == ["fold1", "fold2"]
+
+
+def test_a_mask_is_matched_by_its_index(tmp_path):
+    dataset = gunset.read(write_files(tmp_path, {f"{n}.jpg": n for n in range(3)}))
+    backwards = dataset.images.sort_values("file", ascending=False)
+
+    assert dataset.select(backwards["file"] == "2.jpg").images["file"].tolist() == ["2.jpg"]
+    with pytest.raises(gunset.GunsetError, match="index"):
+        dataset.select(backwards["file"][:2] == "2.jpg")

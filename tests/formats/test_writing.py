@@ -1,4 +1,5 @@
 import csv
+from itertools import product
 
 import numpy as np
 import pytest
@@ -163,3 +164,37 @@ def test_stripped_pictures_are_upright_with_no_metadata(tmp_path, suffix, orient
     assert Image.open(written).size == ((64, 32) if orientation == 1 else (32, 64))
     if orientation == 1:
         assert np.array_equal(Image.open(written), Image.open(source))
+
+
+@pytest.mark.parametrize("to", ["yolo", "coco", "voc", "csv", "bbox-label-tool"])
+def test_partly_labelled_images_read_back_with_their_splits_boxes_and_statuses(tmp_path, to):
+    rows = {"good": "0 .5 .5 .2 .2", "broken": "0 .5 .5 .2 .2\n0 .5", "lost": "0 .5", "bare": None}
+    files = {"classes.txt": "gun"}
+    for seed, (split, name) in enumerate(product(["train", "val"], rows)):
+        files[f"{split}/images/{name}{seed}.jpg"] = seed
+        files |= {} if rows[name] is None else {f"{split}/labels/{name}{seed}.txt": rows[name]}
+
+    def facts(path):
+        dataset = gunset.read(path)
+        images = zip(dataset.images.itertuples(), dataset.box_lists(), strict=True)
+        return {i.source_id: (i.split, i.status, i.complete, [b.corners for b in boxes]) for i, boxes in images}
+
+    gunset.convert(write_files(tmp_path / "in", files), tmp_path / "out", to=to)
+    gunset.convert(tmp_path / "out", tmp_path / "again", to="yolo")
+
+    assert facts(tmp_path / "again") == facts(tmp_path / "in")
+    assert facts(tmp_path / "again")["broken5"] == ("val", "labelled", False, [(80, 40, 120, 60)])
+    assert len(gunset.read(tmp_path / "again/unlabelled").usable()) == 0
+
+
+def test_a_tilde_is_home_in_every_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(write_files(tmp_path / "home", {f"a/{seed}.jpg": seed for seed in range(3)})))
+    monkeypatch.chdir(tmp_path)
+
+    gunset.convert("~/a", "~/b", to="coco")
+    gunset.dedup("~/a", csv="~/c.csv")
+    gunset.init("~/d", data="~/a")
+
+    assert sorted(path.name for path in tmp_path.glob("*/*")) == ["a", "b", "c.csv", "d"]
+    with pytest.raises(gunset.GunsetError, match="inside"):
+        gunset.convert(tmp_path / "home/a", "~/a/out", to="coco")

@@ -15,8 +15,8 @@ _MIN_THUMBNAIL_CORRELATION = 0.8
 _TRACKED_POINTS = 48
 
 
-def align_keypoints(source: np.ndarray, target: np.ndarray, fewest: int = _MIN_INLIERS) -> np.ndarray | None:
-    """Return the map on which most matching keypoints agree, if at least the `fewest` do."""
+def align_keypoints(source: np.ndarray, target: np.ndarray) -> np.ndarray | None:
+    """Return the map on which most matching keypoints agree, if enough do."""
     if min(len(source), len(target)) < _MIN_INLIERS:
         return None
     codes = target["code"]
@@ -33,7 +33,7 @@ def align_keypoints(source: np.ndarray, target: np.ndarray, fewest: int = _MIN_I
     supports = np.abs(end - end[:, None] - reach) < 4 + 0.35 * np.abs(reach)
     supports &= (flipped == flipped[:, None]) & (np.abs(turn - turn[:, None]) < 0.6 * np.abs(turn[:, None]))
     agreed = supports[supports.sum(axis=1).argmax()]
-    if agreed.sum() < fewest:
+    if agreed.sum() < _MIN_INLIERS:
         return None
     return _fit(places(source[agreed]), places(target[agreed]), tolerance_px=3)
 

@@ -8,12 +8,14 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from gunset.core.cache import Cache
-from gunset.curation.duplicates.alignment import align_keypoints
 from gunset.curation.duplicates.comparisons import Comparisons
+from gunset.curation.duplicates.geometry import area_ratio
 from gunset.curation.duplicates.index import Index, index_pictures
+from gunset.curation.duplicates.keypoints import MIRROR_BITS, places
 from gunset.curation.duplicates.matches import Matches
 from gunset.curation.duplicates.neighbours import bit_mask, draw_sorts
 from gunset.curation.duplicates.nominations import Pair, count_votes
@@ -24,7 +26,9 @@ from gunset.curation.duplicates.verdicts import Verdict
 _FINGERPRINT_DISTANCE, _KEYPOINT_DISTANCE = 8, 14
 _BANDS, _FEWEST_BAND_BITS, _SPARE_BITS = 24, 12, 3
 _CANDIDATES = 3
-_TELLING_KEYPOINTS = 20  # Unrelated photographs of one model of pistol reach 18.
+_MATCH_BITS, _MATCHES, _MAX_AREA_RATIO = 18, 48, 12
+_FEWEST_INLIERS = 14  # Unrelated photographs of one model of pistol reach 13.
+_LEAST_SPREAD = 0.2  # A logo, or one object in two scenes, mostly covers less.
 _SECOND = 2**32 - 1
 
 
@@ -54,9 +58,40 @@ def find_relatives(
         if (verdict := comparisons.between(number[other], number[image])).relation:
             found[image, other] = verdict
         # A watermark all over an image spoils the comparison of its pixels, but leaves its keypoints in place.
-        elif align_keypoints(keypoints[other], keypoints[image], _TELLING_KEYPOINTS) is not None:
+        elif lies_on(keypoints[image], keypoints[other]):
             found[image, other] = Verdict(Relation.OVERLAP)
     return found
+
+
+def lies_on(keypoints: np.ndarray, spots: np.ndarray) -> bool:
+    """Whether one affine map takes enough spots, from all over either image, to keypoints that match them.
+
+    Of a spot, only the `code`, `x` and `y` of a keypoint are needed.
+    """
+    codes = keypoints["code"]
+    if min(len(codes), len(spots)) < _FEWEST_INLIERS:
+        return False
+    distances = np.bitwise_count(spots["code"][:, None] ^ np.concatenate([codes, codes ^ MIRROR_BITS]))
+    bits = distances.min(axis=1)
+    best = np.argsort(bits, kind="stable")[: min(_MATCHES, np.count_nonzero(bits <= _MATCH_BITS))]
+    if len(best) < _FEWEST_INLIERS:
+        return False
+    matched = places(spots[best]), places(keypoints[distances.argmin(axis=1)[best] % len(codes)])
+    affine, inliers = cv2.estimateAffine2D(*matched, ransacReprojThreshold=2, maxIters=500)
+    if (
+        affine is None
+        or inliers.sum() < _FEWEST_INLIERS
+        or not 1 / _MAX_AREA_RATIO < area_ratio(affine) < _MAX_AREA_RATIO
+    ):
+        return False
+    return any(
+        _area_within(some[inliers.ravel() > 0]) >= _LEAST_SPREAD * _area_within(places(every))
+        for some, every in zip(matched, (spots, keypoints), strict=True)
+    )
+
+
+def _area_within(points: np.ndarray) -> float:
+    return cv2.contourArea(cv2.convexHull(points))
 
 
 def _candidate_pairs(images: Index, wanted: Index) -> set[Pair]:
@@ -90,8 +125,8 @@ class Band(NamedTuple):
 def make_bands(codes: np.ndarray) -> list[Band]:
     bits, bands = max(_FEWEST_BAND_BITS, len(codes).bit_length() + _SPARE_BITS), []
     for sort in draw_sorts(_BANDS, bits, 0) if len(codes) else ():
-        values, places = np.unique(codes & (mask := bit_mask(sort)), return_index=True)
-        bands.append(Band(mask, values, places, codes[places]))
+        values, firsts = np.unique(codes & (mask := bit_mask(sort)), return_index=True)
+        bands.append(Band(mask, values, firsts, codes[firsts]))
     return bands
 
 

@@ -12,17 +12,14 @@ import numpy as np
 from gunset.core.cache import Cache
 from gunset.core.fingerprint import fingerprint_pixels
 from gunset.curation.duplicates.features import describe_picture, unpack_features
-from gunset.curation.duplicates.geometry import area_ratio
 from gunset.curation.duplicates.index import Index, index_pictures
-from gunset.curation.duplicates.keypoints import MIRROR_BITS, places
-from gunset.curation.duplicates.lookup import best_for_each_image, make_bands, near_codes
+from gunset.curation.duplicates.keypoints import places
+from gunset.curation.duplicates.lookup import best_for_each_image, lies_on, make_bands, near_codes
 
 _SPOT = np.dtype([("code", "<u8"), ("x", "u1"), ("y", "u1")])
 _POSES = 8
 _FINGERPRINT_SIDE, _FINGERPRINT_DISTANCE = 32, 4
-_NEAR_BITS, _MATCH_BITS = 12, 18
-_MATCHES, _FEWEST_VOTES, _FEWEST_INLIERS = 48, 3, 14
-_MAX_AREA_RATIO = 12
+_NEAR_BITS, _FEWEST_VOTES = 12, 3
 
 
 def take_trace(path: str) -> bytes | None:
@@ -49,9 +46,7 @@ def match_traces(images: Mapping[str, str], traces: Mapping[str, bytes], cache: 
     ours, theirs, _ = near_codes(index.fingerprints, make_bands(fingerprints), _FINGERPRINT_DISTANCE)
     found = dict(zip(ours.tolist(), (theirs // _POSES).tolist(), strict=True))
     for image, trace in _candidates(index, spots):
-        if image not in found and _lies_on(
-            index.keypoints[index.starts[image] : index.starts[image + 1]], spots[trace]
-        ):
+        if image not in found and lies_on(index.keypoints[index.starts[image] : index.starts[image + 1]], spots[trace]):
             found[image] = trace
     return {index.checksums[image]: keys[trace] for image, trace in found.items()}
 
@@ -62,18 +57,3 @@ def _candidates(index: Index, spots: list[np.ndarray]) -> Iterator[tuple[int, in
         ours, theirs, _ = near_codes(keypoints["code"], bands, _NEAR_BITS)
         pairs, votes = np.unique(index.owners(start + ours) << 32 | owners[theirs], return_counts=True)
         yield from best_for_each_image(pairs[votes >= _FEWEST_VOTES], votes[votes >= _FEWEST_VOTES])
-
-
-def _lies_on(keypoints: np.ndarray, spots: np.ndarray) -> bool:
-    """Whether one affine map takes enough spots to the keypoints that they match."""
-    codes = keypoints["code"]
-    distances = np.bitwise_count(spots["code"][:, None] ^ np.concatenate([codes, codes ^ MIRROR_BITS]))
-    bits = distances.min(axis=1)
-    best = np.argsort(bits, kind="stable")[: min(_MATCHES, np.count_nonzero(bits <= _MATCH_BITS))]
-    if len(best) < _FEWEST_INLIERS:
-        return False
-    matched = keypoints[distances.argmin(axis=1)[best] % len(codes)]
-    affine, inliers = cv2.estimateAffine2D(places(spots[best]), places(matched), ransacReprojThreshold=2, maxIters=500)
-    if affine is None or not 1 / _MAX_AREA_RATIO < area_ratio(affine) < _MAX_AREA_RATIO:
-        return False
-    return bool(inliers.sum() >= _FEWEST_INLIERS)
