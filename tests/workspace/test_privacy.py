@@ -75,7 +75,7 @@ def test_another_frame_of_a_private_camera_is_withheld_until_it_is_kept_after_be
     frame = Image.open(bench.root / "private/images/cam0.jpg")
     frame.paste(Image.open(save_picture(bench.root / "visitor.png", (260, 360), seed=78)))
     frame.save(bench.yolo("a", [*range(12), 30]) / "images/30.jpg")
-    bench.build(source("a"), source("private", publish=False), split=SPLIT)
+    bench.build(source("a"), source("private", publish=False, names=["gun"]), split=SPLIT)
     bench.call("mark", "30.jpg", keep=True)
 
     assert bench.call("publish", bench.new())["resemble_private"] == ["a/images/30.jpg"]
