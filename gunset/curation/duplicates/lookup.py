@@ -13,9 +13,11 @@ import numpy as np
 
 from gunset.core.cache import Cache
 from gunset.curation.duplicates.comparisons import Comparisons
+from gunset.curation.duplicates.features import FEATURES_METHOD, unpack_features
 from gunset.curation.duplicates.geometry import area_ratio
 from gunset.curation.duplicates.index import Index, index_pictures
 from gunset.curation.duplicates.keypoints import MIRROR_BITS, places
+from gunset.curation.duplicates.likeness import is_cut_out
 from gunset.curation.duplicates.matches import Matches
 from gunset.curation.duplicates.neighbours import bit_mask, draw_sorts
 from gunset.curation.duplicates.nominations import Pair, count_votes
@@ -26,8 +28,8 @@ from gunset.curation.duplicates.verdicts import Verdict
 _FINGERPRINT_DISTANCE, _KEYPOINT_DISTANCE = 8, 14
 _BANDS, _FEWEST_BAND_BITS, _SPARE_BITS = 24, 12, 3
 _CANDIDATES = 3
-_MATCH_BITS, _MATCHES, _MAX_AREA_RATIO = 18, 48, 12
-_FEWEST_INLIERS = 14  # Unrelated photographs of one model of pistol reach 13.
+_MATCH_BITS, _EXACT_BITS, _MATCHES, _MAX_AREA_RATIO = 18, 6, 48, 12
+_FEWEST_INLIERS = 14  # Of unrelated photographs, only product shots of similar guns have been seen to reach it.
 _LEAST_SPREAD = 0.2  # A logo, or one object in two scenes, mostly covers less.
 _SECOND = 2**32 - 1
 
@@ -58,12 +60,17 @@ def find_relatives(
         if (verdict := comparisons.between(number[other], number[image])).relation:
             found[image, other] = verdict
         # A watermark all over an image spoils the comparison of its pixels, but leaves its keypoints in place.
-        elif lies_on(keypoints[image], keypoints[other]):
+        elif lies_on(keypoints[image], keypoints[other]) and (lies_on(keypoints[image], keypoints[other], _EXACT_BITS) or not _has_a_cut_out(cache, image, other)):
             found[image, other] = Verdict(Relation.OVERLAP)
     return found
 
 
-def lies_on(keypoints: np.ndarray, spots: np.ndarray) -> bool:
+def _has_a_cut_out(cache: Cache, *checksums: str) -> bool:
+    """Different pistols on white share most of their keypoints, though few of them exactly."""
+    return any(is_cut_out(unpack_features(packed).view()) for packed in cache.load(FEATURES_METHOD, checksums).values())
+
+
+def lies_on(keypoints: np.ndarray, spots: np.ndarray, within_bits: int = _MATCH_BITS) -> bool:
     """Whether one affine map takes enough spots, from all over either image, to keypoints that match them.
 
     Of a spot, only the `code`, `x` and `y` of a keypoint are needed.
@@ -73,7 +80,7 @@ def lies_on(keypoints: np.ndarray, spots: np.ndarray) -> bool:
         return False
     distances = np.bitwise_count(spots["code"][:, None] ^ np.concatenate([codes, codes ^ MIRROR_BITS]))
     bits = distances.min(axis=1)
-    best = np.argsort(bits, kind="stable")[: min(_MATCHES, np.count_nonzero(bits <= _MATCH_BITS))]
+    best = np.argsort(bits, kind="stable")[: min(_MATCHES, np.count_nonzero(bits <= within_bits))]
     if len(best) < _FEWEST_INLIERS:
         return False
     matched = places(spots[best]), places(keypoints[distances.argmin(axis=1)[best] % len(codes)])
