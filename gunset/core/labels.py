@@ -31,6 +31,9 @@ class Box(NamedTuple):
     def corners(self) -> Corners:
         return self.x1, self.y1, self.x2, self.y2
 
+    def placed(self, x1: float, y1: float, x2: float, y2: float) -> "Box":
+        return self._replace(x1=x1, y1=y1, x2=x2, y2=y2)
+
 
 class Coverage(NamedTuple):
     """For a class that was later merged from several: those that the author looked for, and those that they did not."""

@@ -1,8 +1,9 @@
 """`gunset mark`: the user's own word on an image, which outlasts builds."""
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 
 import pandas as pd
 
@@ -10,15 +11,14 @@ from gunset.core.content import file_checksums
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
-from gunset.core.labels import Box, split_names, status_of
 from gunset.store import decisions
 from gunset.store.decisions import AddedSet, Mark
 from gunset.store.identities import files_of_same_images, load_frames
 from gunset.store.tombstones import HELD
 from gunset.workspace.build import bring_up_to_date
+from gunset.workspace.label_changes import current_labels
 from gunset.workspace.opening import Project, open_project
 from gunset.workspace.privacy import LISTED
-from gunset.workspace.resolving import covered_classes
 from gunset.workspace.standing import load_curated
 
 _VOUCHING = "mark --complete"
@@ -89,17 +89,13 @@ def mark(
 
 def _vouch(dataset: Dataset, chosen: Dataset) -> list[AddedSet]:
     """Return a set for the classes of each image that no person or source has settled."""
-    sets, author, seen = [], decisions.login_name(), defaultdict[str, list[Box]](list)
     alike = dataset.select(dataset.images["identity"].isin(chosen.images["identity"]))
-    for identity, boxes in zip(alike.images["identity"], alike.box_lists(), strict=True):
-        seen[identity] += boxes
-    for image, boxes, covered in zip(
-        chosen.images.itertuples(), chosen.box_lists(), covered_classes(chosen), strict=True
-    ):
-        settled = [] if image.status == "uncertain" else [n for n in covered if n not in split_names(image.modelled)]
-        if classes := [name for name in chosen.classes if name not in settled]:
-            own = [box._replace(uncertain=False, author=author) for box in boxes if box.label in classes]
-            sets.append(AddedSet(image.sha256, status_of(bool(own), True), own, classes, settled, seen[image.identity]))
+    sets, author = [], decisions.login_name()
+    for now in compress(current_labels(alike), alike.images["file"].isin(chosen.images["file"])):
+        settled = [] if now.in_doubt else [name for name in now.covered if name not in now.modelled]
+        if classes := [name for name in dataset.classes if name not in settled]:
+            boxes = [box._replace(uncertain=False, author=author) for box in now.boxes if box.label in classes]
+            sets.append(now.new_set(boxes, classes, settled))
     return sets
 
 

@@ -4,8 +4,10 @@ import re
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 
 from gunset.core.boxes import is_same_shape
+from gunset.core.cache import read_through
 from gunset.core.checksums import with_checksums
 from gunset.core.content import file_checksums
 from gunset.core.dataset import Dataset
@@ -13,7 +15,6 @@ from gunset.core.executor import map_items
 from gunset.core.findings import Finding
 from gunset.core.names import stem_of
 from gunset.store.identities import load_frames
-from gunset.store.tombstones import load_tombstones
 from gunset.workspace.export import ID_LENGTH
 from gunset.workspace.opening import Project
 
@@ -26,71 +27,67 @@ def match_images(project: Project, ours: Dataset, theirs: Dataset) -> tuple[dict
     An image is known by its bytes, by the checksum that `export` put in its name or its manifest, by its content
     without metadata or, last, by being a copy of ours as a whole.
     """
-    catalogue, given = project.catalogue, with_checksums(theirs).images
-    rows = defaultdict(list)
-    for row, identity in enumerate(ours.images["identity"].tolist()):
+    given, images = with_checksums(theirs).images, ours.images
+    found, rows = _find_files(project, images, given), defaultdict(list)
+    for row, identity in enumerate(images["identity"].tolist()):
         rows[identity].append(row)
-    known = [each for each in catalogue.query("SELECT sha256, content, identity FROM identities") if each[2] in rows]
-    by_id, by_content = (
-        {sha256[:ID_LENGTH]: sha256 for sha256, _, _ in known},
-        {content: sha256 for sha256, content, _ in known},
-    )
-
-    found: dict[int, str] = {}
-    exported = given["source_sha256"].tolist() if "source_sha256" in given else [None] * len(given)
-    for row, (file, sha256, source_sha256) in enumerate(
-        zip(given["file"].tolist(), given["sha256"].tolist(), exported, strict=True)
-    ):
-        ids = [(sha256 or "")[:ID_LENGTH], *_ID_IN_NAME.findall(file), (source_sha256 or "")[:ID_LENGTH]]
-        if match := next(filter(None, map(by_id.get, ids)), None):
-            found[row] = match
-    removed = load_tombstones(catalogue)
-    rest = given[given["path"].notna() & ~given.index.isin(found.keys()) & ~given["sha256"].isin(removed.keys())]
-    for row, pair in zip(rest.index, map_items(file_checksums, rest["path"].tolist(), "Taking checksums"), strict=True):
-        if pair and pair[1] in by_content:
-            found[row] = by_content[pair[1]]
-    if len(rest := rest[~rest.index.isin(found.keys())]):
-        copies = _find_copies(project, ours, dict(zip(rest["sha256"], rest["path"], strict=True)))
-        files = dict(zip(ours.images["sha256"].tolist(), ours.images["file"].tolist(), strict=True))
-        for row, file, sha256 in rest[["file", "sha256"]].itertuples():
-            if sha256 in copies:
-                found[row] = max(copies[sha256], key=lambda match: stem_of(file).startswith(stem_of(files[match])))
-
-    frames = load_frames(catalogue, {*found.values(), *ours.images["sha256"].tolist()})
-    files, checksums, statuses = (ours.images[name].tolist() for name in ("file", "sha256", "status"))
-    matches, findings = {}, []
-    for row, (file, width, height) in enumerate(
-        zip(*(given[name].tolist() for name in ("file", "width", "height")), strict=True)
-    ):
+    files, checksums, statuses = (images[name].tolist() for name in ("file", "sha256", "status"))
+    frames, matches, findings = load_frames(project.catalogue, {*found.values(), *checksums}), {}, []
+    for row, file, width, height in given[["file", "width", "height"]].itertuples():
         if row not in found:
             findings.append(Finding("unknown_picture", file, f"is not an image of {project.name}"))
             continue
-        frame = frames[found[row]]
-        own = max(
-            rows[frame.identity], key=lambda at: (statuses[at] != "rejected", stem_of(files[at]) == stem_of(file))
-        )
+        then = frames[found[row]]
+        own = max(rows[then.identity], key=lambda at: (statuses[at] != "rejected", _is_named_for(file, files[at])))
         now = frames[checksums[own]]
-        if now.pose == frame.pose and is_same_shape((width, height), (now.width, now.height)):
+        if now.pose == then.pose and is_same_shape((width, height), (now.width, now.height)):
             matches[row] = own
         else:
             findings.append(Finding("size_mismatch", file, "has another shape than ours, so its boxes may not fit"))
     return matches, findings
 
 
-def _find_copies(project: Project, ours: Dataset, paths: dict[str, str]) -> dict[str, list[str]]:
-    from gunset.core.cache import read_through
+def _find_files(project: Project, ours: pd.DataFrame, given: pd.DataFrame) -> dict[int, str]:
+    """Return, by their row, the checksum of a stored file that is one of our images, as it is or once was."""
+    present, by_id, by_content = set(ours["identity"].tolist()), {}, {}
+    for sha256, content, identity in project.catalogue.query("SELECT sha256, content, identity FROM identities"):
+        if identity in present:
+            by_id[sha256[:ID_LENGTH]] = by_content[content] = sha256
+    found: dict[int, str] = {}
+    for row, file, sha256, exported in (
+        given.reindex(columns=["file", "sha256", "source_sha256"]).astype(object).fillna("").itertuples()
+    ):
+        ids = sha256[:ID_LENGTH], *_ID_IN_NAME.findall(file), exported[:ID_LENGTH]
+        if match := next(filter(None, map(by_id.get, ids)), None):
+            found[row] = match
+
+    rest = given[given["path"].notna() & ~given.index.isin(found.keys())]
+    for row, pair in zip(rest.index, map_items(file_checksums, rest["path"].tolist(), "Taking checksums"), strict=True):
+        if pair and pair[1] in by_content:
+            found[row] = by_content[pair[1]]
+    rest = rest[~rest.index.isin(found.keys())]
+    return found | _find_copies(project, ours, rest) if len(rest) else found
+
+
+def _find_copies(project: Project, ours: pd.DataFrame, given: pd.DataFrame) -> dict[int, str]:
     from gunset.curation.duplicates.lookup import find_relatives
     from gunset.curation.duplicates.relations import Relation
 
-    wanted = dict(zip(ours.images["sha256"].tolist(), ours.images["path"].tolist(), strict=True))
+    theirs, wanted = (dict(zip(each["sha256"].tolist(), each["path"].tolist(), strict=True)) for each in (given, ours))
     with read_through(project.catalogue) as cache:
-        relatives = find_relatives(paths, wanted, cache)
-    copies = defaultdict(list)
+        relatives = find_relatives(theirs, wanted, cache)
+    copies, files = defaultdict(list), dict(zip(ours["sha256"].tolist(), ours["file"].tolist(), strict=True))
     for (sha256, match), verdict in relatives.items():
-        if (
-            verdict.relation == Relation.COPY
-            and verdict.is_whole
-            and np.array_equal(np.rint(verdict.affine), np.eye(3))
-        ):
+        if verdict.relation == Relation.COPY and verdict.is_whole and (np.rint(verdict.affine) == np.eye(3)).all():
             copies[sha256].append(match)
-    return copies
+    return {
+        row: max(copies[sha256], key=lambda match: _is_named_for(file, files[match]))
+        for row, file, sha256 in given[["file", "sha256"]].itertuples()
+        if sha256 in copies
+    }
+
+
+def _is_named_for(theirs: str, ours: str) -> bool:
+    """Tools, and `export --waiting`, add to the end of a name."""
+    stem, name = stem_of(ours), stem_of(theirs)
+    return name.startswith(stem) and not name[len(stem) :][:1].isalnum()

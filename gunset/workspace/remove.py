@@ -2,36 +2,30 @@
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from gunset.baselines.user_cache import UserCache
-from gunset.core.cache import Cache, read_through
 from gunset.core.checksums import file_sha256
 from gunset.core.content import file_checksums
-from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items
-from gunset.core.files import PathLike, user_path
+from gunset.core.files import PathLike
 from gunset.core.pictures import PICTURE_SUFFIXES
-from gunset.curation.duplicates import find_duplicates
-from gunset.curation.duplicates.lookup import find_relatives
-from gunset.curation.duplicates.relations import Relation
 from gunset.curation.duplicates.traces import take_trace
 from gunset.store.backup import SET_ASIDE
 from gunset.store.catalogue import Catalogue
 from gunset.store.files import stored_path
-from gunset.store.identities import files_of_same_images, fill_contents, load_frames
+from gunset.store.identities import fill_contents, load_frames
 from gunset.store.releases import holders
 from gunset.store.tombstones import Tombstone, erase_freed_space, hold, leave_tombstones
-from gunset.workspace.blocklist import stored_paths, video_key
 from gunset.workspace.build import bring_up_to_date
 from gunset.workspace.config import ImportSource
 from gunset.workspace.exports import exports_holding
-from gunset.workspace.keys import origin_of
 from gunset.workspace.opening import STORE_NAME, Project, open_workspace
+from gunset.workspace.takedown_target import find_target, with_copies
 
 
 class Removal(NamedTuple):
@@ -46,13 +40,6 @@ class Removal(NamedTuple):
     held: Sequence[str] = ()
 
 
-class _Target(NamedTuple):
-    """`paths` are by checksum. `videos` holds the size of each video that is meant whole, if known, by its key."""
-
-    paths: dict[str, str]
-    videos: dict[str, int | None]
-
-
 def remove(
     target: PathLike, *, yes: bool | Callable[[Removal], bool] = False, workspace: PathLike | None = None
 ) -> Removal:
@@ -63,13 +50,12 @@ def remove(
     with open_workspace(workspace, writing=True) as (file, catalogue):
         projects = [Project(name, file, catalogue) for name in file.config.datasets]
         fill_contents(catalogue)
-        meant = _find(projects, catalogue, os.fspath(target))
-        with read_through(catalogue) as cache:  # No view may be kept of a file that was only shown to it.
-            paths, lookalikes = _with_copies(catalogue, meant.paths, cache)
+        meant = find_target(projects, catalogue, os.fspath(target))
+        paths, lookalikes = with_copies(catalogue, meant.paths)
         held, names = holders(catalogue, paths), {source.key: source.name for p in projects for source in p.sources}
 
         def named(sightings: list[tuple]) -> list[str]:
-            return [f"{names.get(key, 'a former source')}/{name}" for key, name, _, _ in sightings]
+            return list(dict.fromkeys(f"{names.get(key, 'a former source')}/{name}" for key, name, *_ in sightings))
 
         resembling = named(holders(catalogue, lookalikes)["sightings"])
         if not held["sightings"] and not resembling:
@@ -90,81 +76,6 @@ def remove(
             with suppress(GunsetError):  # Its next build says what is wrong.
                 bring_up_to_date(project)
         return plan._replace(done=True)
-
-
-def _find(projects: list[Project], catalogue: Catalogue, target: str) -> _Target:
-    sources = {source.key: (project, source) for project in projects for source in project.sources}
-    keys = {source.name: key for key, (_, source) in sources.items()}
-    source, _, rest = (name := target.replace("\\", "/")).partition("/")
-    videos = {
-        (key, video): origin_of(*sources[key], video) if key in sources and not url else None
-        for key, video, url in catalogue.query(
-            "SELECT DISTINCT source_key, video, url FROM sightings WHERE video NOT NULL"
-        )
-    }
-    on_disk = {video: path for video, path in videos.items() if path and path.is_file()}
-    found: list[tuple] = []
-    if os.path.isfile(path := user_path(target)):  # Unlike Path's, this takes a URL of any length.
-        checksum, size = file_sha256(path), path.stat().st_size
-        meant = [video for video, own in on_disk.items() if own.stat().st_size == size and file_sha256(own) == checksum]
-        if not meant:
-            return _Target({checksum: str(path)}, {})
-    else:
-        sql = "SELECT DISTINCT sha256, video FROM sightings WHERE url = ? OR (source_key = ? AND file = ?)"
-        if found := catalogue.query(sql, target, keys.get(source), rest):
-            is_a_videos_url = "://" in target and any(video for _, video in found)
-            return _Target(_stored(catalogue, found), {video_key(target): None} if is_a_videos_url else {})
-        meant = [
-            (key, video)
-            for key, video in videos
-            if (key, video) == (keys.get(source), rest) or videos[key, video] == path.resolve()
-        ]
-        meant = meant or [(key, video) for key, video in videos if f"/{video}".endswith(f"/{name}")]
-        sql = "SELECT sha256, min(file) FROM sightings WHERE substr('/' || file, -?) = ? GROUP BY sha256"
-        found = [] if meant else catalogue.query(sql, len(name) + 1, f"/{name}")
-        frames = load_frames(catalogue, [sha256 for sha256, _ in found])
-        rivals = {frames[sha256].identity: file for sha256, file in found} or {
-            str(videos[each] or each): each[1] for each in meant
-        }
-        if len(rivals) > 1:
-            raise GunsetError(
-                f"{target} could be {' or '.join(list(rivals.values())[:2])}; start it with its source's name."
-            )
-    for video in meant:
-        found += catalogue.query("SELECT sha256 FROM sightings WHERE source_key = ? AND video = ?", *video)
-    sizes: dict[str, int | None] = {file_sha256(on_disk[v]): on_disk[v].stat().st_size for v in meant if v in on_disk}
-    return _Target(_stored(catalogue, found), sizes)
-
-
-def _stored(catalogue: Catalogue, rows: Iterable[Sequence[str]]) -> dict[str, str]:
-    return {row[0]: stored_path(catalogue.files_folder, row[0]) for row in rows}
-
-
-def _with_copies(catalogue: Catalogue, paths: dict[str, str], cache: Cache) -> tuple[dict[str, str], dict[str, str]]:
-    """Return the paths of the images and their copies, and for each image that only resembles one, which.
-
-    The whole store is searched, since a copy may be rejected, in another dataset, or in none any longer.
-    """
-    everything = stored_paths(catalogue) | paths
-    rows = [{"file": sha256, "sha256": sha256, "path": path} for sha256, path in everything.items()]
-    siblings = (
-        find_duplicates(Dataset.from_rows(rows), cache=cache).table.set_index("file")["siblings"] if paths else {}
-    )
-
-    def with_siblings(checksums: Collection[str]) -> dict[str, str]:
-        contents = [pair[1] for sha256 in checksums if sha256 in paths and (pair := file_checksums(paths[sha256]))]
-        same = {*checksums, *files_of_same_images(catalogue, checksums, contents)} & everything.keys()
-        sets = {siblings[sha256] for sha256 in same}
-        return {sha256: path for sha256, path in everything.items() if sets and siblings[sha256] in sets}
-
-    doomed = with_siblings(paths)
-    relatives = find_relatives(
-        {sha256: path for sha256, path in everything.items() if sha256 not in doomed}, doomed, cache
-    )
-    doomed = with_siblings(
-        {*doomed, *(pair[0] for pair, verdict in relatives.items() if verdict.relation >= Relation.TURNED)}
-    )
-    return doomed, {sha256: removed for sha256, removed in relatives if sha256 not in doomed}
 
 
 def _tombstone(path: str) -> Tombstone:

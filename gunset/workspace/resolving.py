@@ -120,5 +120,5 @@ def _moved(boxes: list[Box], drawn_on: Frame, shown_by: Frame) -> list[Box]:
             xs.clip(0, shown_by.width).round(6).tolist(), ys.clip(0, shown_by.height).round(6).tolist()
         )
         if x1 < x2 and y1 < y2:
-            moved.append(box._replace(x1=x1, y1=y1, x2=x2, y2=y2))
+            moved.append(box.placed(x1, y1, x2, y2))
     return moved

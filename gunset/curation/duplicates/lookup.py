@@ -60,7 +60,9 @@ def find_relatives(
         if (verdict := comparisons.between(number[other], number[image])).relation:
             found[image, other] = verdict
         # A watermark all over an image spoils the comparison of its pixels, but leaves its keypoints in place.
-        elif lies_on(keypoints[image], keypoints[other]) and (lies_on(keypoints[image], keypoints[other], _EXACT_BITS) or not _has_a_cut_out(cache, image, other)):
+        elif lies_on(keypoints[image], keypoints[other]) and (
+            lies_on(keypoints[image], keypoints[other], _EXACT_BITS) or not _has_a_cut_out(cache, image, other)
+        ):
             found[image, other] = Verdict(Relation.OVERLAP)
     return found
 
