@@ -44,6 +44,7 @@ def label(
         boxes = ", ".join(f"{done.changes[key]:,} {key}" for key in ("added", "moved", "removed"))
         confirmed = f", {count:,} of a model's confirmed" if (count := done.changes["confirmed"]) else ""
         typer.echo(f"Boxes: {boxes}{confirmed}. New negatives: {done.changes['negatives']:,}.")
+        typer.echo(f"Images that stop waiting: {done.changes['completed']:,}.")
     print_findings(done.findings)
     if dry_run:
         typer.echo("This was a dry run, and nothing was changed.")

@@ -93,7 +93,10 @@ def print_account(account: dict[str, Any]) -> None:
         sources = ", ".join(f"{count:,} from {name}" for name, count in account["sources"].items())
         line("Gathered", f"{sum(account['sources'].values()):,} pictures: {sources}")
     if account["boxes_read"]:
-        line("Boxes", tally(account["boxes_read"]))
+        line(
+            "Boxes",
+            tally(account["boxes_read"]) + " in all that was gathered" * bool(account["dropped"] or account["waiting"]),
+        )
     if account["failed"]:
         may_pass = account["failed"].keys() & _PASSING_FAULTS
         line("Skipped", tally(account["failed"]) + ("; 'build --recrawl' tries those again" if may_pass else ""))

@@ -28,7 +28,6 @@ def publish(
     if release["withheld"]:
         typer.echo(f"{release['withheld']:,} images are left out as private, or as copies of private ones.")
     if lookalikes := release.get("resemble_private"):
-        typer.echo(
-            f"Of those, these only resemble a private one, and 'gunset mark --keep' frees them: {some(lookalikes)}"
-        )
+        typer.echo("Of those, these only resemble a private one or were once private; 'gunset mark --keep' frees them:")
+        typer.echo(some(lookalikes))
     typer.echo(f"Report: {out / 'report.html'}")

@@ -149,7 +149,7 @@ def _resolve_class(ranked: list[LabelSet], name: str) -> tuple[list[Box], LabelS
 
 def _added_since(ranked: list[LabelSet], name: str, kept: list[Box]) -> list[Box]:
     """Return, as uncertain, the imported boxes that no person has seen."""
-    imported = [box for each in ranked if each.origin == "import" for box in each.boxes if box.label == name]
+    imported = _resolve_class([each for each in ranked if each.origin == "import"], name)[0]
     answers = (each for each in ranked if each.origin == "person" and name in each.coverage)
     seen = [box for each in answers for box in each.seen if box.label in (name, "")]
     if imported and (seen or kept):

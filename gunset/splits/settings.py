@@ -45,6 +45,13 @@ class SplitSettings(Settings):
             raise ValueError("the folds method needs three folds or more: one each for train, val and test")
         return self
 
+    def asks_the_same(self, dumped: dict[str, Any]) -> bool:
+        """Say whether settings that were once dumped differ from these in nothing but how the ratios are written."""
+        ours, theirs = (
+            {name: round(s, 6) for name, s in each.shares().items()} for each in (self, self.model_construct(**dumped))
+        )
+        return ours == theirs and (self.method, self.seed) == (dumped["method"], dumped["seed"])
+
     def shares(self) -> dict[str, float]:
         if self.folds:
             return {f"fold{number}": 1 / self.folds for number in range(1, self.folds + 1)}

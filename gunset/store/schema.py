@@ -86,6 +86,7 @@ CREATE VIEW identities AS
     SELECT sha256, width, height, content, coalesce(identity, content, sha256) AS identity, pose
     FROM files LEFT JOIN successors USING (content);
 ALTER TABLE sources ADD COLUMN first_format INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE sources ADD COLUMN private INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE memberships ADD COLUMN covered TEXT;
 ALTER TABLE memberships ADD COLUMN modelled TEXT;
 

@@ -7,7 +7,8 @@ from gunset.core.dataset import Dataset
 from gunset.core.executor import map_items
 from gunset.core.files import file_stamp
 from gunset.core.findings import Finding
-from gunset.store.catalogue import Catalogue
+from gunset.core.labels import Box
+from gunset.store.catalogue import AMONG, Catalogue
 from gunset.store.files import keep_file
 from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_pictures, quoted, select_dataset, to_rows
 from gunset.store.schema import MIGRATIONS
@@ -34,7 +35,7 @@ def record_source(catalogue: Catalogue, key: str, stamp: str, dataset: Dataset, 
         _append_changed_labels(catalogue, key, changed)
         details = json.dumps(dataset.classes), json.dumps(dataset.findings)
         catalogue.query(
-            """INSERT INTO sources VALUES (?, ?, ?, ?, ?) ON CONFLICT
+            """INSERT INTO sources VALUES (?, ?, ?, ?, ?, 0) ON CONFLICT
             DO UPDATE SET stamp = excluded.stamp, classes = excluded.classes, findings = excluded.findings""",
             *(key, stamp, *details, len(MIGRATIONS)),
         )
@@ -81,3 +82,13 @@ def _present(*columns: str) -> str:
 def load_source(catalogue: Catalogue, key: str) -> Dataset:
     classes, findings = map(json.loads, catalogue.query("SELECT classes, findings FROM sources WHERE key = ?", key)[0])
     return select_dataset(catalogue, _present(), [key], classes).noting(Finding(*row) for row in findings)
+
+
+def imported_boxes(catalogue: Catalogue, checksums: list[str]) -> dict[str, list[Box]]:
+    """Return the boxes that sources give these files now, under the sources' own labels."""
+    sql = f"""SELECT sightings.sha256, boxes FROM sightings JOIN labellings ON {_LATEST}
+        WHERE present AND sightings.sha256 {AMONG}"""
+    return {
+        sha256: [Box(*box) for box in json.loads(boxes)]
+        for sha256, boxes in catalogue.query(sql, json.dumps(checksums))
+    }

@@ -48,6 +48,8 @@ def require_claimed(project: Project, counts: Mapping[str, int], source: NamedSo
             f"no class claims {listed} from {source.name if source else 'the added labels'}; "
             "list each under its class in 'classes', or under 'ignore' to drop its boxes."
         )
+        if all(label.isdecimal() for label in unclaimed):
+            message += f" If they are ids, give their names with {'names:' if source else '--classes'}."
         raise project.error(message, *(("sources", source.position) if source else ("classes",)))
 
 

@@ -143,29 +143,38 @@ def _drop_copies(
     dataset = dataset.noting(f for f in findings if f.kind != "copy" or f.file not in spared)
     dataset = dataset.assign(group=table["group"], siblings=table["siblings"], twin=table["twin"])
     disagreeing = images["file"].isin({f.file for f in findings if f.kind == "labels_disagree"})
-    disputed = table["cluster"].isin(table["cluster"][disagreeing]) & (verdicts != "reject")
+    disputed = table["cluster"].isin(table["cluster"][disagreeing]) & ~dropped
     if disputed.any():
         authority = (1 + images["answer"].where(images["answered"], 0)).mask(by_model_alone, 0)
-        dataset = _settle_disputes(dataset, table["cluster"].where(disputed & ~dropped), authority, verdicts == "keep")
+        dataset = _settle_disputes(dataset, table["cluster"].where(disputed), authority, disagreeing, verdicts)
     return _reject(dataset, dropped, "copy")
 
 
-def _settle_disputes(dataset: Dataset, clusters: pd.Series, authority: pd.Series, kept: pd.Series) -> Dataset:
+def _settle_disputes(
+    dataset: Dataset, clusters: pd.Series, authority: pd.Series, disagreeing: pd.Series, verdicts: pd.Series
+) -> Dataset:
     """Among copies whose labels disagree, the latest answer overrules the rest, and any labels overrule a model's.
 
-    Between equals, the one with fewer boxes would teach that an object is background, and so waits.
+    Otherwise one with fewer boxes of some class would teach that an object is background, and so waits. With as many,
+    the one that is `disagreeing` with the best copy does.
     """
-    images, contending = dataset.images, clusters.notna() & dataset.is_usable
-    highest = authority.where(contending).groupby(clusters).transform("max")
-    outranked = contending & (authority < highest)
-    overruled = outranked & ~kept
-    boxes = images["file"].map(dataset.boxes["file"].value_counts()).fillna(0).mask(overruled, 0)
-    short = (
-        contending & ~overruled & (outranked | (authority <= 1)) & (boxes < boxes.groupby(clusters).transform("max"))
-    )
+    images, contending = dataset.images, clusters.notna() & dataset.is_usable & (verdicts != "reject")
+
+    def highest(values: pd.Series) -> pd.Series:
+        return values.groupby(clusters).transform("max")
+
+    outranked = contending & (authority < highest(authority.where(contending)))
+    overruled = outranked & (verdicts != "keep")
+    boxes = dataset.select(clusters.notna() & ~overruled).boxes
+    counts = pd.crosstab(boxes["file"], boxes["label"]).reindex(images["file"], fill_value=0).set_axis(images.index)
+    is_short = (counts < counts.groupby(clusters).transform("max")).any(axis=1)
+    totals = counts.sum(axis=1)
+    is_short |= disagreeing & (totals <= highest(totals.where(contending & ~overruled & ~disagreeing)))
+    is_last_word = images["answered"] & (images["answer"] == highest(images["answer"].where(verdicts != "reject")))
     winners = images["file"].where(contending & ~outranked).groupby(clusters).transform("first")
     dataset = dataset.assign(
-        status=images["status"].mask(short, "uncertain"), twin=images["twin"].mask(overruled, winners)
+        status=images["status"].mask(contending & ~overruled & ~is_last_word & is_short, "uncertain"),
+        twin=images["twin"].mask(overruled, winners),
     )
     return _reject(dataset, overruled, "overruled_copy")
 

@@ -46,7 +46,7 @@ def export(
         # The checksum in each name brings labels back to their picture, whatever a labelling tool does to its bytes.
         files, checksums = dataset.images["file"], dataset.images["sha256"]
         names = {
-            file: f"{stem_of(file)[:100]}.{sha256[:ID_LENGTH]}.jpg"
+            file: f"{file}/{stem_of(file)[:100]}.{sha256[:ID_LENGTH]}.jpg"
             for file, sha256 in zip(files, checksums, strict=True)
         }
         return write_export(project, dataset.renamed(names), user_path(out), to) + stale

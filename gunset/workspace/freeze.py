@@ -24,7 +24,7 @@ def freeze_split(project: Project, key: str, resplit: bool, curated: Dataset | N
     everything = load_curated(project) if curated is None else curated
     last, described = members.latest_version(catalogue, name), settings.model_dump(mode="json")
     # Editing the split's settings asks for a new one as plainly as --resplit does.
-    base = last if last and not resplit and last.settings == described else None
+    base = last if last and not resplit and settings.asks_the_same(last.settings) else None
     placements = members.placements(catalogue, name, base)
     everything = everything.assign(previous=_previous(everything, placements))
     private = everything.images["source"].isin([s.name for s in project.sources if not s.settings.publish])

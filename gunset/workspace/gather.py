@@ -28,10 +28,18 @@ def gather(project: Project, recrawl: bool) -> None:
             dataset = fetch_source(project, source)
             yielded = digest(dataset.images["file"].tolist())
             record_source(project.catalogue, source.key, f"{stamp}+{yielded}", dataset, may_link=not is_import)
-    if not project.is_done("gather", key := gather_key(project)):
-        sql = "SELECT count(*) FROM sightings WHERE source_key = ? AND present"
-        counts = {source.name: project.catalogue.query(sql, source.key)[0][0] for source in project.sources}
-        project.catalogue.record_step(project.name, "gather", Step(key, {"sources": counts}))
+    note_privacy(project)
+    sql = "SELECT count(*) FROM sightings WHERE source_key = ? AND present"
+    counts = {source.name: project.catalogue.query(sql, source.key)[0][0] for source in project.sources}
+    if (step := Step(gather_key(project), {"sources": counts})) != project.catalogue.step(project.name, "gather"):
+        project.catalogue.record_step(project.name, "gather", step)
+
+
+def note_privacy(project: Project) -> None:
+    """Record which sources are private, which must outlast their place in datasets.yaml."""
+    for source in project.sources:
+        sql = "UPDATE sources SET private = ?1 WHERE key = ?2 AND private != ?1"
+        project.catalogue.query(sql, not source.settings.publish, source.key)
 
 
 def fetch_source(project: Project, source: NamedSource) -> Dataset:

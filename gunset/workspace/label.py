@@ -2,22 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
-from gunset.core.labels import ROUNDING_PX, Box, unchanged_pairs
 from gunset.core.names import class_key
-from gunset.formats.coverage import UNKNOWN, boxes_from_text
 from gunset.formats.reading import given_names, read
-from gunset.formats.writing import FORMATS
 from gunset.store.decisions import append_sets, decide, load_sets, withdraw
 from gunset.workspace.build import bring_up_to_date
-from gunset.workspace.classes import ClassMap, class_map, require_claimed
-from gunset.workspace.label_changes import CHANGES, Current, Given, Reading, current_labels
-from gunset.workspace.matching import match_images
+from gunset.workspace.classes import class_map
+from gunset.workspace.label_changes import CHANGES, Reading
+from gunset.workspace.label_pairs import keep_unnamed_labels, pair_labels
 from gunset.workspace.opening import Project, open_project
 from gunset.workspace.standing import load_curated
 
@@ -27,7 +23,7 @@ _LISTING_FORMATS = ("coco", "cvat", "via")
 class Labelled(NamedTuple):
     """Of the `pictures` that the files label, some are `changed`, and some of those are still `waiting` for a class.
 
-    `changes` counts boxes that were added, moved, removed or confirmed, and new negatives.
+    `changes` counts boxes that were added, moved, removed or confirmed, and images that are new negatives or completed.
     """
 
     pictures: int
@@ -64,13 +60,15 @@ def label(
             return _undo(project, place, author, reason, dry_run)
         bring_up_to_date(project)
         ours, theirs = load_curated(project), read(place, classes=classes)
-        pairs, findings = _pair_images(project, ours, theirs, author)
-        if not pairs:
-            misfits = (f" {f.file} {f.message}." for f in findings if f.kind in ("unknown_picture", "size_mismatch"))
-            raise GunsetError(f"{path} has labels for no image of {name}.{next(misfits, '')}")
         # Files that name no class and hold no box can only mean that there is nothing to see.
         labels, mapping = [*theirs.classes, *(given_names(classes) or ())] or ours.classes, class_map(project)
         declared = {label: found for label in labels if (found := mapping.get(class_key(label)))}
+        pairs, findings = pair_labels(project, ours, theirs, str(place), author, merge=not model_labelled)
+        if not pairs:
+            misfits = (f" {f.file} {f.message}." for f in findings if f.kind in ("unknown_picture", "size_mismatch"))
+            raise GunsetError(f"{path} has labels for no image of {name}.{next(misfits, '')}")
+        if empty != "negative" and not model_labelled:
+            findings += keep_unnamed_labels(project, pairs, declared)
         reading = Reading(ours.classes, declared, model_labelled, theirs.format in _LISTING_FORMATS, empty)
         sets = reading.new_sets(pairs)
         if sets and not dry_run:
@@ -81,44 +79,6 @@ def label(
         findings += [Finding("not_taken", "", note) for note in reading.notes()]
         changes = {key: int(reading.changes[key]) for key in CHANGES}
         return Labelled(len(pairs), findings, len(sets), reading.waiting.total(), changes)
-
-
-def _pair_images(
-    project: Project, ours: Dataset, theirs: Dataset, author: str | None
-) -> tuple[list[tuple[Given, Current]], list[Finding]]:
-    """Return their labels beside ours for each image that both have, and the findings of reading and matching."""
-    images, mapping = theirs.images, class_map(project)
-    theirs = theirs.select(((images["status"] != "unlabelled") | images["covered"].notna()) & images["label"].isna())
-    matches, findings = match_images(project, ours, theirs)
-    theirs = theirs.select(theirs.images.index.isin(matches.keys()))
-    require_claimed(project, theirs.boxes["label"].value_counts().to_dict())
-    current, flags = current_labels(ours), FORMATS[theirs.format].flags if theirs.format in FORMATS else ()
-    pairs = [
-        (_given(image, [box._replace(author=author) for box in boxes], current[row], mapping, flags), current[row])
-        for image, boxes, row in zip(theirs.images.itertuples(), theirs.box_lists(), matches.values(), strict=True)
-    ]
-    return pairs, [finding for finding in theirs.findings if finding.kind != "unread_file"] + findings
-
-
-def _given(image: Any, drawn: list[Box], now: Current, mapping: ClassMap, flags: Sequence[str]) -> Given:
-    """`flags` are those that the files' format can hold. A box that came back unchanged keeps its others."""
-    across, down = now.size[0] / image.width, now.size[1] / image.height
-    boxes = [
-        box.placed(box.x1 * across, box.y1 * down, box.x2 * across, box.y2 * down)._replace(
-            label=name, drawn_as=box.label
-        )
-        for box in drawn
-        if (name := mapping[class_key(box.label)])
-    ]
-    rounding_px = ROUNDING_PX * max(1, across, down)
-    for i, j in unchanged_pairs(boxes, now.boxes, rounding_px):
-        lost = {flag: getattr(now.boxes[j], flag) for flag in ("crowd", "difficult") if flag not in flags}
-        boxes[i] = boxes[i].placed(*now.boxes[j].corners)._replace(**lost)
-    exported = None
-    if (text := getattr(image, "exported_boxes", None)) not in (None, UNKNOWN):
-        exported = [box._replace(label=mapping.get(box.label) or box.label) for box in boxes_from_text(text, now.size)]
-    untouched = image.covered is not None
-    return Given(boxes, image.complete or bool(image.covered), rounding_px, exported, untouched)
 
 
 def _undo(project: Project, place: Path | None, author: str | None, reason: str | None, dry_run: bool) -> Labelled:

@@ -11,13 +11,12 @@ from gunset.core.labels import Box, are_the_same, of_class, split_names, status_
 from gunset.store.decisions import AddedSet
 from gunset.workspace.resolving import covered_classes
 
-CHANGES = ("added", "moved", "removed", "negatives", "confirmed")
+CHANGES = ("added", "moved", "removed", "confirmed", "negatives", "completed")
 _MOVED_IOU = 0.1
 _PASSED_OVER = {
-    "empty": "have no new box, and are left as they were; if someone looked at them, add --empty negative",
-    "outranked": "keep boxes from a source or a person, which outrank a model's",
-    "stale": "are as they were exported, and keep the labels that they have been given since",
-    "twice": "are labelled twice, and get the set with more boxes",
+    "empty": "Images left as they were, with no new box: {:,}. If they were all looked at, add --empty negative",
+    "outranked": "Images whose boxes from a source or a person outrank a model's: {:,}",
+    "twice": "Images that are labelled twice, and get the set with more boxes: {:,}",
 }
 
 
@@ -56,18 +55,32 @@ def current_labels(dataset: Dataset) -> list[Current]:
 class Given(NamedTuple):
     """An image's labels in the folder, in our classes and pixels, where `rounding_px` is no change.
 
-    `exported` are its boxes when `export` wrote it, if known. It is `untouched` if it waited then and still has them.
+    `seen` are the boxes that its author had before them. It is `unedited` if it has the boxes that `export` gave it.
     """
 
     boxes: list[Box]
     complete: bool
     rounding_px: float
-    exported: list[Box] | None
-    untouched: bool
+    seen: list[Box]
+    is_exported: bool = False
+    unedited: bool = False
 
-    def repeats(self, boxes: Sequence[Box], classes: Collection[str]) -> bool:
-        ours, theirs = ([box for box in side if box.label in classes] for side in (boxes, self.boxes))
-        return self.complete and are_the_same(ours, theirs, self.rounding_px)
+    def with_changes_since(self, start: list[Box], now: Current) -> "Given":
+        """Return it with what others have changed since its author began from `start`, as a three-way merge."""
+        gone = [box for box in _without(start, now.boxes, self.rounding_px) if box.label not in now.modelled]
+        own = _without(self.boxes, gone, self.rounding_px)
+        came = [
+            b for b in _without(now.boxes, start, self.rounding_px) if b.label not in now.modelled and not b.uncertain
+        ]
+        others = [
+            box for name in {b.label for b in came} for box in unmatched(of_class(came, name), of_class(own, name))
+        ]
+        return self._replace(boxes=own + sorted(others, key=lambda box: box.corners))
+
+
+def _without(boxes: list[Box], others: Sequence[Box], rounding_px: float) -> list[Box]:
+    same = dict(unchanged_pairs(boxes, others, rounding_px))
+    return [box for at, box in enumerate(boxes) if at not in same]
 
 
 @dataclass
@@ -100,17 +113,15 @@ class Reading:
                 continue
             labels = [label for label, name in self.declared.items() if name in taken]
             added = now.new_set(boxes, labels, [name for name in self.classes if name not in taken])
-            sets[now.identity] = added._replace(
-                complete=given.complete, seen=added.seen if given.exported is None else given.exported
-            )
+            sets[now.identity] = added._replace(complete=given.complete, seen=given.seen)
             self._count(given, now, taken)
         return list(sets.values())
 
     def notes(self) -> Iterator[str]:
-        yield from (f"{count:,} images {_PASSED_OVER[why]}" for why, count in self.passed_over.items() if count)
+        yield from (_PASSED_OVER[why].format(count) for why, count in self.passed_over.items() if count)
         for name in self.undrawn:
             yield f"The files have no box of {name}, so its boxes are kept; to remove them, add --empty negative"
-        yield from (f"{count:,} images still wait for {what}" for what, count in self.waiting.items())
+        yield from (f"Images that still wait for {what}: {count:,}" for what, count in self.waiting.items())
         if self.waiting and not self.by_model and set(self.classes) - set(self.declared.values()):
             named = ", ".join(self.declared) or "other classes"
             yield f"The files name only {named}; if more were looked for, list them all with --classes"
@@ -125,7 +136,7 @@ class Reading:
 
         def would_be_erased(name: str, given: Given, now: Current) -> bool:
             awaits_others = bool(set(named) - {name} - set(now.covered))
-            is_correction = not awaits_others and (not drawn or given.exported is not None)
+            is_correction = not awaits_others and (not drawn or given.is_exported)
             return not is_correction and bool(unmatched(of_class(now.boxes, name), given.boxes))
 
         if self.empty == "negative" or self.by_model:
@@ -134,31 +145,26 @@ class Reading:
 
     def _news(self, given: Given, now: Current, looked_for: Sequence[str]) -> list[str]:
         """Return the classes for which the image gets a new label set."""
+        is_unchanged = _is_as_it_stands(given, now, looked_for)
+        is_settled = not now.in_doubt and {*looked_for} <= {*now.covered}
         if self.empty != "negative":
-            if given.untouched:
-                return []
-            is_unchanged = _is_as_it_stands(given, now, looked_for)
+            # Boxes that merely lay in an export, or that a tool only loaded and saved, show no one's work.
             may_be_unopened = (self.lists_images or self.empty == "unlabelled") and (is_unchanged or not given.boxes)
-            if may_be_unopened or (self.by_model and not (given.boxes or now.covered or now.boxes)):
-                self.passed_over["empty"] += not (is_unchanged and not now.in_doubt and {*looked_for} <= {*now.covered})
-                return [name for name in looked_for if name in now.modelled and given.boxes and not self.by_model]
-        verdicts = {name: self._verdict(name, given, now) for name in looked_for}
-        self.passed_over.update({*verdicts.values()} - {"new", "same"})
-        return [name for name, verdict in verdicts.items() if verdict == "new"]
-
-    def _verdict(self, name: str, given: Given, now: Current) -> str:
-        if name not in now.covered:
-            return "new"
-        is_same = _is_as_it_stands(given, now, [name])
-        if self.by_model:
-            return "same" if is_same else "new" if name in now.modelled else "outranked"
-        if is_same:
-            # Boxes that merely lay in an export do not show that anyone weighed a doubt about them.
-            is_weighed = given.exported is None or given.untouched or not given.repeats(given.exported, self.classes)
-            return "new" if name in now.modelled or (now.in_doubt and is_weighed) else "same"
-        # Two people can hand back one export, and the second must not undo the first's work by not having it.
-        is_as_exported = given.exported is not None and given.repeats(given.exported, [name])
-        return "stale" if is_as_exported and not given.repeats(now.boxes, [name]) else "new"
+            is_silent_model = self.by_model and not now.covered and not unmatched(given.boxes, now.boxes)
+            if (
+                may_be_unopened
+                or is_silent_model
+                or (given.unedited and (now.in_doubt or len(now.covered) < len(self.classes)))
+            ):
+                self.passed_over["empty"] += not (is_unchanged and is_settled)
+                confirms = is_unchanged and is_settled and given.boxes and not self.by_model
+                return [name for name in looked_for if confirms and name in now.modelled]
+        changed = [name for name in looked_for if name not in now.covered or not _is_as_it_stands(given, now, [name])]
+        if not self.by_model:
+            return [name for name in looked_for if name in changed or name in now.modelled or now.in_doubt]
+        taken = [name for name in changed if name not in now.covered or name in now.modelled]
+        self.passed_over["outranked"] += len(taken) < len(changed)
+        return taken
 
     def _count(self, given: Given, now: Current, taken: Sequence[str]) -> None:
         boxes_left = sum(box.label not in taken for box in now.boxes)
@@ -168,23 +174,23 @@ class Reading:
                 self.changes["added"] += len(unmatched(new, old))
                 boxes_left += len(new) + len(old)
                 continue
-            same = dict(unchanged_pairs(new, old, given.rounding_px))
-            came = [box.corners for at, box in enumerate(new) if at not in same]
-            went = [old[at].corners for at in sorted({*range(len(old))} - {*same.values()})]
+            came, went = (
+                [box.corners for box in _without(*sides, given.rounding_px)] for sides in ((new, old), (old, new))
+            )
             moved = len(match_boxes(came, went, _MOVED_IOU))
             self.changes.update(added=len(came) - moved, moved=moved, removed=len(went) - moved)
-            self.changes["confirmed"] += len(same) * (name in now.modelled and not self.by_model)
+            self.changes["confirmed"] += (len(new) - len(came)) * (name in now.modelled and not self.by_model)
             boxes_left += len(new)
         lacking = ", ".join(name for name in self.classes if name not in (*taken, *now.covered))
         if lacking or not given.complete:
             self.waiting[lacking if given.complete else "a row that was lost"] += 1
-        elif not boxes_left and (now.boxes or now.in_doubt or len(now.covered) < len(self.classes)):
-            self.changes["negatives"] += 1
+            return
+        was_waiting = now.in_doubt or len(now.covered) < len(self.classes)
+        self.changes["completed"] += was_waiting
+        self.changes["negatives"] += not boxes_left and (was_waiting or bool(now.boxes))
 
 
 def _is_as_it_stands(given: Given, now: Current, classes: Collection[str]) -> bool:
-    ours, theirs = (
-        sorted((box.x1, box.y1, box.crowd, box.difficult) for box in side if box.label in classes)
-        for side in (now.boxes, given.boxes)
-    )
-    return ours == theirs and given.repeats(now.boxes, classes)
+    sides = [[box for box in side if box.label in classes] for side in (now.boxes, given.boxes)]
+    ours, theirs = (sorted((box.x1, box.y1, box.crowd, box.difficult) for box in side) for side in sides)
+    return ours == theirs and given.complete and are_the_same(sides[0], sides[1], given.rounding_px)

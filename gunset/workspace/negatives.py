@@ -72,7 +72,9 @@ def _path_key(folder: str) -> str:
 
 def vouched_classes(project: Project, source: NamedSource, mapping: Mapping[str, str | None]) -> list[str]:
     """Return today's names of the classes that the dataset had when the source was first built with `negative`."""
-    then = project.result("curate").get("vouched_classes", {}).get(source.key, project.config.classes)
+    curated = project.result("curate")
+    recorded = curated.get("vouched_classes", {source.key: curated.get("classes")})  # Format 1 recorded none.
+    then = recorded.get(source.key) or project.config.classes
     return sorted({name for label in then if (name := mapping.get(class_key(label)))})
 
 

@@ -1,5 +1,6 @@
 """Which images no release may hold: those of a source with `publish: false`, and every copy of one."""
 
+import json
 import math
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from gunset.core.errors import GunsetError
 from gunset.store.catalogue import Step
 from gunset.store.decisions import last_decision, load_marks
 from gunset.store.files import stored_path
+from gunset.workspace.gather import note_privacy
 from gunset.workspace.keys import has_changed, local_paths, origin_of, source_stamp
 from gunset.workspace.opening import NamedSource, Project
 
@@ -22,36 +24,51 @@ LISTED = "listed"
 def find_withheld(project: Project, dataset: Dataset) -> pd.Series:
     """Return why each image of a split is withheld, or None. The private sources of every dataset count."""
     images, sources = dataset.images, _private_sources(project)
+    note_privacy(project)
+    sql = """SELECT sha256, identity, url, present, key FROM sightings JOIN identities USING (sha256)
+        JOIN sources ON key = source_key WHERE (private OR key IN (SELECT value FROM json_each(?)))
+        AND sha256 NOT IN (SELECT sha256 FROM tombstones)"""
+    keys = [source.key for source in sources]
+    sightings = pd.DataFrame(
+        project.catalogue.query(sql, json.dumps(keys)), columns=["sha256", "identity", "url", "present", "key"]
+    )
     reasons = pd.Series([None] * len(images), dtype=object)
-    if not sources:
+    if sightings.empty:
         return reasons
-    sql = "SELECT sha256, identity, url FROM sightings JOIN identities USING (sha256) WHERE source_key = ? AND present"
-    sightings = [row for source in sources for row in project.catalogue.query(sql, source.key)]
-    is_private = images["identity"].isin({row[1] for row in sightings}) | images["url"].isin(
-        {row[2] for row in sightings} - {None}
+    is_current = sightings["key"].isin(keys) & (sightings["present"] == 1)
+    folders = [path.resolve() for source in sources for path in local_paths(project, source)]
+    copies, lookalikes = _related(
+        project, images, sightings[is_current], _from_private_folders(project, images, folders)
     )
-    is_private |= _from_private_folders(
-        project, images, [path.resolve() for each in sources for path in local_paths(project, each)]
-    )
-    reasons[is_private := images["siblings"].isin(images["siblings"][is_private])] = PRIVATE
-
-    from gunset.curation.duplicates.lookup import find_relatives
-    from gunset.curation.duplicates.relations import Relation
-
-    public = images[~is_private & images["split"].notna()]
-    private = {row[0] for row in sightings} | set(images["sha256"][is_private])
-    paths = {sha256: stored_path(project.catalogue.files_folder, sha256) for sha256 in private}
-    relatives = find_relatives(dict(zip(public["sha256"], public["path"], strict=True)), paths, project.catalogue)
+    # Deleting a private file, or its source, is no word that its copies may go out. An explicit `publish: true` is.
+    cleared = images["source"].isin([s.name for s in project.sources if "publish" in s.settings.model_fields_set])
+    former = sightings[~is_current & ~sightings["identity"].isin(sightings["identity"][is_current])]
+    for related in _related(project, images, former, pd.Series(False, images.index)):
+        lookalikes |= related & ~cleared
     # A mark from before the user was told of the likeness was about something else.
     listed, marks = project.result(LISTED), load_marks(project.catalogue, project.name)
     kept = {key for key, mark in marks.items() if mark.verdict == "keep" and mark.decision > listed.get(key, math.inf)}
-    reasons[images["sha256"].isin({sha256 for sha256, _ in relatives}) & ~images["identity"].isin(kept)] = (
-        RESEMBLES_PRIVATE
+    return reasons.mask(lookalikes & ~images["identity"].isin(kept), RESEMBLES_PRIVATE).mask(copies, PRIVATE)
+
+
+def _related(
+    project: Project, images: pd.DataFrame, private: pd.DataFrame, known: pd.Series
+) -> tuple[pd.Series, pd.Series]:
+    """Return which images are copies of the private ones or of those `known` to be, and which are like them at all."""
+    from gunset.curation.duplicates.lookup import find_relatives
+    from gunset.curation.duplicates.relations import Relation
+
+    def with_siblings(chosen: pd.Series) -> pd.Series:
+        return images["siblings"].isin(images["siblings"][chosen])
+
+    same = with_siblings(
+        known | images["identity"].isin(private["identity"]) | images["url"].isin(private["url"].dropna())
     )
-    copies = images["sha256"].isin(
-        {sha256 for (sha256, _), verdict in relatives.items() if verdict.relation >= Relation.ALIKE}
-    )
-    return reasons.mask(is_private | images["siblings"].isin(images["siblings"][copies]), PRIVATE)
+    public, folder = images[~same & images["split"].notna()], project.catalogue.files_folder
+    wanted = {sha256: stored_path(folder, sha256) for sha256 in (*private["sha256"], *images["sha256"][same])}
+    relatives = find_relatives(dict(zip(public["sha256"], public["path"], strict=True)), wanted, project.catalogue)
+    copies = {sha256 for (sha256, _), verdict in relatives.items() if verdict.relation >= Relation.ALIKE}
+    return same | with_siblings(images["sha256"].isin(copies)), images["sha256"].isin({pair[0] for pair in relatives})
 
 
 def note_listed(project: Project, identities: pd.Series) -> None:

@@ -53,7 +53,8 @@ def publish(
         standing = load_standing(project)
         in_split, reasons = standing.images["split"].notna(), find_withheld(project, standing)
         dataset = standing.select(in_split & reasons.isna())
-        _require_every_split(project, standing.select(in_split), dataset)
+        resembling = standing.images[in_split & (reasons == RESEMBLES_PRIVATE)]
+        _require_every_split(project, standing.select(in_split), dataset, resembling)
         is_link = choose_links(dataset, links_only)
         require_sound_files(dataset)
 
@@ -75,28 +76,33 @@ def publish(
         if release.folder != str(user_path(out).resolve()):  # The catalogue knows only a release's first folder.
             note_export(project, dataset, user_path(out))
         counts = {"pictures": len(dataset), "links": int(is_link.sum()), "withheld": withheld}
-        resembling = standing.images[in_split & (reasons == RESEMBLES_PRIVATE)]
         note_listed(project, resembling["identity"])
         lookalikes = resembling["file"].tolist()
         return {"number": release.number, **counts} | ({"resemble_private": lookalikes} if lookalikes else {})
 
 
-def _require_every_split(project: Project, in_split: Dataset, released: Dataset) -> None:
-    name = as_typed(project.name)
+def _require_every_split(project: Project, in_split: Dataset, released: Dataset, resembling: pd.DataFrame) -> None:
+    resplit = f"run 'gunset build {as_typed(project.name)} --resplit'"
+    if emptied := project.result("split").get("emptied"):
+        raise GunsetError(f"No image is left in {' or '.join(emptied)}; add images, or {resplit}.")
+    if not (private := [split for split in in_split.by_split() if split not in released.by_split()]):
+        return
+    note_listed(project, resembling["identity"])
+    lookalikes = (
+        f" {len(resembling):,} images, such as {resembling['file'].iloc[0]}, only resemble a private one or were "
+        "private once; 'gunset mark --keep' frees them, and 'publish: true' on their source frees the latter."
+        if len(resembling)
+        else ""
+    )
     if not len(released):
         raise GunsetError(
-            f"Every labelled image of {name} is in a source with 'publish: false', or is a copy of one; "
-            "use 'gunset export' instead."
+            f"Every labelled image of {project.name} is in a source with 'publish: false', or is a copy of one; "
+            f"use 'gunset export' instead.{lookalikes}"
         )
-    if emptied := project.result("split").get("emptied"):
-        raise GunsetError(
-            f"No image is left in {' or '.join(emptied)}; add images, or run 'gunset build {name} --resplit'."
-        )
-    if private := [split for split in in_split.by_split() if split not in released.by_split()]:
-        raise GunsetError(
-            f"Every image in {private[0]} is private, so the release would have no such split; run 'gunset build "
-            f"{name} --resplit', with no private source pinned to it, or use 'gunset export' instead."
-        )
+    raise GunsetError(
+        f"Every image in {private[0]} is private, so the release would have no such split; {resplit}, with no "
+        f"private source pinned to it, or use 'gunset export' instead.{lookalikes}"
+    )
 
 
 def _checked_account(project: Project, allow_leaks: bool, weights: bool) -> dict[str, Any]:
@@ -104,6 +110,8 @@ def _checked_account(project: Project, allow_leaks: bool, weights: bool) -> dict
     if changed := changed_sources(project):
         raise GunsetError(f"The source {changed[0]} has changed since the last build; run 'gunset build {name}' first.")
     bring_up_to_date(project)
+    if is_current(project, "curate") and not project.result("curate")["usable"]:
+        raise GunsetError(f"No image of {name} has complete labels; see 'gunset status {name}'.")
     if not is_current(project, "split"):
         raise GunsetError(f"{name} has no split of its present labels and settings; run 'gunset build {name}' first.")
     facts = account(project)

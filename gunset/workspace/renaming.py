@@ -25,7 +25,11 @@ def follow_rename(project: Project) -> None:
 
 def left_behind(project: Project) -> list[str]:
     """Return the datasets whose labels, marks or split the store holds, and which datasets.yaml no longer names."""
-    return [name for name in datasets_with_work(project.catalogue) if name not in project.file.config.datasets]
+    return [
+        name
+        for name in datasets_with_work(project.catalogue)
+        if name not in project.file.config.datasets and _SET_ASIDE not in name
+    ]
 
 
 def _former_name(project: Project) -> str | None:
@@ -50,13 +54,15 @@ def _former_name(project: Project) -> str | None:
             f"back, or add 'renamed_from: false' to start {name} afresh."
         )
     claimed = {config.renamed_from for config in datasets.values()}
-    shares = {old: share for old in left_behind(project) if old not in claimed and (share := _share_held(project, old))}
+    shares = {old: _share_held(project, old) for old in left_behind(project) if old not in claimed}
+    shares = {old: share for old, share in shares.items() if share or shares_a_source_name(project, old)}
     if not shares:
         return None
     if len(shares) == 1 and min(shares.values()) >= 0.5 and not _has_rival(project):
         return next(iter(shares))
     raise project.error(
-        f"{name} has images of {' and '.join(shares)}, whose labels, marks and split the workspace still holds. Add "
+        f"{name} has images or sources of {' and '.join(shares)}, whose labels, marks and split the "
+        "workspace still holds. Add "
         f"'renamed_from: {max(shares, key=shares.__getitem__)}' to take those over, "
         "or 'renamed_from: false' to start afresh."
     )
@@ -69,9 +75,15 @@ def _share_held(project: Project, old: str) -> float:
     for source in project.sources:
         sql = "SELECT file, identity FROM sightings JOIN identities USING (sha256) WHERE source_key = ? AND present"
         for file, identity in project.catalogue.query(sql, source.key):
-            names.add(f"{source.name}/{file}")
+            names.add(f"{source.name}/{file}".rpartition(".")[0])
             identities.add(identity)
-    return sum(file in names or identity in identities for file, identity in theirs) / max(len(theirs), 1)
+    held = sum(file.rpartition(".")[0] in names or identity in identities for file, identity in theirs)
+    return held / max(len(theirs), 1)
+
+
+def shares_a_source_name(project: Project, old: str) -> bool:
+    gathered = project.catalogue.step(old, "gather")
+    return gathered is not None and any(source.name in gathered.result["sources"] for source in project.sources)
 
 
 def _has_rival(project: Project) -> bool:

@@ -31,13 +31,19 @@ def resolve_labels(
     added = defaultdict(list)
     for each in stored:
         added[each.identity].append(each)
-    frames = load_frames(
-        project.catalogue, [*(s.added.sha256 for s in stored), *images["sha256"][images["identity"].isin(added.keys())]]
-    )
+    shared = images["identity"].isin(added.keys()) | images["identity"].duplicated(keep=False)
+    frames = load_frames(project.catalogue, [*(each.added.sha256 for each in stored), *images["sha256"][shared]])
+    # Two sources can hold one image, and each have labelled some of its classes.
+    partial = defaultdict(list)
+    for sha256, own in zip(checksums, imported, strict=True):
+        if sha256 in frames and 0 < len(own.coverage) < len(dataset.classes) and not own.lost_a_row:
+            partial[frames[sha256]].append(own)
 
     resolved: list[Labels] = []
     for identity, sha256, own in zip(identities, checksums, imported, strict=True):
-        sets = [own, *(_in_todays_terms(each, frames, sha256, mapping) for each in added.get(identity, ()))]
+        partners = partial.get(frames[sha256], []) if sha256 in frames else []
+        sets = [each for each in partners if each is not own] if own in partners else []
+        sets += [own, *(_in_todays_terms(each, frames, sha256, mapping) for each in added.get(identity, ()))]
         if (mark := marks.get(identity)) and mark.verdict == "keep":  # It overrules only what came before it.
             sets = [each._replace(rejection=None) if each.decision < mark.decision else each for each in sets]
         resolved.append(resolve(sets, dataset.classes))

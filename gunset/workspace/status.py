@@ -6,7 +6,7 @@ from gunset.core.commands import as_typed
 from gunset.core.files import PathLike
 from gunset.workspace.keys import changed_sources, is_current
 from gunset.workspace.opening import Project, find_config, open_project
-from gunset.workspace.renaming import left_behind
+from gunset.workspace.renaming import left_behind, shares_a_source_name
 
 STATUSES = ("labelled", "negative", "unlabelled", "uncertain", "rejected")
 # What a picture in a batch can be, and the record in which push and pull leave their counts.
@@ -32,7 +32,7 @@ def notices(project: Project) -> dict[str, Any]:
         **{key: curated.get(key, []) for key in ("held", "notes")},
         **{key: curated.get(key, {}) for key in ("negative_folders", "not_negative")},
         "emptied_splits": project.result("split").get("emptied", []),
-        "left_behind": left_behind(project),
+        "left_behind": [old for old in left_behind(project) if shares_a_source_name(project, old)],
     }
 
 

@@ -47,10 +47,18 @@ def find_target(projects: list[Project], catalogue: Catalogue, target: str) -> T
     if os.path.isfile(path):  # Unlike Path's, this takes a URL of any length.
         checksum, size = file_sha256(path), path.stat().st_size
         same = [video for video in videos if video.path and video.size == size and file_sha256(video.path) == checksum]
-        return _frames_of(catalogue, same) if same else Target({checksum: str(path)}, {})
+        # Frames that were imported, or whose video has moved, know it only by its name.
+        same += [
+            video for video in videos if not video.size and f"/{path.resolve().as_posix()}".endswith(f"/{video.name}")
+        ]
+        if not same:
+            return Target({checksum: str(path)}, {})
+        whole = _frames_of(catalogue, same)
+        return whole._replace(videos=whole.videos | {checksum: size})
 
     source, _, rest = name.partition("/")
-    key = next((each.key for project in projects for each in project.sources if each.name == source), None)
+    sources = [each for project in projects for each in project.sources]
+    key, names = next((each.key for each in sources if each.name == source), None), {s.key: s.name for s in sources}
     sql = "SELECT DISTINCT sha256, video FROM sightings WHERE url = ? OR (source_key = ? AND file = ?)"
     if found := catalogue.query(sql, target, key, rest):
         is_a_videos_url = "://" in target and any(video for _, video in found)
@@ -59,12 +67,13 @@ def find_target(projects: list[Project], catalogue: Catalogue, target: str) -> T
         return _frames_of(catalogue, named)
 
     named = [video for video in videos if f"/{video.name}".endswith(f"/{name}")]
-    sql = "SELECT sha256, min(file) FROM sightings WHERE substr('/' || file, -?) = ? GROUP BY sha256"
+    sql = "SELECT sha256, source_key, min(file) FROM sightings WHERE substr('/' || file, -?) = ? GROUP BY sha256"
     found = catalogue.query(sql, len(name) + 1, f"/{name}")
-    frames = load_frames(catalogue, [sha256 for sha256, _ in found])
-    rivals = {frames[sha256].identity: file for sha256, file in found} | {str(v.path or v): v.name for v in named}
+    frames = load_frames(catalogue, [row[0] for row in found])
+    rivals = {frames[sha256].identity: f"{names.get(key, '')}/{file}" for sha256, key, file in found}
+    rivals |= {str(video.path or video): f"{names.get(video.source_key, '')}/{video.name}" for video in named}
     if len(rivals) > 1:
-        raise GunsetError(f"{target} could be {' or '.join([*rivals.values()][:2])}; start it with its source's name.")
+        raise GunsetError(f"{target} could be {' or '.join([*rivals.values()][:2])}; give the whole name.")
     return _frames_of(catalogue, named) if named else Target(_stored(catalogue, found), {})
 
 

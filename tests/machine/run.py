@@ -25,7 +25,7 @@ FAULTS = {
     },
     "a model outranks an import": {
         "core.labels._RANKS": {"person": 2, "model": 1, "import": 0},
-        "workspace.label_changes.Reading._verdict": lambda *_: "new",
+        "workspace.label_changes.Reading._news": lambda self, given, now, looked_for: looked_for,
     },
     "an image that a COCO file only lists is a negative": {"workspace.label._LISTING_FORMATS": ()},
     "a box that a source adds after an answer is lost": {"core.labels._added_since": lambda *_: []},

@@ -52,9 +52,6 @@ class Known:
     def is_usable(self, classes):
         return all(self.of_class(name)[1] for name in classes) and not self.in_doubt(classes)
 
-    def is_untouched(self, classes):
-        return not any(self.of_class(name)[0] or self.of_class(name)[1] for name in classes)
-
     def hear(self, call, command, drawn, classes, by_model=False):
         """Take someone's cells for some classes. What only repeats what is known is no answer."""
         in_doubt, now = self.in_doubt(classes), {name: self.of_class(name) for name in drawn}

@@ -127,6 +127,16 @@ class Workspace(RuleBasedStateMachine):
             self.put(number)
         self.check_release()  # Before a build has seen it.
 
+    def answered(self):
+        return [number for number in self.pick(*range(99)) if self.images[number].answers]
+
+    @precondition(lambda self: self.images and self.answered())
+    @rule(cell=st.integers(0, 3))
+    def add_a_gun_to_the_source_of_answered_images(self, cell):
+        for number in self.answered():
+            self.images[number].imported = (self.images[number].imported or frozenset()) | {cell}
+            self.put(number)
+
     @rule(choices=st.lists(some, min_size=3, max_size=12), encode_again=st.booleans(), rename=st.booleans())
     def edit_files(self, choices, encode_again, rename):
         for number in self.pick(*choices):
@@ -193,9 +203,10 @@ class Workspace(RuleBasedStateMachine):
             shutil.copyfile(self.path(number), folder / f"{number}.jpg")
             boxes = {(name, cell) for name in by_class for cell in by_class[name]}
             (folder / f"{number}.txt").write_text(yolo_rows(boxes, classes))
-            # That a model sees nothing does not make a negative of an image which nobody has looked at.
-            if boxes or not by_model or not self.images[number].is_untouched(self.classes):
-                self.images[number].hear(call, "label", by_class, self.classes, by_model)
+            known = self.images[number]
+            # That a model sees nothing new says too little of an image which nobody has looked at.
+            if boxes - known.boxes(self.classes) or not by_model or any(known.of_class(n)[1] for n in self.classes):
+                known.hear(call, "label", by_class, self.classes, by_model)
         self.call("label", folder, model_labelled=by_model, author="a model" if by_model else "a team", **options)
 
     @rule(choices=several, choice=some, drawn=cells, by_model=st.booleans())

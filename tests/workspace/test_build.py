@@ -133,10 +133,12 @@ def test_a_newcomer_that_links_two_splits_is_held_out_and_nothing_moves(workspac
     gunset.build("guns")
     before = frozen(workspace)
     one_of = {split: file for file, split in before}
-    # It is a mirrored copy of a train picture, with other labels, and is marked as one group with a test picture.
+    # It is a mirrored copy of a train picture, is kept, and is marked as one group with a test picture.
     ImageOps.mirror(Image.open(workspace / one_of["train"])).save(workspace / "data/images/link.jpg")
-    write_files(workspace / "data", {"labels/link.txt": "0 0.1 0.1 0.1 0.1"})
+    rows = (workspace / one_of["train"].replace("images", "labels")).with_suffix(".txt").read_text()
+    write_files(workspace / "data", {"labels/link.txt": rows})
     gunset.build("guns", until="curate")
+    gunset.mark("guns", "link.jpg", keep=True)
     gunset.mark("guns", ["link.jpg", one_of["test"]], group="same range")
 
     split = gunset.build("guns")["split"]

@@ -167,3 +167,15 @@ def test_a_split_that_has_emptied_stops_a_release_until_it_is_split_afresh(worke
 
     worked.call("build", resplit=True)
     assert "test" in gunset.read(worked.publish()).by_split()
+
+
+def test_a_dataset_is_followed_though_its_files_change_their_format_too(worked):
+    before = worked.boxes(), worked.splits()
+    for path in [*worked.root.glob("*/images/*.jpg")]:
+        save_as_png(path)
+    worked.name = "firearms"
+
+    worked.configure(*SOURCES, split={"ratios": [0.5, 0.25, 0.25]})
+
+    assert (worked.boxes(), worked.splits()) == before
+    assert worked.call("status")["split"]["grown_from"] == 1

@@ -5,7 +5,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import gunset
 from tests.support import write_files
@@ -45,7 +45,7 @@ def test_waiting_images_go_out_with_their_boxes_and_come_back_untouched_as_they_
 def test_labelling_one_class_keeps_the_boxes_of_the_others(lacking_people, names, row):
     done = lacking_people.call("label", lacking_people.yolo("people", range(6), row, names))
 
-    assert done.changes == {"added": 6, "moved": 0, "removed": 0, "negatives": 0, "confirmed": 0}
+    assert done.changes == {"added": 6, "moved": 0, "removed": 0, "confirmed": 0, "negatives": 0, "completed": 6}
     assert list(lacking_people.boxes().values()) == [[GUN_BOX, PERSON_BOX]] * 6
 
 
@@ -268,3 +268,93 @@ def test_a_waiting_export_that_is_imported_again_still_waits_for_the_same_class(
     lacking_people.call("label", lacking_people.yolo("people", range(6), f"0 {PERSON}", "person"))
 
     assert list(lacking_people.boxes().values()) == [[GUN_BOX, PERSON_BOX]] * 6
+
+
+def test_edits_to_one_image_from_two_copies_of_an_export_are_merged_however_often_they_come(guns):
+    first = guns.export()
+    second = shutil.copytree(first, guns.root / "second")
+    next(first.glob("labels/*/0.txt")).write_text(GUN + OTHER_GUN)
+    next(second.glob("labels/*/0.txt")).write_text("0 0.9 0.9 0.1 0.1")
+
+    for folder in (first, second, first, second):
+        guns.call("label", folder)
+
+    assert guns.boxes()["0"] == [OTHER_GUN_BOX, ("gun", 170, 85, 190, 95)]
+
+
+def test_a_box_that_was_deleted_by_mistake_can_be_put_back_in_the_same_export(guns):
+    out = guns.export()
+
+    for rows, boxes in (("", []), (GUN, [GUN_BOX])):
+        next(out.glob("labels/*/0.txt")).write_text(rows)
+        guns.call("label", out)
+        assert guns.boxes()["0"] == boxes
+
+
+def test_the_manifest_alone_shows_which_waiting_images_were_left_untouched(lacking_people):
+    out = lacking_people.export(waiting=True)
+    (out / "unlabelled/coverage.csv").unlink()
+    next(out.glob("unlabelled/0.*.txt")).write_text(f"{GUN}1 {PERSON}")
+
+    assert lacking_people.call("label", out).changes["completed"] == 1
+    assert lacking_people.call("status")["waiting"] == 5
+
+
+@pytest.mark.parametrize("edit", [ImageOps.mirror, lambda image: image.crop((10, 5, 200, 100))])
+def test_an_image_that_a_tool_flipped_or_cropped_under_its_exported_name_is_refused(lacking_people, edit):
+    image = next(lacking_people.export(waiting=True).glob("unlabelled/0.*.jpg"))
+    tool = write_files(lacking_people.root / "tool", {f"{image.stem}.txt": f"0 {PERSON}", "classes.txt": "person"})
+    edit(Image.open(image)).save(tool / image.name)
+
+    with pytest.raises(gunset.GunsetError, match="cropped, stretched or turned"):
+        lacking_people.call("label", tool)
+
+
+def test_files_that_name_one_merged_label_keep_the_boxes_of_the_other(bench):
+    bench.yolo("a", range(6), GUN + "1 0.1 0.1 0.1 0.1", "pistol,rifle")
+    bench.build(source("a"), classes={"gun": ["pistol", "rifle"]})
+
+    bench.call("label", bench.yolo("answers", [0], "", "pistol"))
+
+    assert bench.boxes()["0"] == [OTHER_GUN_BOX]
+
+
+def test_two_sources_that_each_labelled_one_class_of_an_image_complete_it(bench):
+    bench.yolo("a", range(6)), bench.yolo("b", range(4), f"0 {PERSON}", "person")
+    bench.build(source("a", unlabelled=["person"]), source("b", unlabelled=["gun"]), classes=BOTH)
+
+    assert bench.boxes() == each("0123", [GUN_BOX, PERSON_BOX])
+
+
+def test_one_image_can_wait_in_two_sources(bench):
+    bench.yolo("a", [0]), bench.yolo("b", [0], OTHER_GUN)
+    bench.build(source("a", unlabelled=["person"]), source("b", unlabelled=["person"]), classes=BOTH)
+
+    assert len(gunset.read(bench.export(waiting=True)).boxes) == 2
+
+
+@pytest.mark.parametrize("rival", ["waits", "is rejected", "has as many boxes"])
+def test_a_copy_that_lacks_a_box_is_not_used_whatever_becomes_of_the_copy_that_has_it(bench, rival):
+    bench.yolo("a", range(6), f"{GUN}1 {PERSON}", "gun,person")
+    original = bench.yolo("b", [9], None if rival == "waits" else f"{GUN}1 {PERSON}", "gun,person") / "images/9.jpg"
+    sources = [source("a"), source("b")]
+    bench.build(*sources, classes=BOTH)
+    if rival == "waits":
+        bench.call("label", bench.yolo("answers", [9]))
+    rows = {"copy.txt": f"{OTHER_GUN}1 {PERSON}", "classes.txt": "gun\nperson"} if rival == "has as many boxes" else {}
+    write_files(bench.root / "c", {"copy.jpg": original.read_bytes()} | rows)
+    Image.open(original).resize((180, 90)).save(bench.root / "c/copy.jpg")
+    bench.build(*sources, source("c", negative=not rows), classes=BOTH)
+    if rival == "is rejected":
+        bench.call("mark", "9.jpg", reject=True)
+
+    assert "copy" in bench.boxes(waiting=True)
+
+
+def test_a_models_silence_does_not_mend_a_lost_row(guns):
+    guns.yolo("a", [0], GUN + "0 0.1 oops")
+    guns.build()
+
+    guns.call("label", guns.yolo("predicted", [0]), model_labelled=True)
+
+    assert guns.call("status")["waiting"] == 1

@@ -179,3 +179,27 @@ def test_a_local_video_is_removed_whole_and_gives_no_frames_under_another_name_o
     video.rename(video.with_stem("other"))
     assert bench.build(source("a"), {"videos": "../videos", "every_seconds": 0.7})["sources"]["videos"] == 0
     assert not list(bench.workspace.glob(".gunset/gathered/**/*.jpg"))
+
+
+@pytest.mark.parametrize("gone", ["file", "source"])
+def test_a_copy_stays_private_when_its_original_goes_until_its_source_says_to_publish(bench, gone):
+    bench.yolo("a", range(13)), bench.yolo("private", [12, 50], None)
+    private = [source("private", publish=False)]
+    bench.build(source("a"), *private, split=SPLIT)
+    (bench.root / "private/images/12.jpg").unlink()
+    private = private if gone == "file" else []
+
+    bench.build(source("a"), *private, split=SPLIT)
+    assert bench.published() == PUBLIC
+
+    bench.build(source("a", publish=True), *private, split=SPLIT)
+    assert bench.published() == PUBLIC | {"12"}
+
+
+def test_a_video_is_removed_from_frames_that_were_imported(bench):
+    write_video(video := bench.root / "cam.mp4")
+    gunset.frames(video, bench.root / "frames")
+    bench.build(source("frames"))
+
+    assert len(bench.remove(video, yes=True).pictures) == 3
+    assert bench.build()["sources"] == {"frames": 0}

@@ -62,4 +62,6 @@ def choose_twins(
             findings.append(
                 Finding("labels_disagree", copy.file, f"is a copy of {best.file}, but {reasons[best.file]}")
             )
+        elif reason := describe_disagreement(best.labels._replace(whole=False), copy.labels, np.linalg.inv(to_best)):
+            findings.append(Finding("labels_disagree", best.file, f"is a copy of {copy.file}, but {reason}"))
     return twins, findings

@@ -6,7 +6,7 @@ from gunset.annotation.regions import as_box
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, user_path
-from gunset.core.labels import status_of
+from gunset.core.labels import status_of, unmatched
 from gunset.store.decisions import AddedSet, append_sets, decide
 from gunset.workspace.annotating import selecting
 from gunset.workspace.build import curate_if_due
@@ -39,10 +39,10 @@ def annotate_accept(
                 f"background; send its boxes to annotators with 'gunset annotate push {name} --model'."
             )
         sets = []
-        for image in covered.images.itertuples():
+        for image, known in zip(covered.images.itertuples(), covered.box_lists(), strict=True):
             boxes = [as_box(region) for region in detected.sure[image.file] if region.label in missing[image.file]]
-            # That a model sees nothing in a picture which nobody has looked at does not make it a negative.
-            if boxes or image.covered:
+            # A model's silence does not make a negative of an image that nobody has looked at, nor mend a lost row.
+            if unmatched(boxes, known) or image.covered:
                 left_out = [name for name in dataset.classes if name not in missing[image.file]]
                 sets.append(
                     AddedSet(image.sha256, status_of(bool(boxes), True), boxes, sorted(missing[image.file]), left_out)
