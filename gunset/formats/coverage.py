@@ -1,11 +1,13 @@
 """`unlabelled/coverage.csv`, which says how far each partly labelled image has got, as no label format can."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from gunset.core.dataset import Dataset
+from gunset.core.errors import GunsetError
 from gunset.core.labels import Box, are_the_same
 from gunset.core.names import class_key
 from gunset.core.tables import write_rows
@@ -16,6 +18,7 @@ FOLDER, TABLE = "unlabelled", "coverage.csv"
 UNKNOWN = "?"
 _COLUMNS = ("file", "status", "complete", "covered", "boxes")
 _STATUSES = ("labelled", "negative", "unlabelled", "uncertain")
+_BOXES = re.compile(r"[\d\s.,|]*")
 _WHOLE_PIXELS_PX = 1.01  # Rounding a box that is thinner than a pixel moves a side by up to one.
 
 
@@ -46,12 +49,20 @@ def write(dataset: Dataset, folder: Path) -> None:
 def read(tree: Tree) -> dict[str, Progress]:
     found = {}
     for table in tree.files(".csv"):
-        if table.rpartition("/")[2] == TABLE:
-            folder = table.removesuffix(TABLE)
-            for _, cells in parse_table(tree.text(table), {name: (name,) for name in _COLUMNS}, _COLUMNS) or []:
-                file, status, complete, covered, boxes = (cells.get(name, "") for name in _COLUMNS)
-                status = status.lower() if status.lower() in _STATUSES else "uncertain"
-                found[folder + file] = Progress(folder, status, is_true(complete), covered, boxes)
+        if table.rpartition("/")[2] != TABLE:
+            continue
+        folder = table.removesuffix(TABLE)
+        rows = parse_table(tree.text(table), {name: (name,) for name in _COLUMNS}, _COLUMNS)
+        is_ours = rows is not None or (tree.root / folder).name == FOLDER
+        if is_ours and not (rows and all(_BOXES.fullmatch(cells.get("boxes", "")) for _, cells in rows)):
+            raise GunsetError(
+                f"{table} is damaged, and without it partly labelled images would pass as complete; "
+                "write the dataset again, or delete that file if they are complete."
+            )
+        for _, cells in rows or ():
+            file, status, complete, covered, boxes = (cells.get(name, "") for name in _COLUMNS)
+            status = status.lower() if status.lower() in _STATUSES else "uncertain"
+            found[folder + file] = Progress(folder, status, is_true(complete), covered, boxes)
     return found
 
 
@@ -71,7 +82,7 @@ def boxes_as_text(boxes: Iterable[Box], size: tuple[int, int]) -> str:
 def boxes_from_text(text: str, size: tuple[int, int]) -> list[Box]:
     boxes = []
     for cells in map(str.split, text.split("|")):
-        with suppress(ValueError):  # What cannot be read then counts as a change.
+        with suppress(ValueError):  # An empty cell has no box.
             x1, y1, x2, y2 = (parse_number(cell) * whole for cell, whole in zip(cells[:4], size * 2, strict=True))
             boxes.append(Box("".join(cells[4:]), x1, y1, x2, y2))
     return boxes

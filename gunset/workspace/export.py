@@ -45,9 +45,10 @@ def export(
         dataset = dataset.select(waits)
         # The checksum in each name brings labels back to their picture, whatever a labelling tool does to its bytes.
         files, checksums = dataset.images["file"], dataset.images["sha256"]
+        repeats = checksums.groupby(checksums).cumcount()  # Two sources can hold one image under one name.
         names = {
-            file: f"{file}/{stem_of(file)[:100]}.{sha256[:ID_LENGTH]}.jpg"
-            for file, sha256 in zip(files, checksums, strict=True)
+            file: f"{stem_of(file)[:100]}{f'-{repeat + 1}' if repeat else ''}.{sha256[:ID_LENGTH]}.jpg"
+            for file, sha256, repeat in zip(files, checksums, repeats, strict=True)
         }
         return write_export(project, dataset.renamed(names), user_path(out), to) + stale
     ready = images["split"].notna() if images["split"].notna().any() else dataset.is_usable

@@ -1,5 +1,6 @@
 """Following a dataset that was renamed in datasets.yaml, so that its work stays with it."""
 
+from gunset.core.names import class_key
 from gunset.store.decisions import datasets_with_work, decide, rename_dataset
 from gunset.workspace.opening import Project
 
@@ -58,12 +59,13 @@ def _former_name(project: Project) -> str | None:
     shares = {old: share for old, share in shares.items() if share or shares_a_source_name(project, old)}
     if not shares:
         return None
-    if len(shares) == 1 and min(shares.values()) >= 0.5 and not _has_rival(project):
-        return next(iter(shares))
+    old = max(shares, key=shares.__getitem__)
+    if len(shares) == 1 and shares[old] >= 0.5 and _keeps_the_classes(project, old) and not _has_rival(project):
+        return old
     raise project.error(
         f"{name} has images or sources of {' and '.join(shares)}, whose labels, marks and split the "
         "workspace still holds. Add "
-        f"'renamed_from: {max(shares, key=shares.__getitem__)}' to take those over, "
+        f"'renamed_from: {old}' to take those over, "
         "or 'renamed_from: false' to start afresh."
     )
 
@@ -84,6 +86,12 @@ def _share_held(project: Project, old: str) -> float:
 def shares_a_source_name(project: Project, old: str) -> bool:
     gathered = project.catalogue.step(old, "gather")
     return gathered is not None and any(source.name in gathered.result["sources"] for source in project.sources)
+
+
+def _keeps_the_classes(project: Project, old: str) -> bool:
+    curated, labels = project.catalogue.step(old, "curate"), project.config.classes
+    known = {class_key(label) for name, aliases in labels.items() for label in (name, *aliases)}
+    return curated is not None and {*map(class_key, curated.result["classes"])} <= known
 
 
 def _has_rival(project: Project) -> bool:

@@ -198,3 +198,11 @@ def test_a_tilde_is_home_in_every_path(tmp_path, monkeypatch):
     assert sorted(path.name for path in tmp_path.glob("*/*")) == ["a", "b", "c.csv", "d"]
     with pytest.raises(gunset.GunsetError, match="inside"):
         gunset.convert(tmp_path / "home/a", "~/a/out", to="coco")
+
+
+@pytest.mark.parametrize("text", ["", "file,status,complete,covered,boxes\n", "file,status\na.jpg,labelled\n"])
+def test_a_damaged_coverage_table_does_not_pass_its_images_as_complete(tmp_path, text):
+    write_files(tmp_path, {"unlabelled/a.jpg": 0, "unlabelled/a.txt": "0 .5 .5 .2 .2", "unlabelled/coverage.csv": text})
+
+    with pytest.raises(gunset.GunsetError, match=r"coverage\.csv is damaged"):
+        gunset.read(tmp_path)
