@@ -1,6 +1,6 @@
 """Mapping each source's labels to the dataset's classes, so that no gun ever becomes background."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from gunset.core.dataset import Dataset
 from gunset.core.errors import suggest
 from gunset.core.findings import Finding
-from gunset.core.labels import WHOLE, Coverage, LabelSet, split_names
+from gunset.core.labels import WHOLE, Box, Coverage, LabelSet, split_names
 from gunset.core.names import class_key
 from gunset.workspace.negatives import find_negatives, vouched_classes
 from gunset.workspace.opening import NamedSource, Project
@@ -37,6 +37,13 @@ def map_labels(project: Project, dataset: Dataset, source: NamedSource) -> Datas
     labels = keys.map(mapping)
     boxes = dataset.boxes.assign(label=labels, drawn_as=keys)[labels.notna()]
     return replace(dataset, boxes=boxes, classes=list(project.config.classes))
+
+
+def in_classes(boxes: Sequence[Box], mapping: ClassMap) -> list[Box]:
+    """Return the boxes that have a class, each under its name and with its own label as `drawn_as`."""
+    return [
+        box._replace(label=name, drawn_as=box.label) for box in boxes if (name := mapping.get(class_key(box.label)))
+    ]
 
 
 def require_claimed(project: Project, counts: Mapping[str, int], source: NamedSource | None = None) -> None:

@@ -11,7 +11,7 @@ from gunset.formats.coverage import UNKNOWN, boxes_from_text
 from gunset.formats.writing import FORMATS
 from gunset.store.decisions import AddedSet, load_sets
 from gunset.store.sightings import imported_boxes
-from gunset.workspace.classes import ClassMap, class_map, require_claimed
+from gunset.workspace.classes import ClassMap, class_map, in_classes, require_claimed
 from gunset.workspace.label_changes import Current, Given, current_labels
 from gunset.workspace.matching import match_images
 from gunset.workspace.opening import Project
@@ -38,9 +38,9 @@ def pair_labels(
     pairs = []
     for image, boxes, row in zip(theirs.images.itertuples(), theirs.box_lists(), matches.values(), strict=True):
         now = current[row]
-        given = _given(image, _in_classes([box._replace(author=author) for box in boxes], mapping), now, flags)
+        given = _given(image, in_classes([box._replace(author=author) for box in boxes], mapping), now, flags)
         if (text := getattr(image, "exported_boxes", None)) not in (None, UNKNOWN):
-            exported = _in_classes(boxes_from_text(text, now.size), mapping)
+            exported = in_classes(boxes_from_text(text, now.size), mapping)
             start = _last_handed_in(exported, earlier.get(now.sha256), mapping, given.rounding_px)
             # An empty label for an image that went out with none is an answer.
             unedited = bool(exported) and given.complete and are_the_same(given.boxes, start, given.rounding_px)
@@ -48,12 +48,6 @@ def pair_labels(
             given = given.with_changes_since(start, now) if merge and given.complete else given
         pairs.append((given, now))
     return pairs, [finding for finding in theirs.findings if finding.kind != "unread_file"] + findings
-
-
-def _in_classes(boxes: Sequence[Box], mapping: ClassMap) -> list[Box]:
-    return [
-        box._replace(label=name, drawn_as=box.label) for box in boxes if (name := mapping.get(class_key(box.label)))
-    ]
 
 
 def _given(image: Any, drawn: list[Box], now: Current, flags: Sequence[str]) -> Given:
@@ -70,10 +64,10 @@ def _given(image: Any, drawn: list[Box], now: Current, flags: Sequence[str]) -> 
 
 def _last_handed_in(exported: list[Box], earlier: AddedSet | None, mapping: ClassMap, rounding_px: float) -> list[Box]:
     """Return the boxes that the folder had when it last came, if it was this same export; or else those exported."""
-    seen = _in_classes(earlier.seen, mapping) if earlier else []
+    seen = in_classes(earlier.seen, mapping) if earlier else []
     if earlier is None or len(unchanged_pairs(exported, seen, rounding_px)) < len(exported):
         return exported
-    boxes, taken = _in_classes(earlier.boxes, mapping), {mapping.get(class_key(label)) for label in earlier.classes}
+    boxes, taken = in_classes(earlier.boxes, mapping), {mapping.get(class_key(label)) for label in earlier.classes}
     own = [boxes[at] for at, _ in unchanged_pairs(boxes, seen, rounding_px)]  # The rest were merged in.
     return own + [box for box in exported if box.label not in taken]
 
@@ -92,7 +86,7 @@ def keep_unnamed_labels(project: Project, pairs: list[Pair], declared: Mapping[s
         return []
     imported, count = imported_boxes(project.catalogue, [now.sha256 for _, now in pairs]), 0
     for given, now in pairs:
-        theirs = _in_classes(imported.get(now.sha256, []), others)
+        theirs = in_classes(imported.get(now.sha256, []), others)
         standing = [theirs[at] for at, _ in unchanged_pairs(theirs, now.boxes)]
         kept = [box for box in standing if unmatched([box], of_class(given.boxes, box.label))]
         given.boxes.extend(kept)

@@ -5,6 +5,8 @@ import shutil
 import tempfile
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import MagicMock, patch
 
 import pandas as pd
 import yaml
@@ -13,7 +15,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from PIL import Image, ImageOps
 
 import gunset
-from tests.machine.truth import CLASSES, Known
+from tests.annotation.support import box
+from tests.machine.truth import CLASSES, Answer, Known
 from tests.support import save_picture, write_files
 
 SIZE, CELL = (160, 120), 40
@@ -264,6 +267,49 @@ class Workspace(RuleBasedStateMachine):
         names = [self.names[name] for name in self.classes]
         self.call("label", folder, classes=names, empty=None if waiting else "negative")
 
+    @rule(cell=st.integers(0, 3))
+    def accept_a_model(self, cell):
+        call = next(self.numbers)
+
+        def predict(weights, dataset):
+            files = [file for file in dataset.images["file"] if number_of(file) is not None]
+            for known in map(self.images.get, map(number_of, files)):
+                lacking = [name for name in self.classes if not known.of_class(name)[1]]
+                if len(lacking) < len(self.classes) or {(name, cell) for name in lacking} - known.boxes(self.classes):
+                    known.hear(call, "label", dict.fromkeys(lacking, frozenset([cell])), self.classes, by_model=True)
+            rows = [(file, name, *corners(name, cell), 0.9) for file in files for name in self.classes]
+            table = pd.DataFrame(rows, columns=["file", "label", "x1", "y1", "x2", "y2", "score"])
+            return SimpleNamespace(classes=self.classes, boxes={"clean": table})
+
+        if self.call("annotate_push", dry_run=True)["files"] and not any(
+            k.in_doubt(self.classes) for k in self.images.values()
+        ):
+            with patch("gunset.baselines.prediction.predict", predict):
+                self.call("annotate_accept", model="model.pt")
+
+    @rule(drawn=st.tuples(cells, cells, cells))
+    def send_a_batch_and_pull_its_answers(self, drawn):
+        """The server is left out: its answers come back as an export file."""
+        sent, call = [], next(self.numbers)
+
+        def send(project, client, batch, stage, tasks):
+            sent.extend((f"{batch.marker} {stage}", task.sha256) for task in tasks)
+            return len(tasks), ""
+
+        with patch.multiple("gunset.workspace.annotating.servers", open_server=MagicMock(), send=send):
+            files = self.call("annotate_push", size=3)["files"]
+        by_class, tasks = dict(zip(self.classes, drawn, strict=False)), []
+        result = [box(self.names[name], corners(name, cell), SIZE) for name in by_class for cell in by_class[name]]
+        times = dict.fromkeys(("created_at", "updated_at"), "2027-01-01T00:00:00Z")
+        for number, (marker, sha256) in zip(map(number_of, files), sent, strict=True):
+            if number is not None:
+                answer = {"id": number, "completed_by": 1, "result": result, **times}
+                tasks.append({"id": number, "data": {"gunset": marker, "image_id": sha256}, "annotations": [answer]})
+                known = self.images[number]
+                known.answers += [Answer(call, "pull", False, n, by_class[n], known.of_class(n)[0]) for n in by_class]
+        if tasks:
+            self.call("annotate_pull", file=write_files(self.scratch(), {"t.json": json.dumps(tasks)}) / "t.json")
+
     def latest_call(self):
         answers = (answer for known in self.images.values() for answer in known.answers)
         return max((answer.call for answer in answers if answer.command == "label"), default=None)
@@ -341,7 +387,9 @@ class Workspace(RuleBasedStateMachine):
         ):
             drawn = sorted((classes[box.label], round(box.x1) // CELL) for box in boxes)
             if number_of(image.file) is not None:
-                assert sorted(tuple(map(round, box.corners)) for box in boxes) == sorted(corners(*box) for box in drawn)
+                assert sorted(tuple(map(round, box.corners)) for box in boxes) == sorted(
+                    corners(*each) for each in drawn
+                )
             found[Path(image.file).name] = drawn, image.split, image.status, usable
         return found
 

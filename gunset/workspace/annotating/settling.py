@@ -9,13 +9,14 @@ from gunset.annotation.tasks import Annotation, Answer, Task, read_answer
 from gunset.annotation.verdicts import Verdict, settle
 from gunset.core.checksums import digest
 from gunset.core.findings import Finding
+from gunset.core.labels import Box
 from gunset.core.names import class_key
 from gunset.store import batches
 from gunset.store.batches import Batch, TaskRow
 from gunset.store.catalogue import Step
 from gunset.store.decisions import AddedSet, append_sets, decide, load_sets, withdraw
 from gunset.workspace.annotating.servers import FIRST, REVIEW
-from gunset.workspace.classes import class_map
+from gunset.workspace.classes import class_map, in_classes
 from gunset.workspace.opening import Project
 from gunset.workspace.status import ANNOTATION, DONE, TASK_STATES
 
@@ -89,29 +90,33 @@ def _apply(project: Project, batch: Batch, changed: list[tuple[TaskRow, Verdict 
     """Put each changed verdict in the place of the batch's last one for that image."""
     if not changed:
         return
-    catalogue, classes = project.catalogue, list(batch.classes)
-    by_author = defaultdict(list)
+    catalogue, classes, mapping = project.catalogue, list(batch.classes), class_map(project)
+    earlier = defaultdict(list)
+    for each in load_sets(catalogue, project.name):
+        if each.command == _PULL and each.subject in (batch.name, None):  # Format 1 named no batch.
+            earlier[each.added.sha256].append(each)
+
+    def gist(added: AddedSet) -> tuple[str, str | None, list[Box]]:
+        return added.status, added.reason, [box._replace(drawn_as=None) for box in in_classes(added.boxes, mapping)]
+
+    by_author, replaced = defaultdict(list), []
     for row, verdict in changed:
-        if verdict is None:
-            continue
-        status = verdict.state if verdict.state in DONE else "uncertain"
-        reason = verdict.why.replace(" ", "_") if status == "rejected" else None
-        boxes, seen = ([as_box(region) for region in regions] for regions in (verdict.regions, as_task(row).shown))
-        by_author[verdict.author].append(AddedSet(row.sha256, status, boxes, classes, (), seen, reason=reason))
-        # Or a copy would come back in its place, to be rejected all over again.
-        by_author[verdict.author] += [
-            AddedSet(copy, status, [], classes, reason=reason) for copy in row.copies if reason
-        ]
-    decision = decide(catalogue, project.name, _PULL, subject=batch.name, author="; ".join(by_author))
-    touched = {sha256 for row, _ in changed for sha256 in (row.sha256, *row.copies)}
-    earlier = (
-        each for each in load_sets(catalogue, project.name) if each.command == _PULL and each.added.sha256 in touched
-    )
-    withdraw(
-        catalogue, decision, (each for each in earlier if each.subject in (batch.name, None))
-    )  # Format 1 named none.
-    for author, sets in by_author.items():
-        append_sets(catalogue, project.name, decision, "person", author, sets)
+        if verdict:
+            status = verdict.state if verdict.state in DONE else "uncertain"
+            reason = verdict.why.replace(" ", "_") if status == "rejected" else None
+            boxes, seen = ([as_box(region) for region in regions] for regions in (verdict.regions, as_task(row).shown))
+            added = AddedSet(row.sha256, status, boxes, classes, (), seen, reason=reason)
+            if earlier[row.sha256] and gist(earlier[row.sha256][-1].added) == gist(added):
+                continue  # Only a class's name has changed, and the answer must not overtake later corrections.
+            # Or a copy would come back in its place, to be rejected all over again.
+            copies = [AddedSet(copy, status, [], classes, reason=reason) for copy in row.copies if reason]
+            by_author[verdict.author] += [added, *copies]
+        replaced += [each for sha256 in (row.sha256, *row.copies) for each in earlier[sha256]]
+    if by_author or replaced:
+        decision = decide(catalogue, project.name, _PULL, subject=batch.name, author="; ".join(by_author))
+        withdraw(catalogue, decision, replaced)
+        for author, sets in by_author.items():
+            append_sets(catalogue, project.name, decision, "person", author, sets)
     batches.update_tasks(project.catalogue, batch, "applied", {row.sha256: _key(verdict) for row, verdict in changed})
 
 
