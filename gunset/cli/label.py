@@ -38,7 +38,7 @@ def label(
         undo=undo,
     )
     if undo:
-        typer.echo(f"Labels taken back: those of {done.changed:,} images.")
+        typer.echo(f"Images whose labels are taken back: {done.pictures:,}.")
     else:
         typer.echo(f"Images labelled: {done.pictures:,}, of which {done.changed:,} change.")
         boxes = ", ".join(f"{done.changes[key]:,} {key}" for key in ("added", "moved", "removed"))
@@ -48,5 +48,5 @@ def label(
     print_findings(done.findings)
     if dry_run:
         typer.echo("This was a dry run, and nothing was changed.")
-    elif done.changed:
+    elif done.changed or undo:
         typer.echo("The next build brings the split up to date." + ("" if undo else " --undo takes these labels back."))

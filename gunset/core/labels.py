@@ -176,11 +176,11 @@ def _labelled_by(origins: set[str], ranked: list[LabelSet], boxes: list[Box]) ->
     return "import" if origins else next((each.origin for each in ranked if each.boxes), None)
 
 
-def unmatched(boxes: list[Box], others: Sequence[Box]) -> list[Box]:
+def unmatched(boxes: list[Box], others: Sequence[Box], min_iou: float = SAME_OBJECT_IOU) -> list[Box]:
     """Return the boxes that are on none of the objects of `others`, whatever their classes."""
     if not boxes or not others:
         return boxes
-    matched = {i for i, _, _ in match_boxes(_corners(boxes), _corners(others), SAME_OBJECT_IOU)}
+    matched = {i for i, _, _ in match_boxes(_corners(boxes), _corners(others), min_iou)}
     return [box for i, box in enumerate(boxes) if i not in matched]
 
 

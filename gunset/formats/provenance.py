@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 ABOUT, RELEASE_FORMAT = "release.json", 1
 TABLES = ("sources.csv", "frames.csv", "manifest.csv")
 COLUMNS = ("group", "source", "url", "page", "licence", "author", "video", "time", "tags")
-# By these `label` knows an exported image whatever became of its bytes, and which of its boxes were edited.
-EXPORT_COLUMNS = ("source_sha256", "exported_boxes")
+# By these `label` knows an exported image whatever became of its bytes, which of its boxes were edited, and the last
+# decision that they reflect.
+EXPORT_COLUMNS = ("source_sha256", "exported_boxes", "exported_after")
 
 
 def refuse_newer_release(folder: Path) -> None:

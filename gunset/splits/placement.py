@@ -81,7 +81,11 @@ def _fixed_splits(
     contested = demanded.groupby(groups).transform("nunique") > 1
     has_old = previous.notna().groupby(groups).transform("any")
     held_out = contested & previous.isna() & (pinned.isna() | has_old)
-    reached = demanded[contested].dropna().groupby(groups).unique()
+    # What is pinned to one split while its relatives have left another would leak as soon as they return.
+    held_out |= previous.isna() & pinned.notna() & inherited.notna() & (pinned != inherited)
+    involved = held_out.groupby(groups).transform("any")
+    claims = pd.concat([demanded[involved], inherited[involved]]).dropna()
+    reached = claims.groupby(groups[claims.index].to_numpy()).unique()
     findings = [
         Finding("links_splits", file, f"its group {group} reaches into {' and '.join(in_split_order(reached[group]))}")
         for file, group in zip(dataset.images["file"][held_out], groups[held_out], strict=True)

@@ -48,6 +48,7 @@ class StoredSet(NamedTuple):
     decision: int
     command: str
     subject: str | None
+    author: str | None
     added: AddedSet
 
 
@@ -112,7 +113,7 @@ def append_sets(
 
 def load_sets(catalogue: Catalogue, name: str) -> list[StoredSet]:
     """Return the added label sets that stand, oldest first."""
-    sql = f"""SELECT labellings.id, identity, origin, decision, command, subject,
+    sql = f"""SELECT labellings.id, identity, origin, decision, command, subject, labellings.author,
         sha256, status, boxes, classes, coalesce(left_out, '[]'), coalesce(seen, '[]'), complete, labellings.reason
         FROM labellings JOIN decisions ON decisions.id = decision JOIN identities USING (sha256)
         WHERE labellings.dataset = ? AND {_STANDING} ORDER BY labellings.id"""

@@ -27,7 +27,7 @@ from gunset.workspace.classes import class_map, imported_sets
 from gunset.workspace.following import follow_images
 from gunset.workspace.negatives import count_by_folder, vouched_classes
 from gunset.workspace.opening import NamedSource, Project
-from gunset.workspace.resolving import resolve_labels
+from gunset.workspace.resolving import NEW_BOXES, resolve_labels
 
 _COST_NO_PICTURE = {
     "encoding_assumed",
@@ -171,6 +171,7 @@ def _settle_disputes(
     totals = counts.sum(axis=1)
     is_short |= disagreeing & (totals <= highest(totals.where(contending & ~overruled & ~disagreeing)))
     is_last_word = images["answered"] & (images["answer"] == highest(images["answer"].where(verdicts != "reject")))
+    is_last_word &= ~(images["reason"] == NEW_BOXES).groupby(clusters).transform("any").fillna(False).astype(bool)
     winners = images["file"].where(contending & ~outranked).groupby(clusters).transform("first")
     dataset = dataset.assign(
         status=images["status"].mask(contending & ~overruled & ~is_last_word & is_short, "uncertain"),

@@ -5,7 +5,7 @@ from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
 from gunset.core.names import stem_of
-from gunset.store.decisions import load_marks
+from gunset.store.decisions import last_decision, load_marks
 from gunset.store.tombstones import still_held
 from gunset.workspace.exports import write_export
 from gunset.workspace.keys import changed_sources, is_current
@@ -28,7 +28,7 @@ def export(
     """Write the usable pictures or, with `waiting`, those that wait for labels. Return what was left out."""
     with using_workers(workers, scheduler), open_project(name, workspace, writing=False) as project:
         require_free_place(project, user_path(out))
-        dataset = load_standing(project)
+        dataset, last = load_standing(project), last_decision(project.catalogue)
         # A takedown holds at once, even where the next build cannot run yet.
         dataset = dataset.select(
             ~dataset.images["identity"].isin(still_held(project.catalogue, load_marks(project.catalogue, name)))
@@ -50,10 +50,10 @@ def export(
             file: f"{stem_of(file)[:100]}{f'-{repeat + 1}' if repeat else ''}.{sha256[:ID_LENGTH]}.jpg"
             for file, sha256, repeat in zip(files, checksums, repeats, strict=True)
         }
-        return write_export(project, dataset.renamed(names), user_path(out), to) + stale
+        return write_export(project, dataset.renamed(names), user_path(out), to, last) + stale
     ready = images["split"].notna() if images["split"].notna().any() else dataset.is_usable
     if not ready.any():
         raise GunsetError(f"No picture of {name} is labelled yet; add --waiting to export those that wait for labels.")
     left_out = {"wait for labels": waits.sum(), "are in no split": (dataset.is_usable & ~ready).sum()}
     notes = [Finding("not_written", "", f"{n:,} pictures {why} and are left out") for why, n in left_out.items() if n]
-    return write_export(project, dataset.select(ready), user_path(out), to) + notes + stale
+    return write_export(project, dataset.select(ready), user_path(out), to, last) + notes + stale

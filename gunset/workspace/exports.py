@@ -18,7 +18,8 @@ from gunset.workspace.opening import Project
 _FOLDER = "exports"
 
 
-def write_export(project: Project, dataset: Dataset, out: Path, to: str) -> list[Finding]:
+def write_export(project: Project, dataset: Dataset, out: Path, to: str, last: int) -> list[Finding]:
+    """`last` is the latest decision that the dataset reflects."""
     require_sound_files(dataset)
     sizes = zip(dataset.images["width"].tolist(), dataset.images["height"].tolist(), strict=True)
     # A cell past the limit of CSV readers would spoil the manifest, and is given as unknown.
@@ -26,7 +27,9 @@ def write_export(project: Project, dataset: Dataset, out: Path, to: str) -> list
         text if len(text) < csv.field_size_limit() else UNKNOWN
         for text in map(boxes_as_text, dataset.box_lists(), sizes)
     ]
-    findings = write(dataset.assign(source_sha256=dataset.images["sha256"], exported_boxes=texts), out, to)
+    findings = write(
+        dataset.assign(source_sha256=dataset.images["sha256"], exported_boxes=texts, exported_after=last), out, to
+    )
     note_export(project, dataset, out)
     return findings
 

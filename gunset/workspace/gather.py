@@ -1,6 +1,7 @@
 """The gather step: bringing each source's pictures into the store."""
 
 import os
+from contextlib import suppress
 
 from gunset.core.checksums import digest
 from gunset.core.dataset import Dataset
@@ -37,9 +38,13 @@ def gather(project: Project, recrawl: bool) -> None:
 
 def note_privacy(project: Project) -> None:
     """Record which sources are private, which must outlast their place in datasets.yaml."""
-    for source in project.sources:
-        sql = "UPDATE sources SET private = ?1 WHERE key = ?2 AND private != ?1"
-        project.catalogue.query(sql, not source.settings.publish, source.key)
+    private: dict[str, bool] = {}
+    for name in project.file.config.datasets:
+        with suppress(GunsetError):  # Another dataset's mistake is for its own build to report.
+            for source in Project(name, project.file, project.catalogue).sources:
+                private[source.key] = private.get(source.key, False) or not source.settings.publish
+    for key, value in private.items():
+        project.catalogue.query("UPDATE sources SET private = ?1 WHERE key = ?2 AND private != ?1", value, key)
 
 
 def fetch_source(project: Project, source: NamedSource) -> Dataset:

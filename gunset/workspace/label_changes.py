@@ -16,6 +16,7 @@ _MOVED_IOU = 0.1
 _PASSED_OVER = {
     "empty": "Images left as they were, with no new box: {:,}. If they were all looked at, add --empty negative",
     "outranked": "Images whose boxes from a source or a person outrank a model's: {:,}",
+    "merged": "Images that keep changes made since this export, which 'label --undo' can take back: {:,}",
     "twice": "Images that are labelled twice, and get the set with more boxes: {:,}",
 }
 
@@ -64,18 +65,24 @@ class Given(NamedTuple):
     seen: list[Box]
     is_exported: bool = False
     unedited: bool = False
+    is_merged: bool = False
+
+    def has_the_boxes(self, boxes: Sequence[Box]) -> bool:
+        return self.complete and are_the_same(self.boxes, boxes, self.rounding_px)
 
     def with_changes_since(self, start: list[Box], now: Current) -> "Given":
         """Return it with what others have changed since its author began from `start`, as a three-way merge."""
-        gone = [box for box in _without(start, now.boxes, self.rounding_px) if box.label not in now.modelled]
-        own = _without(self.boxes, gone, self.rounding_px)
-        came = [
-            b for b in _without(now.boxes, start, self.rounding_px) if b.label not in now.modelled and not b.uncertain
-        ]
-        others = [
-            box for name in {b.label for b in came} for box in unmatched(of_class(came, name), of_class(own, name))
-        ]
-        return self._replace(boxes=own + sorted(others, key=lambda box: box.corners))
+        gone, came = (
+            [box for box in _without(*sides, self.rounding_px) if box.label not in now.modelled and not box.uncertain]
+            for sides in ((start, now.boxes), (now.boxes, start))
+        )
+        own, contested = _without(self.boxes, gone, self.rounding_px), _without(gone, self.boxes, self.rounding_px)
+        others = []
+        for name in sorted({box.label for box in came}):
+            # Where both have moved one box, the later word stands.
+            rivals = unmatched(of_class(came, name), of_class(contested, name), _MOVED_IOU)
+            others += unmatched(rivals, of_class(own, name))
+        return self._replace(boxes=own + others, is_merged=bool(others) or len(own) < len(self.boxes))
 
 
 def _without(boxes: list[Box], others: Sequence[Box], rounding_px: float) -> list[Box]:
@@ -96,20 +103,27 @@ class Reading:
     lists_images: bool
     empty: str | None
     undrawn: list[str] = field(default_factory=list)
+    has_edits: bool = False
     changes: Counter[str] = field(default_factory=Counter)
     passed_over: Counter[str] = field(default_factory=Counter)
     waiting: Counter[str] = field(default_factory=Counter)
 
     def new_sets(self, pairs: Sequence[tuple[Given, Current]]) -> list[AddedSet]:
         named = [name for name in self.classes if name in self.declared.values()]
-        self.undrawn = self._undrawn(named, pairs)
+        self.undrawn, self.has_edits = (
+            self._undrawn(named, pairs),
+            not all(given.unedited for given, _ in pairs if given.boxes),
+        )
+        self.passed_over["merged"] = sum(given.is_merged for given, _ in pairs)
         looked_for, sets = [name for name in named if name not in self.undrawn], dict[str, AddedSet]()
         for given, now in sorted(pairs, key=lambda pair: -len(pair[0].boxes)):
             if not (taken := self._news(given, now, looked_for)):
                 continue
             boxes = [box._replace(label=box.drawn_as or box.label) for box in given.boxes if box.label in taken]
             if now.identity in sets:
-                self.passed_over["twice"] += len(boxes) < len(sets[now.identity].boxes)
+                first = sets[now.identity]
+                self.passed_over["twice"] += len(boxes) < len(first.boxes)
+                sets[now.identity] = first._replace(seen=[*first.seen, *given.seen])
                 continue
             labels = [label for label, name in self.declared.items() if name in taken]
             added = now.new_set(boxes, labels, [name for name in self.classes if name not in taken])
@@ -148,6 +162,8 @@ class Reading:
         is_unchanged = _is_as_it_stands(given, now, looked_for)
         is_settled = not now.in_doubt and {*looked_for} <= {*now.covered}
         if self.empty != "negative":
+            if given.unedited and is_settled and self.has_edits:  # It came along with others, and confirms no model.
+                return []
             # Boxes that merely lay in an export, or that a tool only loaded and saved, show no one's work.
             may_be_unopened = (self.lists_images or self.empty == "unlabelled") and (is_unchanged or not given.boxes)
             is_silent_model = self.by_model and not now.covered and not unmatched(given.boxes, now.boxes)
@@ -182,12 +198,20 @@ class Reading:
             self.changes["confirmed"] += (len(new) - len(came)) * (name in now.modelled and not self.by_model)
             boxes_left += len(new)
         lacking = ", ".join(name for name in self.classes if name not in (*taken, *now.covered))
+        if not lacking and not self.by_model and _has_unseen_boxes(given, now, taken):
+            lacking = "a look at boxes that were not in the export"
         if lacking or not given.complete:
             self.waiting[lacking if given.complete else "a row that was lost"] += 1
             return
         was_waiting = now.in_doubt or len(now.covered) < len(self.classes)
         self.changes["completed"] += was_waiting
         self.changes["negatives"] += not boxes_left and (was_waiting or bool(now.boxes))
+
+
+def _has_unseen_boxes(given: Given, now: Current, taken: Collection[str]) -> bool:
+    """Say whether a source has boxes for the image that were neither exported nor merged in."""
+    apart = (box for box in now.every_box if box.label in taken and (box.uncertain or box not in now.boxes))
+    return any(unmatched([box], given.seen + given.boxes) for box in apart)
 
 
 def _is_as_it_stands(given: Given, now: Current, classes: Collection[str]) -> bool:

@@ -1,15 +1,16 @@
 """Setting a folder's labels beside a dataset's own, image by image, in its classes and pixels."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from gunset.core.boxes import match_boxes
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
-from gunset.core.labels import ROUNDING_PX, Box, are_the_same, of_class, unchanged_pairs, unmatched
+from gunset.core.labels import ROUNDING_PX, SAME_OBJECT_IOU, Box, of_class, unchanged_pairs, unmatched
 from gunset.core.names import class_key
 from gunset.formats.coverage import UNKNOWN, boxes_from_text
 from gunset.formats.writing import FORMATS
-from gunset.store.decisions import AddedSet, load_sets
+from gunset.store.decisions import StoredSet, load_sets
 from gunset.store.sightings import imported_boxes
 from gunset.workspace.classes import ClassMap, class_map, in_classes, require_claimed
 from gunset.workspace.label_changes import Current, Given, current_labels
@@ -26,50 +27,81 @@ def pair_labels(
 
     With `merge`, an export's labels keep what others have changed since it was written.
     """
-    images, mapping = theirs.images, class_map(project)
-    theirs = theirs.select(((images["status"] != "unlabelled") | images["covered"].notna()) & images["label"].isna())
-    matches, findings = match_images(project, ours, theirs)
+    images, mapping, findings = (
+        theirs.images,
+        class_map(project),
+        [f for f in theirs.findings if f.kind != "unread_file"],
+    )
+    has_labels = (images["status"] != "unlabelled") | images["covered"].notna()
+    if "exported_boxes" in images and (count := (~has_labels & images["exported_boxes"].astype(bool)).sum()):
+        findings.append(
+            Finding("not_taken", "", f"Exported images whose labels are missing, and which keep their boxes: {count:,}")
+        )
+    theirs = theirs.select(has_labels & images["label"].isna())
+    matches, misfits = match_images(project, ours, theirs)
     theirs = theirs.select(theirs.images.index.isin(matches.keys()))
     require_claimed(project, theirs.boxes["label"].value_counts().to_dict())
     current, flags = current_labels(ours), FORMATS[theirs.format].flags if theirs.format in FORMATS else ()
-    earlier = {
-        each.added.sha256: each.added for each in load_sets(project.catalogue, project.name) if each.subject == place
-    }
-    pairs = []
+    stored = load_sets(project.catalogue, project.name)
+    earlier = {each.added.sha256: each for each in stored if (each.subject, each.author) == (place, author)}
+    rows = []
     for image, boxes, row in zip(theirs.images.itertuples(), theirs.box_lists(), matches.values(), strict=True):
         now = current[row]
         given = _given(image, in_classes([box._replace(author=author) for box in boxes], mapping), now, flags)
-        if (text := getattr(image, "exported_boxes", None)) not in (None, UNKNOWN):
-            exported = in_classes(boxes_from_text(text, now.size), mapping)
-            start = _last_handed_in(exported, earlier.get(now.sha256), mapping, given.rounding_px)
-            # An empty label for an image that went out with none is an answer.
-            unedited = bool(exported) and given.complete and are_the_same(given.boxes, start, given.rounding_px)
-            given = given._replace(seen=exported + given.boxes, is_exported=True, unedited=given.unedited or unedited)
-            given = given.with_changes_since(start, now) if merge and given.complete else given
-        pairs.append((given, now))
-    return pairs, [finding for finding in theirs.findings if finding.kind != "unread_file"] + findings
+        rows.append((given, now, _history(image, now, earlier.get(now.sha256), mapping)))
+    is_continued = _is_continued([(given, history) for given, _, history in rows if history])
+    pairs = [
+        (_merged(given, now, history, is_continued, merge) if history else given, now) for given, now, history in rows
+    ]
+    return pairs, findings + misfits
+
+
+class _History(NamedTuple):
+    """An image's boxes as they were exported, and as this author last handed that export in from this place, if so."""
+
+    exported: list[Box]
+    handed_in: list[Box] | None
+
+
+def _history(image: Any, now: Current, earlier: StoredSet | None, mapping: ClassMap) -> _History | None:
+    if (text := getattr(image, "exported_boxes", None)) in (None, UNKNOWN):
+        return None
+    exported, after = in_classes(boxes_from_text(str(text), now.size), mapping), getattr(image, "exported_after", None)
+    if earlier is None or not (after or "").isdecimal() or earlier.decision <= int(after or 0):
+        return _History(exported, None)
+    boxes, seen = in_classes(earlier.added.boxes, mapping), in_classes(earlier.added.seen, mapping)
+    own = [boxes[at] for at, _ in unchanged_pairs(boxes, seen)]  # The rest were merged in.
+    taken = {mapping.get(class_key(label)) for label in earlier.added.classes}
+    return _History(exported, own + [box for box in exported if box.label not in taken])
+
+
+def _is_continued(rows: list[tuple[Given, _History]]) -> bool:
+    """Say whether the folder is the one that was last in its place, and not someone else's copy of the export."""
+    edited = [each.handed_in is not None for given, each in rows if not given.has_the_boxes(each.exported)]
+    return not edited or any(edited)
+
+
+def _merged(given: Given, now: Current, history: _History, is_continued: bool, merge: bool) -> Given:
+    start = history.handed_in if is_continued and history.handed_in is not None else history.exported
+    # An empty label for an image that went out with none is an answer.
+    unedited = given.unedited or (bool(history.exported) and given.has_the_boxes(start))
+    given = given._replace(seen=history.exported + given.boxes, is_exported=True, unedited=unedited)
+    return given.with_changes_since(start, now) if merge and given.complete else given
 
 
 def _given(image: Any, drawn: list[Box], now: Current, flags: Sequence[str]) -> Given:
-    """`flags` are those that the files' format can hold. A box that came back unchanged keeps its others."""
+    """`flags` are those that the files' format can hold. A box that came back keeps its others."""
     across, down = now.size[0] / image.width, now.size[1] / image.height
     boxes = [box.placed(box.x1 * across, box.y1 * down, box.x2 * across, box.y2 * down) for box in drawn]
     rounding_px = ROUNDING_PX * max(1, across, down)
     for i, j in unchanged_pairs(boxes, now.boxes, rounding_px):
-        lost = {flag: getattr(now.boxes[j], flag) for flag in ("crowd", "difficult") if flag not in flags}
-        boxes[i] = boxes[i].placed(*now.boxes[j].corners)._replace(**lost)
+        boxes[i] = boxes[i].placed(*now.boxes[j].corners)
+    if any(box.crowd or box.difficult for box in now.boxes):
+        for i, j, _ in match_boxes([b.corners for b in boxes], [b.corners for b in now.boxes], SAME_OBJECT_IOU):
+            lost = {flag: getattr(now.boxes[j], flag) for flag in ("crowd", "difficult") if flag not in flags}
+            boxes[i] = boxes[i]._replace(**lost)
     is_as_written = image.covered is not None
     return Given(boxes, image.complete or bool(image.covered), rounding_px, now.every_box, unedited=is_as_written)
-
-
-def _last_handed_in(exported: list[Box], earlier: AddedSet | None, mapping: ClassMap, rounding_px: float) -> list[Box]:
-    """Return the boxes that the folder had when it last came, if it was this same export; or else those exported."""
-    seen = in_classes(earlier.seen, mapping) if earlier else []
-    if earlier is None or len(unchanged_pairs(exported, seen, rounding_px)) < len(exported):
-        return exported
-    boxes, taken = in_classes(earlier.boxes, mapping), {mapping.get(class_key(label)) for label in earlier.classes}
-    own = [boxes[at] for at, _ in unchanged_pairs(boxes, seen, rounding_px)]  # The rest were merged in.
-    return own + [box for box in exported if box.label not in taken]
 
 
 def keep_unnamed_labels(project: Project, pairs: list[Pair], declared: Mapping[str, str]) -> list[Finding]:

@@ -102,10 +102,13 @@ def _vouch(dataset: Dataset, chosen: Dataset) -> list[AddedSet]:
 def _describe(
     project: Project, before: Dataset, changed: set[str], keep: bool, complete: bool, undo: bool
 ) -> list[str]:
-    sql = "SELECT status, complete, reason FROM memberships WHERE dataset = ? AND file = ?"
+    # Of several files that are one image, the one that is used speaks for it.
+    sql = """SELECT identity, status, complete, reason FROM memberships JOIN identities USING (sha256)
+        WHERE dataset = ? ORDER BY status != 'rejected'"""
+    after = {identity: rest for identity, *rest in project.catalogue.query(sql, project.name)}
     notes, listed = Counter[str](), project.result(LISTED)
     for image in before.images.itertuples():
-        [(status, is_complete, reason)] = project.catalogue.query(sql, project.name, image.file)
+        status, is_complete, reason = after[image.identity]
         if image.sha256 not in changed:
             why = "had no mark" if undo else "already had complete labels" if complete else "already had that mark"
             notes[f"{why}, so nothing changed"] += 1

@@ -49,12 +49,16 @@ def publish(
     with using_workers(workers), open_project(name, workspace, writing=True) as project:
         require_free_place(project, user_path(out))
         facts = _checked_account(project, allow_leaks, weights)
-        homepages = {source.name: source.settings.homepage for source in project.sources if source.settings.publish}
         standing = load_standing(project)
         in_split, reasons = standing.images["split"].notna(), find_withheld(project, standing)
         dataset = standing.select(in_split & reasons.isna())
         resembling = standing.images[in_split & (reasons == RESEMBLES_PRIVATE)]
         _require_every_split(project, standing.select(in_split), dataset, resembling)
+        images = standing.images  # A source is not named if all that it holds is private, on whoever's word.
+        hidden = set(images["source"]) - set(images["source"][reasons.isna()])
+        homepages = {
+            s.name: s.settings.homepage for s in project.sources if s.settings.publish and s.name not in hidden
+        }
         is_link = choose_links(dataset, links_only)
         require_sound_files(dataset)
 

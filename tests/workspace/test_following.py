@@ -179,3 +179,14 @@ def test_a_dataset_is_followed_though_its_files_change_their_format_too(worked):
 
     assert (worked.boxes(), worked.splits()) == before
     assert worked.call("status")["split"]["grown_from"] == 1
+
+
+def test_a_crop_of_a_deleted_test_image_is_held_out_of_a_sources_own_train(worked):
+    path = worked.root / f"a/images/{min(in_test(worked), key=int)}.jpg"
+    kept = worked.yolo("kept/train", [60])
+    Image.open(path).crop((30, 0, 200, 100)).save(kept / "images/60.jpg")
+    path.unlink()
+
+    account = worked.build(*SOURCES, source("kept", split="keep"), split={"ratios": [50, 25, 25]})
+
+    assert (account["split"]["held_out"], "60" in worked.splits()) == (1, False)

@@ -358,3 +358,56 @@ def test_a_models_silence_does_not_mend_a_lost_row(guns):
     guns.call("label", guns.yolo("predicted", [0]), model_labelled=True)
 
     assert guns.call("status")["waiting"] == 1
+
+
+@pytest.mark.parametrize("authors", [("first", "second"), (None, None)])
+def test_another_copy_of_an_export_in_the_same_place_erases_no_earlier_edit(guns, authors):
+    out, inbox = guns.export(), guns.root / "inbox"
+
+    for stem, author in zip("01", authors, strict=True):
+        shutil.rmtree(inbox, ignore_errors=True)
+        next(shutil.copytree(out, inbox).glob(f"labels/*/{stem}.txt")).write_text(GUN + OTHER_GUN)
+        guns.call("label", inbox, author=author)
+
+    assert [guns.boxes()[stem] for stem in "01"] == [[OTHER_GUN_BOX, GUN_BOX]] * 2
+
+
+def test_a_new_export_in_an_old_place_starts_from_what_it_holds(guns):
+    for _ in range(2):
+        shutil.rmtree(out := guns.root / "export", ignore_errors=True)
+        guns.call("export", out)
+        next(out.glob("labels/*/0.txt")).write_text(GUN + OTHER_GUN)
+        assert guns.call("label", out).changes["added"] == 1
+        guns.call("label", guns.yolo("answers", [0]))
+        guns.build()
+
+
+def test_of_two_moves_of_one_box_the_later_stands(guns):
+    first = guns.export()
+    second = shutil.copytree(first, guns.root / "second")
+
+    for folder, row in ((first, "0 0.5 0.5 0.9 0.9"), (second, "0 0.5 0.5 0.4 0.4")):
+        next(folder.glob("labels/*/0.txt")).write_text(row)
+        guns.call("label", folder)
+
+    assert guns.boxes()["0"] == [("gun", 60, 30, 140, 70)]
+
+
+def test_editing_one_image_of_an_export_confirms_no_models_boxes_in_the_others(bench):
+    bench.yolo("raw", range(6), None)
+    bench.build(source("raw"))
+    bench.call("label", bench.yolo("predicted", range(6)), model_labelled=True)
+    bench.build()
+    next((out := bench.export()).glob("labels/*/0.txt")).write_text(GUN + OTHER_GUN)
+
+    assert bench.call("label", out).changes["confirmed"] == 1
+
+
+def test_an_answer_for_one_sources_file_does_not_drop_a_box_that_only_the_other_source_has(guns):
+    guns.yolo("b", [0], ""), guns.yolo("b", [9])
+    guns.build(source("a"), source("b"))
+    next((out := guns.export(waiting=True)).glob("unlabelled/0.*.jpg")).with_suffix(".txt").write_text(OTHER_GUN)
+
+    guns.call("label", out)
+
+    assert guns.boxes()["0"] == [OTHER_GUN_BOX, GUN_BOX]

@@ -203,3 +203,11 @@ def test_a_video_is_removed_from_frames_that_were_imported(bench):
 
     assert len(bench.remove(video, yes=True).pictures) == 3
     assert bench.build()["sources"] == {"frames": 0}
+
+
+def test_a_source_that_another_dataset_calls_private_is_not_named(bench):
+    bench.yolo("a", range(12)), bench.yolo("school-cameras", [20])
+    others = {"own": {"classes": ["gun"], "sources": [source("school-cameras", publish=False)]}}
+    bench.build(source("a"), source("school-cameras"), split=SPLIT, others=others)
+
+    assert b"school-cameras" not in b"".join(snapshot(bench.publish()).values())

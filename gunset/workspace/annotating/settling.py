@@ -99,7 +99,7 @@ def _apply(project: Project, batch: Batch, changed: list[tuple[TaskRow, Verdict 
     def gist(added: AddedSet) -> tuple[str, str | None, list[Box]]:
         return added.status, added.reason, [box._replace(drawn_as=None) for box in in_classes(added.boxes, mapping)]
 
-    by_author, replaced = defaultdict(list), []
+    by_author, replaced = defaultdict[str, list[AddedSet]](list), []
     for row, verdict in changed:
         if verdict:
             status = verdict.state if verdict.state in DONE else "uncertain"
