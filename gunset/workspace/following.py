@@ -39,11 +39,8 @@ def follow_images(project: Project, dataset: Dataset, placements: Sequence[Place
     `changed` is the user's word on files that may or may not be their old images.
     """
     catalogue, images = project.catalogue, dataset.images
-    present, decided, removed = (
-        set(images["identity"].tolist()),
-        decided_files(catalogue, project.name),
-        load_tombstones(catalogue),
-    )
+    present, removed = set(images["identity"].tolist()), load_tombstones(catalogue)
+    decided = decided_files(catalogue, project.name)
     known = {each.sha256: each.identity for each in placements} | decided
     gone = {sha256 for sha256, identity in known.items() if identity not in present and sha256 not in removed}
     if not gone:
@@ -55,7 +52,7 @@ def follow_images(project: Project, dataset: Dataset, placements: Sequence[Place
     of_identity = {known[sha256]: sha256 for sha256 in gone}
     left = {file: of_identity[member.identity] for file, member in before.items() if member.identity in of_identity}
     namesakes = {(sha256, left[file]): file for file, sha256 in new[["file", "sha256"]].to_numpy() if file in left}
-    # A copy that was dropped for an image takes its place when that leaves.
+    # A copy that was dropped for an image takes its place when that leaves, unless a newcomer does.
     stand_ins = {
         (member.sha256, left[member.twin])
         for member in before.values()
@@ -69,10 +66,12 @@ def follow_images(project: Project, dataset: Dataset, placements: Sequence[Place
     wanted, searched = paths(set(of_identity.values())), paths(newcomers | {sha256 for sha256, _ in stand_ins})
     relatives = find_relatives(searched, wanted, catalogue, also=[*namesakes, *stand_ins])
     relatives = {pair: verdict for pair, verdict in relatives.items() if pair[0] in newcomers or pair in stand_ins}
+    same = [pair for pair, verdict in relatives.items() if verdict.relation == Relation.COPY and verdict.is_whole]
+    followed = {old for sha256, old in same if sha256 in newcomers}
     successors = {
-        sha256: (old, np.rint(verdict.affine))
-        for (sha256, old), verdict in sorted(relatives.items(), key=lambda item: item[0] in namesakes)
-        if verdict.relation == Relation.COPY and verdict.is_whole
+        sha256: (old, np.rint(relatives[sha256, old].affine))
+        for sha256, old in sorted(same, key=namesakes.__contains__)
+        if sha256 in newcomers or old not in followed
     }
     with_decisions = set(decided.values())
     doubtful = {

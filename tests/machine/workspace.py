@@ -157,6 +157,8 @@ class Workspace(RuleBasedStateMachine):
     @rule(choice=some)
     def delete_a_file(self, choice):
         (number,) = self.pick(choice)
+        if self.images[number].private:  # Its copy would take its place, and the truth knows nothing of copies.
+            return
         self.path(number).unlink()
         self.path(number).with_suffix(".txt").unlink(missing_ok=True)
         self.images[number].present = False

@@ -190,3 +190,13 @@ def test_a_crop_of_a_deleted_test_image_is_held_out_of_a_sources_own_train(worke
     account = worked.build(*SOURCES, source("kept", split="keep"), split={"ratios": [50, 25, 25]})
 
     assert (account["split"]["held_out"], "60" in worked.splits()) == (1, False)
+
+
+def test_a_dropped_copy_takes_the_labels_and_split_of_an_image_that_is_deleted(worked):
+    ImageOps.mirror(Image.open(path := worked.root / "raw/images/20.jpg")).save(path.with_stem("copy"))
+    split = worked.splits()["20"]
+    assert worked.build()["dropped"]["copy"] == 1
+
+    path.unlink()
+
+    assert (worked.boxes()["copy"], worked.splits()["copy"]) == ([("gun", 170, 5, 190, 15)], split)
