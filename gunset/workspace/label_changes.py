@@ -35,6 +35,7 @@ class Current(NamedTuple):
     covered: Collection[str]
     modelled: Collection[str]
     in_doubt: bool
+    waits: bool
 
     def new_set(self, boxes: Sequence[Box], looked_for: Sequence[str], left_out: Sequence[str]) -> AddedSet:
         return AddedSet(self.sha256, status_of(bool(boxes), True), boxes, looked_for, left_out, self.every_box)
@@ -48,8 +49,13 @@ def current_labels(dataset: Dataset) -> list[Current]:
         *columns, dataset.box_lists(), covered_classes(dataset), strict=True
     ):
         every_box[identity] += boxes
+        in_doubt = identity in doubted
         labels = boxes, every_box[identity], covered, split_names(modelled)
-        found.append(Current(sha256, identity, (size[0], size[1]), *labels, identity in doubted))
+        found.append(
+            Current(
+                sha256, identity, (size[0], size[1]), *labels, in_doubt, in_doubt or len(covered) < len(dataset.classes)
+            )
+        )
     return found
 
 
@@ -110,10 +116,8 @@ class Reading:
 
     def new_sets(self, pairs: Sequence[tuple[Given, Current]]) -> list[AddedSet]:
         named = [name for name in self.classes if name in self.declared.values()]
-        self.undrawn, self.has_edits = (
-            self._undrawn(named, pairs),
-            not all(given.unedited for given, _ in pairs if given.boxes),
-        )
+        self.undrawn = self._undrawn(named, pairs)
+        self.has_edits = any(given.is_exported and not given.unedited for given, _ in pairs)
         self.passed_over["merged"] = sum(given.is_merged for given, _ in pairs)
         looked_for, sets = [name for name in named if name not in self.undrawn], dict[str, AddedSet]()
         for given, now in sorted(pairs, key=lambda pair: -len(pair[0].boxes)):
@@ -167,11 +171,7 @@ class Reading:
             # Boxes that merely lay in an export, or that a tool only loaded and saved, show no one's work.
             may_be_unopened = (self.lists_images or self.empty == "unlabelled") and (is_unchanged or not given.boxes)
             is_silent_model = self.by_model and not now.covered and not unmatched(given.boxes, now.boxes)
-            if (
-                may_be_unopened
-                or is_silent_model
-                or (given.unedited and (now.in_doubt or len(now.covered) < len(self.classes)))
-            ):
+            if may_be_unopened or is_silent_model or (given.unedited and now.waits):
                 self.passed_over["empty"] += not (is_unchanged and is_settled)
                 confirms = is_unchanged and is_settled and given.boxes and not self.by_model
                 return [name for name in looked_for if confirms and name in now.modelled]
@@ -203,9 +203,8 @@ class Reading:
         if lacking or not given.complete:
             self.waiting[lacking if given.complete else "a row that was lost"] += 1
             return
-        was_waiting = now.in_doubt or len(now.covered) < len(self.classes)
-        self.changes["completed"] += was_waiting
-        self.changes["negatives"] += not boxes_left and (was_waiting or bool(now.boxes))
+        self.changes["completed"] += now.waits
+        self.changes["negatives"] += not boxes_left and (now.waits or bool(now.boxes))
 
 
 def _has_unseen_boxes(given: Given, now: Current, taken: Collection[str]) -> bool:

@@ -27,11 +27,8 @@ def pair_labels(
 
     With `merge`, an export's labels keep what others have changed since it was written.
     """
-    images, mapping, findings = (
-        theirs.images,
-        class_map(project),
-        [f for f in theirs.findings if f.kind != "unread_file"],
-    )
+    images, mapping = theirs.images, class_map(project)
+    findings = [finding for finding in theirs.findings if finding.kind != "unread_file"]
     has_labels = (images["status"] != "unlabelled") | images["covered"].notna()
     if "exported_boxes" in images and (count := (~has_labels & images["exported_boxes"].astype(bool)).sum()):
         findings.append(
@@ -83,8 +80,8 @@ def _is_continued(rows: list[tuple[Given, _History]]) -> bool:
 
 def _merged(given: Given, now: Current, history: _History, is_continued: bool, merge: bool) -> Given:
     start = history.handed_in if is_continued and history.handed_in is not None else history.exported
-    # An empty label for an image that went out with none is an answer.
-    unedited = given.unedited or (bool(history.exported) and given.has_the_boxes(start))
+    # An empty label for an image that waits, and went out with no box, is an answer.
+    unedited = given.unedited or (given.has_the_boxes(start) and bool(history.exported or not now.waits))
     given = given._replace(seen=history.exported + given.boxes, is_exported=True, unedited=unedited)
     return given.with_changes_since(start, now) if merge and given.complete else given
 

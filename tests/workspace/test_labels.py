@@ -393,14 +393,18 @@ def test_of_two_moves_of_one_box_the_later_stands(guns):
     assert guns.boxes()["0"] == [("gun", 60, 30, 140, 70)]
 
 
-def test_editing_one_image_of_an_export_confirms_no_models_boxes_in_the_others(bench):
+@pytest.mark.parametrize("rows", [GUN + OTHER_GUN, ""])
+def test_editing_one_image_of_an_export_confirms_no_models_boxes_in_the_others(bench, rows):
     bench.yolo("raw", range(6), None)
     bench.build(source("raw"))
-    bench.call("label", bench.yolo("predicted", range(6)), model_labelled=True)
+    bench.yolo("predicted", [5], "")
+    bench.call("label", bench.yolo("predicted", range(5)), model_labelled=True, empty="negative")
     bench.build()
-    next((out := bench.export()).glob("labels/*/0.txt")).write_text(GUN + OTHER_GUN)
+    next((out := bench.export()).glob("labels/*/0.txt")).write_text(rows)
 
-    assert bench.call("label", out).changes["confirmed"] == 1
+    done = bench.call("label", out)
+
+    assert (done.changed, done.changes["confirmed"]) == (1, bool(rows))
 
 
 def test_an_answer_for_one_sources_file_does_not_drop_a_box_that_only_the_other_source_has(guns):
