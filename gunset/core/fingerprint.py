@@ -1,4 +1,4 @@
-"""A short perceptual hash that survives resizing and re-encoding, for manifests and the blocklist."""
+"""A short perceptual hash that survives resizing and re-encoding, for manifests and tombstones."""
 
 import imagehash
 import numpy as np

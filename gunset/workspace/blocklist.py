@@ -40,9 +40,8 @@ def without_removed(project: Project, source: NamedSource, dataset: Dataset) -> 
         sums[is_new] = [pair or (None, None) for pair in found]
     paths = dict(zip(sums["sha256"], images["path"], strict=True))
     tombstones = _with_traces(catalogue, paths, dict(sums.to_numpy().tolist()))
-    blocked = sums["sha256"].isin(tombstones.keys()) | sums["content"].isin(
-        {each.content for each in tombstones.values()} - {None}
-    )
+    contents = {each.content for each in tombstones.values()} - {None}
+    blocked = sums["sha256"].isin(tombstones.keys()) | sums["content"].isin(contents)
     blocked |= _of_removed_videos(project, source, images)
 
     newcomers = sums["sha256"][~blocked & ~sums["content"].isin(set(stored.values()))]
@@ -58,13 +57,11 @@ def find_lookalikes(
 ) -> dict[str, str]:
     """Take paths by checksum, and return the removed image that each resembles, for those that resemble one."""
     found = match_traces(paths, {key: each.trace for key, each in tombstones.items() if each.trace}, catalogue)
-    if old := {
-        key: int(each.fingerprint, 16) for key, each in tombstones.items() if each.fingerprint and not each.trace
-    }:
+    old = {key: int(each.fingerprint, 16) for key, each in tombstones.items() if each.fingerprint and not each.trace}
+    if old:
         keys, known = list(old), np.array(list(old.values()), np.uint64)
-        for sha256, value in zip(
-            paths, map_items(_fingerprint, list(paths.values()), "Checking takedowns"), strict=True
-        ):
+        values = map_items(_fingerprint, list(paths.values()), "Checking takedowns")
+        for sha256, value in zip(paths, values, strict=True):
             if value is not None and (bits := np.bitwise_count(known ^ np.uint64(value))).min() <= _FORMAT_1_BITS:
                 found[sha256] = keys[bits.argmin()]
     return found

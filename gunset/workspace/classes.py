@@ -88,17 +88,19 @@ def imported_sets(project: Project, source: NamedSource, dataset: Dataset) -> tu
     _require_every_class(project, source, dataset, absent, unlabelled, status.isin(["labelled", "negative"]))
     vouched, findings = find_negatives(source, images["file"], (status == "unlabelled") & images["complete"], mapping)
     whole = {name: WHOLE for name in dataset.classes if name not in unlabelled}
-    of_negatives = {
-        name: WHOLE for name in whole if name in absent or name in vouched_classes(project, source, mapping)
-    }
-    if vouched.any() and (newer := ", ".join(name for name in whole if name not in of_negatives)):
+    then = {*absent, *vouched_classes(project, source, mapping)}
+    of_negatives = {name: WHOLE for name in whole if name in then}
+    is_all_negative = bool(settings.negative) and dataset.boxes.empty  # Its empty label files rest on that word too.
+    if (vouched.any() or is_all_negative) and (newer := ", ".join(name for name in whole if name not in then)):
         message = f"{source.name} was vouched for before {newer} came; add 'absent: [{newer}]' if it shows none"
         findings.append(Finding("not_negative", "", message))
 
     sets = []
     columns = (status.tolist(), vouched.tolist(), images["complete"].tolist(), images["covered"].tolist())
     for boxes, state, is_vouched, complete, covered in zip(dataset.box_lists("drawn_as"), *columns, strict=True):
-        coverage = of_negatives if is_vouched else {} if state in ("unlabelled", "rejected") else whole
+        coverage = of_negatives if is_vouched or is_all_negative else whole
+        if state in ("unlabelled", "rejected") and not is_vouched:
+            coverage = {}
         if covered and not complete:  # Partly labelled, as gunset wrote it.
             partly = coverage_of(split_names(covered), own_classes, mapping) | dict.fromkeys(absent, WHOLE)
             coverage = {name: each for name, each in partly.items() if name in whole}

@@ -9,7 +9,7 @@ import pandas as pd
 from gunset.core.commands import as_typed
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
-from gunset.store.catalogue import Step
+from gunset.store.catalogue import AMONG, Step
 from gunset.store.decisions import last_decision, load_marks
 from gunset.store.files import stored_path
 from gunset.workspace.gather import note_privacy
@@ -25,8 +25,8 @@ def find_withheld(project: Project, dataset: Dataset) -> pd.Series:
     """Return why each image of a split is withheld, or None. The private sources of every dataset count."""
     images, sources = dataset.images, _private_sources(project)
     note_privacy(project)
-    sql = """SELECT sha256, identity, url, present, key FROM sightings JOIN identities USING (sha256)
-        JOIN sources ON key = source_key WHERE (private OR key IN (SELECT value FROM json_each(?)))
+    sql = f"""SELECT sha256, identity, url, present, key FROM sightings JOIN identities USING (sha256)
+        JOIN sources ON key = source_key WHERE (private OR key {AMONG})
         AND sha256 NOT IN (SELECT sha256 FROM tombstones)"""
     keys = [source.key for source in sources]
     sightings = pd.DataFrame(

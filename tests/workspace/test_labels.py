@@ -251,8 +251,9 @@ def test_a_folder_named_for_a_weapon_is_negative_only_if_it_is_listed(guns, nega
     assert f"more/{taken[0]} (1)" in guns.run("status", "guns").stdout
 
 
-def test_negatives_are_not_vouched_for_a_class_that_comes_later(guns):
-    guns.yolo("more", [50], None)
+@pytest.mark.parametrize("rows", [None, ""])
+def test_negatives_are_not_vouched_for_a_class_that_comes_later(guns, rows):
+    guns.yolo("more", [50], rows)
     guns.build(source("a"), source("more", negative=True))
 
     for absent, waiting in (([], 1), (["person"], 0)):
