@@ -68,8 +68,9 @@ def cases(address, first):
         Case("publish", ["guns", "links"], {"links_only": True}, None),
         Case("rebuild", ["links", "rebuilt"], polite | {"private_hosts": ["127.0.0.1"]}, "scrapy_images"),
         Case("mark", ["guns", f"{first:07}.jpg"], {"reject": True}, "import_pandas"),
-        Case("label", ["guns", "export"], {"author": "benchmark", "model_labelled": True}, "supervision_read"),
         Case("build", ["waiting"], {}, None),
+        Case("label", ["waiting", "export"], {"model_labelled": True, "empty": "negative"}, "supervision_read"),
+        Case("label", ["waiting"], {"undo": True}, None),
         Case("annotate accept", ["waiting"], {"model": WEIGHTS, "min_score": 0.01}, "ultralytics_predict"),
         Case("remove", [f"{first + 1:07}.jpg"], {"yes": True}, "cleanvision_duplicates"),
     ]
