@@ -128,7 +128,8 @@ def _drop_copies(
     frozen = images["file"].isin({each.file for each in placements if identities.get(each.file) == each.identity})
     by_model_alone = images["modelled"] == join_names(dataset.classes)
     # A person's work must not be dropped for a copy that merely agrees with it. The split passes to the one that stays.
-    precedence = (2 * by_model_alone + ~frozen).mask(images["answer"] > 0, -2 * images["answer"] + ~frozen)
+    is_weak = by_model_alone | ~dataset.is_usable
+    precedence = (2 * is_weak + ~frozen).mask(images["answer"] > 0, -2 * images["answer"] + ~frozen)
     table, findings = find_groups(
         dataset,
         images["scene_links"],

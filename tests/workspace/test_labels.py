@@ -416,3 +416,13 @@ def test_an_answer_for_one_sources_file_does_not_drop_a_box_that_only_the_other_
     guns.call("label", out)
 
     assert guns.boxes()["0"] == [OTHER_GUN_BOX, GUN_BOX]
+
+
+def test_an_unlabelled_copy_stays_dropped_when_a_model_labels_the_kept_one(bench):
+    raw = bench.yolo("raw", range(6), None)
+    Image.open(raw / "images/0.jpg").resize((150, 75)).save(raw / "images/small.jpg")
+    bench.build(source("raw"))
+
+    bench.call("label", bench.yolo("predicted", range(6)), model_labelled=True)
+
+    assert (bench.build()["dropped"], bench.build()["waiting"]) == ({"copy": 1}, 0)
