@@ -118,7 +118,8 @@ def test_the_report_shows_the_scores_and_keeps_a_name_as_text(run):
 
 
 def test_with_a_background_class_it_finds_the_shapes(shapes, tmp_path):
-    train_classifier(shapes, toy(background=True), tmp_path)
+    # With half as many epochs, whether it tells the shapes apart depends on the processor's rounding.
+    train_classifier(shapes, toy(background=True, epochs=16), tmp_path)
     detector, test = ClassifierDetector(tmp_path / "weights.pt", "cpu"), shapes.by_split()["test"]
     pictures = [load_picture(path).repeat(2, axis=0).repeat(2, axis=1) for path in test.images["path"]]
 
