@@ -94,13 +94,11 @@ def resolve(sets: Sequence[LabelSet], classes: Sequence[str]) -> Labels:
     ranked = sorted(sets, key=lambda each: _RANKS[each.origin])[::-1]
     boxes: list[Box] = []
     winners: dict[str, LabelSet] = {}
-    origins: set[str] = set()
     unseen = 0
     for name in classes:
         kept, winner = _resolve_class(ranked, name)
         if winner is not None:
             winners[name] = winner
-            origins.add(winner.origin)
         if winner is not None and winner.origin == "person":
             added = _added_since(ranked, name, kept)
             kept = _with_first_authors(kept, ranked, winner) + added
@@ -114,6 +112,7 @@ def resolve(sets: Sequence[LabelSet], classes: Sequence[str]) -> Labels:
     in_doubt = unseen or any(each.uncertain for each in winners.values())
     status = "rejected" if rejection else "uncertain" if in_doubt else status_of(bool(boxes), bool(winners))
     is_untouched = not (boxes or winners or any(each.lost_a_row for each in ranked))
+    origins = {each.origin for each in winners.values()}
     return Labels(
         boxes,
         status,
