@@ -19,7 +19,7 @@ def open_detector(weights: Path, device: str | None = None, plain: bool = False,
         from gunset.baselines.classifier.detector import ClassifierDetector
 
         return ClassifierDetector(weights, device)
-    from gunset.baselines.yolo_detector import YoloDetector
+    from gunset.baselines.yolo.detector import YoloDetector
 
     return YoloDetector(weights, device, plain, rough)
 

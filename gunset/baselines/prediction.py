@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gunset.baselines.checkpoints import WEIGHTS
 from gunset.baselines.distortions import reference_size
 from gunset.baselines.ensemble import ENSEMBLE, box_table, fuse_tables, is_ensemble, joint_classes, load_ensemble
 from gunset.baselines.fusion import Fusion
 from gunset.baselines.views import Shot, shots_of
-from gunset.baselines.yolo_environment import run_with_ultralytics
+from gunset.baselines.yolo.checkpoints import WEIGHTS
+from gunset.baselines.yolo.environment import run_with_ultralytics
 from gunset.core.cache import Cache
 from gunset.core.checksums import digest, file_sha256
 from gunset.core.dataset import Dataset

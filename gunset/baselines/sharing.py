@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gunset.baselines.ensemble import is_ensemble, load_ensemble, save_ensemble
-from gunset.baselines.yolo_environment import run_with_ultralytics
+from gunset.baselines.yolo.environment import run_with_ultralytics
 from gunset.core.checksums import file_sha256
 from gunset.core.files import link_or_copy
 from gunset.core.names import safe_name

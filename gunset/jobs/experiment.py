@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from gunset.baselines.assessment import compare
-from gunset.baselines.checkpoints import WEIGHTS
 from gunset.baselines.classifier.scores import score_classifier
 from gunset.baselines.classifier.training import train_classifier
 from gunset.baselines.distortions import SUITES, choose_conditions
@@ -15,7 +14,8 @@ from gunset.baselines.prediction import predict
 from gunset.baselines.protocols.overrides import fit_to_data
 from gunset.baselines.protocols.tables import conditions_of
 from gunset.baselines.settings import model_title
-from gunset.baselines.training import train_yolo
+from gunset.baselines.yolo.checkpoints import WEIGHTS
+from gunset.baselines.yolo.training import train_yolo
 from gunset.core.cache import Cache
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import Dataset

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gunset.baselines import prediction
-from gunset.baselines.yolo_environment import run_with_ultralytics
+from gunset.baselines.yolo.environment import run_with_ultralytics
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items, using_workers

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gunset.baselines.checkpoints import Checkpoints
+from gunset.baselines.yolo.checkpoints import Checkpoints
 from gunset.core.errors import GunsetError
 
 

@@ -11,7 +11,7 @@ from gunset.baselines.prediction import predict
 from gunset.baselines.scoring import score_conditions
 from gunset.baselines.suppression import suppress
 from gunset.baselines.user_cache import UserCache
-from gunset.baselines.yolo_environment import run_with_ultralytics
+from gunset.baselines.yolo.environment import run_with_ultralytics
 from gunset.core.boxes import match_boxes
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError

@@ -12,13 +12,13 @@ import numpy as np
 import torch
 
 from gunset.baselines.bootstrap import known, mean_of_known
-from gunset.baselines.checkpoints import WEIGHTS
 from gunset.baselines.classifier.crops import vary
 from gunset.baselines.classifier.measures import confusion_matrix, losses, rates
 from gunset.baselines.classifier.model import logits_of, open_device, save
 from gunset.baselines.classifier.networks import build_network, folded, load_imagenet, measure_norms
 from gunset.baselines.classifier.samples import BACKGROUND, Samples
 from gunset.baselines.settings import BaselineSettings
+from gunset.baselines.yolo.checkpoints import WEIGHTS
 from gunset.core.errors import GunsetError
 
 _RATE, _PRETRAINED_RATE, _WARM_UP = 0.002, 0.0002, 0.1

@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from gunset.baselines.checkpoints import WEIGHTS
 from gunset.baselines.classifier.samples import BACKGROUND, NO_PROPOSALS, TO_SCORE, TO_TRAIN, Samples, write_samples
 from gunset.baselines.devices import follow_training, run_with_torch
 from gunset.baselines.settings import BaselineSettings
+from gunset.baselines.yolo.checkpoints import WEIGHTS
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError

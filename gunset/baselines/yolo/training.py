@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from gunset.baselines.checkpoints import WEIGHTS, Checkpoints
 from gunset.baselines.devices import follow_training
 from gunset.baselines.settings import BaselineSettings
-from gunset.baselines.training_data import lay_out
-from gunset.baselines.yolo_environment import run_with_ultralytics
+from gunset.baselines.yolo.checkpoints import WEIGHTS, Checkpoints
+from gunset.baselines.yolo.environment import run_with_ultralytics
+from gunset.baselines.yolo.training_data import lay_out
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
@@ -32,7 +32,7 @@ def train_yolo(dataset: Dataset, settings: BaselineSettings, folder: Path, base:
         start = (base / settings.model).resolve()
         located = settings.model_copy(update={"model": str(start)}) if start.is_file() else settings
         messages = run_with_ultralytics(
-            "gunset.baselines.yolo_training:train",
+            "gunset.baselines.yolo.fitting:train",
             (located, Checkpoints(folder.resolve(), written)),
             folder / "train.log",
         )

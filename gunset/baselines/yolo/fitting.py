@@ -16,11 +16,11 @@ from ultralytics.cfg import get_cfg
 from ultralytics.utils import remove_colorstr
 from ultralytics.utils.torch_utils import get_flops, get_num_params, strip_optimizer
 
-from gunset.baselines.checkpoints import WEIGHTS, Checkpoints
 from gunset.baselines.devices import describe_hardware
 from gunset.baselines.preparation import Preparation
 from gunset.baselines.settings import BaselineSettings
-from gunset.baselines.yolo_environment import prepare, require_detector, use_every_thread
+from gunset.baselines.yolo.checkpoints import WEIGHTS, Checkpoints
+from gunset.baselines.yolo.environment import prepare, require_detector, use_every_thread
 from gunset.core.errors import GunsetError
 
 

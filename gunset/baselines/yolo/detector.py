@@ -11,10 +11,10 @@ from ultralytics import YOLO
 
 from gunset.baselines.devices import describe_hardware
 from gunset.baselines.preparation import Preparation, centre_on, shrink_and_equalise
-from gunset.baselines.runtimes import PyTorch, fastest_runtime
 from gunset.baselines.settings import STRIDE_PX
 from gunset.baselines.suppression import MIN_SCORE, MOST_BOXES, suppress
-from gunset.baselines.yolo_environment import prepare, require_detector, use_every_thread
+from gunset.baselines.yolo.environment import prepare, require_detector, use_every_thread
+from gunset.baselines.yolo.runtimes import PyTorch, fastest_runtime
 from gunset.core.errors import GunsetError
 
 _PADDING_GREY = 114
