@@ -10,6 +10,7 @@ import json
 import shutil
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from PIL import Image
@@ -23,12 +24,16 @@ def copy_part(source, folder, every, size=None):
     """Copy every so many of a split's pictures with their labels. YOLO's fractions hold at any size."""
     for kind in ("images", "labels"):
         (folder / kind).mkdir(parents=True)
-    for path in sorted((source / "images").iterdir())[::every]:
+
+    def copy(path):
         shutil.copyfile(source / f"labels/{path.stem}.txt", folder / f"labels/{path.stem}.txt")
         if size:
             Image.open(path).resize(size, Image.Resampling.BICUBIC).save(folder / "images" / path.name, quality=90)
         else:
             shutil.copyfile(path, folder / "images" / path.name)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(copy, sorted((source / "images").iterdir())[::every]))
     return folder
 
 

@@ -1,6 +1,7 @@
 """Timing a command, with the processes that it starts."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -8,7 +9,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-GUNSET = Path(sys.executable).with_name("gunset")
+GUNSET = Path(shutil.which("gunset", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"))
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

@@ -1,6 +1,7 @@
 """Every score of one model, and how several models compare."""
 
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from gunset.baselines.matching import IGNORED, Matcher
 from gunset.baselines.mistakes import worst_mistakes
 from gunset.baselines.scoring import explain_errors, score_conditions
 from gunset.core.dataset import Dataset
+from gunset.core.executor import worker_count
 from gunset.core.progress import progress
 
-_DRAWS = "ap50_by_draw"
+_DRAWS, _CONDITION_DRAWS = "ap50_by_draw", "ap50_by_condition_and_draw"
 
 
 def assess(
@@ -32,14 +34,16 @@ def assess(
     resamples = Resamples(dataset.images["group"])
     groups, clean = resamples.effective_groups, Matcher(dataset, predictions["clean"])
     conditions, ap50 = score_conditions(dataset, predictions), {}
-    with progress("Scoring", len(conditions)) as advance:
-        for name, scores in conditions.items():
-            matcher = clean if name == "clean" else Matcher(dataset, predictions[name])
-            by_class = resamples.average_precision(matcher, matcher.coco(0.5))
+
+    def resample(name: str) -> tuple[np.ndarray, dict[str, Any]]:
+        matcher = clean if name == "clean" else Matcher(dataset, predictions[name])
+        return resamples.average_precision(matcher, matcher.coco(0.5)), count_boxes(matcher, PAPER_SCORE, resamples)
+
+    with progress("Scoring", len(conditions)) as advance, ThreadPoolExecutor(worker_count()) as pool:
+        for (name, scores), (by_class, counts) in zip(conditions.items(), pool.map(resample, conditions), strict=True):
             ap50[name] = mean_of_known(by_class)
             if name == "clean":
                 clean_draws = dict(zip(dataset.classes, by_class.tolist(), strict=True))
-            counts = count_boxes(matcher, PAPER_SCORE, resamples)
             for (label, own), draws in zip(counts.pop("classes").items(), by_class, strict=True):
                 scores["classes"][label] |= own | {"ap50_interval": interval(draws, groups)}
             scores |= counts | {"ap50_interval": interval(ap50[name], groups)}
@@ -69,6 +73,7 @@ def assess(
         **explain_errors(dataset, predictions["clean"].iloc[counted], PAPER_IOU),
         **worst_mistakes(clean),
         _DRAWS: clean_draws,
+        _CONDITION_DRAWS: {name: draws.tolist() for name, draws in ap50.items()},
     }
 
 
@@ -86,11 +91,12 @@ def _without(leaked: pd.Series | None, dataset: Dataset, predictions: pd.DataFra
 
 
 def compare(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return assessed runs, each with a `name`, a `family` and a `split`, with `versus` and `repeats` added.
+    """Return assessed runs, each with a `name`, a `family` and a `split`, with `versus`, `repeats` and `control`.
 
     `versus` is a run's gain in AP50, on the classes that both know and on pictures that were drawn alike for both.
     It is over the run that `against` names or else the first single model that was scored on those pictures.
     `repeats` is the spread over its family's seeds and folds, which no resampling of pictures shows.
+    `control` has the gains of a run with `train_under` over the same run without it.
     """
     by_name = {run["name"]: run for run in runs}
     first = {run["split"]: run for run in reversed(runs) if "against" not in run}
@@ -105,6 +111,25 @@ def compare(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
             versus = {"name": other["name"], **estimate("gain", ours - theirs, run["effective_groups"])}
         if len(scores := [score for score in families[run["family"]] if score is not None]) > 1:
             repeats = {"runs": len(scores), "ap50": float(np.mean(scores)), "ap50_sd": float(np.std(scores, ddof=1))}
-        own = {key: run[key] for key in run if key not in (_DRAWS, "against")}
-        compared.append(own | {"versus": versus, "repeats": repeats})
+        own = {key: run[key] for key in run if key not in (_DRAWS, _CONDITION_DRAWS, "against", "recipe")}
+        compared.append(own | {"versus": versus, "repeats": repeats, "control": _over_control(run, runs)})
     return compared
+
+
+def _over_control(run: dict[str, Any], runs: list[dict[str, Any]]) -> dict[str, Any] | None:
+    if "train_under" not in run.get("settings", ()):
+        return None
+    controls = [own for own in runs if own.get("recipe") == run["recipe"] and "train_under" not in own["settings"]]
+    control = next((own for own in controls if own["conditions"].keys() >= run["conditions"].keys()), None)
+    if control is None:
+        return None
+    gains = {name: np.subtract(draws, control[_CONDITION_DRAWS][name]) for name, draws in run[_CONDITION_DRAWS].items()}
+    groups, distorted = run["effective_groups"], [draws for name, draws in gains.items() if name != "clean"]
+    return {
+        "name": control["name"],
+        "conditions": {
+            name: {"ap50": control["conditions"][name]["ap50"], **estimate("gain", draws, groups)}
+            for name, draws in gains.items()
+        },
+        **estimate("mean_gain", np.mean(distorted, axis=0), groups),
+    }

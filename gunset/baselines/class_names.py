@@ -44,6 +44,8 @@ def in_classes(classes: list[str], predictions: Predictions, rename: Mapping[str
     """Return the predictions under the dataset's names, less those of classes that it does not have."""
     names = match_classes(predictions.classes, classes, rename, f"{model} detects")
     matched = list(dict.fromkeys(names.values()))
+    if matched == predictions.classes == list(names):
+        return predictions
     boxes = {}
     for condition, table in predictions.boxes.items():
         table = table.assign(label=table["label"].map(names)).dropna(subset="label")

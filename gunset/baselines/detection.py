@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ import numpy as np
 from gunset.baselines.detectors import open_detector
 from gunset.baselines.distortions import reference_size, resize
 from gunset.baselines.views import Shot, load_views
+from gunset.baselines.yolo.detector import YoloDetector
+from gunset.baselines.yolo.robustness import detect_on_device, in_batches
 from gunset.core.detector import Detector
 
 _LATENCY_RUNS = 7
@@ -27,6 +30,7 @@ def detect_in_child(task: tuple[Path, dict[str, Any], int | None, list[Shot]], s
     # A classifier's time depends on how much there is in the picture.
     sample = [view for shot in shots[:1] for view in load_views(shot, reference_px, detector.size_px)]
     facts = {name: getattr(detector, name) for name in ("classes", "size_px", "parameters")}
+    facts["trained_under"] = detector.trained_under if isinstance(detector, YoloDetector) else []
     send(facts | {"runtime": detector.runs_on, "latency_ms": latency_ms(detector, sample[0] if sample else None)})
     for found in detect_shots(detector, shots, reference_px):
         send(found)
@@ -44,6 +48,9 @@ def latency_ms(detector: Detector, sample: np.ndarray | None) -> float:
 
 
 def detect_shots(detector: Detector, shots: Sequence[Shot], reference_px: int) -> Iterator[list[np.ndarray]]:
+    if isinstance(detector, YoloDetector) and detector.distorts_on_device:
+        return in_threads(partial(detect_on_device, detector, reference_px), in_batches(detector, shots, reference_px))
+
     def work(some: Sequence[Shot]) -> list[list[np.ndarray]]:
         views = [load_views(shot, reference_px, detector.size_px) for shot in some]
         found = iter(detector.detect([view for own in views for view in own]))

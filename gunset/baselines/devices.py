@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import platformdirs
 
 from gunset.core.errors import GunsetError
@@ -32,18 +33,62 @@ def follow_training(title: str, messages: Iterator[Any]) -> dict[str, Any]:
 
 
 def choose_device(device: str | None) -> str:
-    """Return `cpu`, `mps` or GPU numbers with commas between."""
+    """Return `cpu`, `mps` or GPU numbers with commas between. By default it is the first GPU that works."""
     import torch
 
-    present = [*map(str, range(torch.cuda.device_count())), *["mps"] * torch.backends.mps.is_available(), "cpu"]
+    gpus = [str(number) for number in range(torch.cuda.device_count())]
+    others = [*["mps"] * torch.backends.mps.is_available(), "cpu"]
     if device is None:
-        return present[0]
-    asked = [
-        "0" if part == "cuda" else part.removeprefix("cuda:") for part in device.lower().replace(" ", "").split(",")
-    ]
-    if not set(asked) <= set(present):
-        raise GunsetError(f"This machine has no device {device}; leave it out, or use one of: {', '.join(present)}.")
+        return next((number for number in gpus if _fault_of(number) is None), others[0])
+    asked = named_devices(device)
+    if not set(asked) <= {*gpus, *others}:
+        present = ", ".join(gpus + others)
+        raise GunsetError(f"This machine has no device {device}; leave it out, or use one of: {present}.")
+    for number in filter(str.isdecimal, asked):
+        if fault := _fault_of(number):
+            raise GunsetError(
+                f"PyTorch {torch.__version__} cannot use GPU {number} ({fault}); "
+                "install a build that suits the card and its driver, or use --device cpu."
+            )
     return ",".join(asked)
+
+
+def named_devices(device: str) -> list[str]:
+    parts = device.lower().replace(" ", "").split(",")
+    return list(dict.fromkeys("0" if part == "cuda" else part.removeprefix("cuda:") for part in parts))
+
+
+def _fault_of(gpu: str) -> str | None:
+    """PyTorch counts cards that its build has no kernels for, or whose driver is too old."""
+    import torch
+
+    try:
+        (torch.ones(1, device=torch_device(gpu)) + 1).item()
+    except (RuntimeError, AssertionError) as error:
+        print(f"GPU {gpu} cannot be used: {error}")
+        return str(error).splitlines()[0].rstrip(".")
+    return None
+
+
+def torch_device(name: str) -> Any:
+    import torch
+
+    return torch.device(f"cuda:{name}" if name.isdecimal() else name)
+
+
+def fastest_layout(device: Any) -> Any:
+    """Channels-last is faster, but gives wrong results on Apple's mps."""
+    import torch
+
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
+def to_device(array: np.ndarray, device: Any) -> Any:
+    """Return the array as a tensor there, in at most single precision, without waiting for the device's queue."""
+    import torch
+
+    tensor = torch.tensor(array, dtype=torch.float32 if array.dtype == float else None)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def describe_hardware(device: str) -> str:

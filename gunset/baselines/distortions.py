@@ -3,14 +3,16 @@
 import zlib
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
 
-from gunset.baselines import degradations as spoil
+from gunset.baselines import degradations
+from gunset.baselines.canvas import ArrayCanvas, Canvas
 from gunset.core.errors import GunsetError, suggest
 
-Step = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+Step = partial[None]
 
 PAPER_SIZE_PX = 416
 _REFERENCE_LIMITS_PX = 32, 8192
@@ -22,24 +24,24 @@ _ENLARGEMENTS = {
 }
 
 
-def _levels(family: str, function: Callable[..., np.ndarray], *levels: float) -> dict[str, list[Step]]:
+def _levels(family: str, function: Callable[..., None], *levels: float) -> dict[str, list[Step]]:
     return {f"{family}-{level}": [partial(function, level)] for level in levels}
 
 
 # A name is `family-level`, and a family's levels go from mild to harsh.
 _PAPER: dict[str, list[Step]] = {
-    **_levels("salt-and-pepper", spoil.salt_and_pepper, 0.01, 0.02, 0.05),
-    **{f"cutout-{n}x{30 // n}": [partial(spoil.cutout, n, 0.3 / n)] for n in (1, 2, 3)},
-    **_levels("blur", spoil.blur, 3, 9, 13),
-    **_levels("gamma", spoil.gamma, 1.5, 3, 5),
-    **{f"shrink-{name}": [partial(spoil.shrink, method)] for name, method in _ENLARGEMENTS.items()},
+    **_levels("salt-and-pepper", degradations.salt_and_pepper, 0.01, 0.02, 0.05),
+    **{f"cutout-{n}x{30 // n}": [partial(degradations.cutout, n, 0.3 / n)] for n in (1, 2, 3)},
+    **_levels("blur", degradations.blur, 3, 9, 13),
+    **_levels("gamma", degradations.gamma, 1.5, 3, 5),
+    **{f"shrink-{name}": [partial(degradations.shrink, method)] for name, method in _ENLARGEMENTS.items()},
 }
 _CAMERA = {
-    **_levels("motion-blur", spoil.motion_blur, 5, 11, 21),
-    **_levels("defocus", spoil.defocus, 2, 4, 7),
-    **_levels("jpeg", spoil.jpeg, 50, 20, 8),
-    **_levels("low-light", spoil.low_light, 0.1, 0.03, 0.01),
-    **_levels("fog", spoil.fog, 0.3, 0.5, 0.7),
+    **_levels("motion-blur", degradations.motion_blur, 5, 11, 21),
+    **_levels("defocus", degradations.defocus, 2, 4, 7),
+    **_levels("jpeg", degradations.jpeg, 50, 20, 8),
+    **_levels("low-light", degradations.low_light, 0.1, 0.03, 0.01),
+    **_levels("fog", degradations.fog, 0.3, 0.5, 0.7),
 }
 _COMBINED = {  # In the order of scene, lens, sensor and encoder.
     "cctv": ("defocus-2", "shrink-bilinear", "jpeg-20"),
@@ -82,17 +84,32 @@ def size_with_longer_side(width: int, height: int, side_px: int) -> tuple[int, i
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def resize(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    if size == picture.shape[1::-1]:
-        return picture
+def interpolation_for(old: tuple[int, int], new: tuple[int, int]) -> int:
     # Below half size, bilinear sampling would skip pixels.
-    skips = max(size) < max(picture.shape[:2]) / 2
-    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA if skips else cv2.INTER_LINEAR)
+    return cv2.INTER_AREA if max(new) < max(old) / 2 else cv2.INTER_LINEAR
+
+
+def resize(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    old = picture.shape[1], picture.shape[0]
+    return picture if size == old else cv2.resize(picture, size, interpolation=interpolation_for(old, size))
 
 
 def distort(picture: np.ndarray, condition: str, sha256: str) -> np.ndarray:
-    """Return the picture under a condition. Its checksum is the seed, so every model meets the same noise."""
-    rng = np.random.default_rng([int(sha256[:16], 16), zlib.crc32(condition.encode())])
+    """Return the image under a condition."""
+    return apply_condition(ArrayCanvas(picture, seed_of(sha256, condition)), condition)
+
+
+def seed_of(sha256: str, condition: str) -> list[int]:
+    """An image's checksum is its seed, so every model meets the same noise on every device."""
+    return [int(sha256[:16], 16), zlib.crc32(condition.encode())]
+
+
+def apply_condition(canvas: Canvas, condition: str) -> Any:
     for step in _STEPS[condition]:
-        picture = step(picture, rng)
-    return picture
+        step(canvas)
+    return canvas.pixels
+
+
+def needs_host(condition: str) -> bool:
+    """The steps before such a one stay on the host too, since JPEG would magnify a device's rounding."""
+    return any(step.func in degradations.HOST_ONLY for step in _STEPS[condition])

@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 import yaml
+from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
 from gunset.baselines.fusion import Cells, Fusion, fuse
@@ -62,11 +63,11 @@ def joint_classes(members: Iterable[Sequence[str]]) -> list[str]:
     return list(dict.fromkeys(names.setdefault(class_key(name), name) for classes in members for name in classes))
 
 
-def box_table(files: np.ndarray, rows: np.ndarray, classes: list[str]) -> pd.DataFrame:
+def box_table(files: ArrayLike, rows: np.ndarray, classes: list[str]) -> pd.DataFrame:
     """Return a detector's rows, and the file of each, under the columns `file`, `label`, the corners and `score`."""
     table = pd.DataFrame(rows[:, :5], columns=[*CORNERS, "score"])
     table.insert(0, "file", files)
-    table.insert(1, "label", np.array(classes, object)[rows[:, 5].astype(int)])
+    table.insert(1, "label", pd.Index(classes).array.take(rows[:, 5].astype(int)))
     return table
 
 

@@ -10,12 +10,17 @@ from gunset.core.dataset import CORNERS, Dataset
 WRONG, IGNORED = -1, -2
 
 
+def _places(names: pd.Series | list[str], column: pd.Series) -> np.ndarray:
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)  # Each is repeated for many boxes.
+    return pd.Index(names, dtype=object).get_indexer(distinct)[codes]
+
+
 class Boxes:
     """Boxes as arrays, with the index of each one's picture and class."""
 
     def __init__(self, dataset: Dataset, table: pd.DataFrame) -> None:
-        self.picture = pd.Index(dataset.images["file"], dtype=object).get_indexer(table["file"])
-        self.label = pd.Index(dataset.classes, dtype=object).get_indexer(table["label"])
+        self.picture = _places(dataset.images["file"], table["file"])
+        self.label = _places(dataset.classes, table["label"])
         self.row = np.arange(len(table))
         self.corners = table[CORNERS].to_numpy(float)
         self.score = table["score"].to_numpy(float)

@@ -35,7 +35,7 @@ class Predictions(NamedTuple):
     classes: list[str]
     reference_px: int | None
     boxes: dict[str, pd.DataFrame]
-    facts: dict[str, Any]  # A model's `size_px`, `parameters`, `runtime` and `latency_ms`.
+    facts: dict[str, Any]  # A model's `size_px`, `parameters`, `trained_under`, `runtime` and `latency_ms`.
 
 
 def predict(
@@ -104,6 +104,7 @@ def fuse_predictions(members: Sequence[Predictions], fusion: Fusion) -> Predicti
     classes, facts = joint_classes(member.classes for member in members), [member.facts for member in members]
     boxes = {name: fuse_tables([each.boxes[name] for each in members], classes, fusion) for name in members[0].boxes}
     joint = {"size_px": max(own["size_px"] for own in facts), "runtime": facts[0]["runtime"]}
+    joint["trained_under"] = sorted({suite for own in facts for suite in own.get("trained_under", ())})
     joint["parameters"] = sum(own["parameters"] for own in facts)
     joint["latency_ms"] = round(sum(own["latency_ms"] for own in facts) + _fusing_ms(members, classes, fusion), 1)
     return Predictions(classes, members[0].reference_px, boxes, joint)
@@ -150,7 +151,8 @@ def _missing(shots: list[Shot], found: Mapping[str, bytes]) -> list[Shot]:
         if names := [name for name, key in zip(shot.conditions, _keys(shot), strict=True) if key not in seen]:
             missing.append(shot._replace(conditions=names))
             seen.update(_keys(shot))
-    return missing
+    # Images of one shape can share a batch.
+    return sorted(missing, key=lambda shot: (shot.width / shot.height, len(shot.conditions)))
 
 
 def _keys(shot: Shot) -> list[str]:
@@ -160,4 +162,4 @@ def _keys(shot: Shot) -> list[str]:
 def _table(packed: dict[str, bytes], classes: list[str]) -> pd.DataFrame:
     rows = np.frombuffer(b"".join(packed.values()), np.float32).reshape(-1, 6).astype(float)
     counts = [len(boxes) // _ROW_BYTES for boxes in packed.values()]
-    return box_table(np.repeat(np.array(list(packed), dtype=object), counts), rows, classes)
+    return box_table(pd.Index(list(packed), dtype=str).array.repeat(counts), rows, classes)

@@ -1,12 +1,16 @@
 """COCO's scores for a set of predictions."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from hotcoco import COCO, COCOeval
 
+from gunset.baselines.matching import Boxes
 from gunset.core.dataset import Dataset
+from gunset.core.executor import worker_count
 from gunset.formats.coco import to_coco
 
 COCO_FIGURES = (
@@ -25,31 +29,33 @@ _ERRORS = {
 
 def to_coco_results(dataset: Dataset, predictions: pd.DataFrame) -> np.ndarray:
     """Return rows of `image id, x, y, width, height, score, category id`, numbered as `to_coco` numbers them."""
-    image_ids = pd.Index(dataset.images["file"]).get_indexer(predictions["file"]) + 1
-    class_ids = pd.Index(dataset.classes, dtype=object).get_indexer(predictions["label"]) + 1
-    x1, y1, x2, y2, score = predictions[["x1", "y1", "x2", "y2", "score"]].to_numpy(float).T
-    return np.column_stack([image_ids, x1, y1, x2 - x1, y2 - y1, score, class_ids])[(image_ids > 0) & (class_ids > 0)]
+    boxes = Boxes(dataset, predictions)
+    starts, ends = boxes.corners[:, :2], boxes.corners[:, 2:]
+    rows = np.column_stack([boxes.picture + 1, starts, ends - starts, boxes.score, boxes.label + 1])
+    return rows[(boxes.picture >= 0) & (boxes.label >= 0)]
 
 
 def score_conditions(dataset: Dataset, predictions: dict[str, pd.DataFrame]) -> dict[str, dict[str, Any]]:
     """Return COCO's twelve figures, and AP by class, for each condition. A figure with no true box is None."""
-    truth = COCO(to_coco(dataset))
-    scores = {}
-    for condition, boxes in predictions.items():
-        evaluation = _evaluate(truth, dataset, boxes)
-        evaluation.accumulate()
-        # Axes: IoU threshold, recall, class, scale, most detections.
-        precision, recall = (np.asarray((evaluation.eval or {})[name]) for name in ("precision", "recall"))
-        plain = precision[..., 0, -1]
-        slices = [plain, plain[0], plain[5], *(precision[..., scale, -1] for scale in (1, 2, 3))]
-        slices += [*(recall[..., 0, most] for most in range(3)), *(recall[..., scale, -1] for scale in (1, 2, 3))]
-        scores[condition] = dict(zip(COCO_FIGURES, map(_mean, slices), strict=True)) | {
-            "classes": {
-                name: {"ap": _mean(plain[..., index]), "ap50": _mean(plain[0, :, index])}
-                for index, name in enumerate(dataset.classes)
-            }
+    score = partial(_coco_scores, COCO(to_coco(dataset)), dataset)
+    with ThreadPoolExecutor(worker_count()) as pool:
+        return dict(zip(predictions, pool.map(score, predictions.values()), strict=True))
+
+
+def _coco_scores(truth: COCO, dataset: Dataset, boxes: pd.DataFrame) -> dict[str, Any]:
+    evaluation = _evaluate(truth, dataset, boxes)
+    evaluation.accumulate()
+    # Axes: IoU threshold, recall, class, scale, most detections.
+    precision, recall = (np.asarray((evaluation.eval or {})[name]) for name in ("precision", "recall"))
+    plain = precision[..., 0, -1]
+    slices = [plain, plain[0], plain[5], *(precision[..., scale, -1] for scale in (1, 2, 3))]
+    slices += [*(recall[..., 0, most] for most in range(3)), *(recall[..., scale, -1] for scale in (1, 2, 3))]
+    return dict(zip(COCO_FIGURES, map(_mean, slices), strict=True)) | {
+        "classes": {
+            name: {"ap": _mean(plain[..., index]), "ap50": _mean(plain[0, :, index])}
+            for index, name in enumerate(dataset.classes)
         }
-    return scores
+    }
 
 
 def explain_errors(dataset: Dataset, predictions: pd.DataFrame, min_iou: float) -> dict[str, Any]:

@@ -1,21 +1,22 @@
 """What a baseline is."""
 
+import operator
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, StrictBool, field_validator, model_validator
 
 from gunset.core.settings import Names, Settings
 
 CLASSIFIERS = ("vgg-like", "vgg16", "resnet50", "resnet101")
 STRIDE_PX, LEAST_YOLO_PX, LEAST_CLASSIFIER_PX = 32, 64, 48
 _CLASSIFIER_DEFAULTS = {"pretrained": False, "imgsz": 144, "epochs": 30, "batch": 32}
-_PREPARATIONS = ("equalise", "letterbox", "augment")
+_FOR_YOLO = ("equalise", "letterbox", "augment", "train_under", "plain")
 _OUR_OWN = {"data", "model", "project", "name", "resume", "save", "save_dir", "exist_ok", "cfg", "split", "val", "mode"}
 _OUR_OWN |= {"task", "single_cls", "augmentations"}
 
-Option = Annotated[int | float | bool | str, Field(union_mode="left_to_right")]
+Option = Annotated[StrictBool | int | float | bool | str, Field(union_mode="left_to_right")]
 Method = Literal["wbf", "nms", "soft-nms", "nmw"]
 METHODS: tuple[Method, ...] = get_args(Method)
 Suite = Literal["paper", "camera", "all", "none"]
@@ -29,8 +30,8 @@ class BaselineSettings(Settings):
     name: str | None = Field(None, description="What tables call it; by default, the model.")
     pretrained: bool = Field(True, description="Start from COCO or ImageNet weights, which are downloaded.")
     imgsz: int = Field(640, description="The longer side of the network's input, in pixels.")
-    epochs: PositiveInt = Field(100, description="Passes over train.")
-    batch: PositiveInt = Field(16, description="Pictures in a step.")
+    epochs: PositiveInt = Field(100, description="Number of epochs.")
+    batch: PositiveInt = Field(16, description="Images in a step.")
     seed: int = Field(0, ge=0, description="Another seed gives another run.")
     seeds: int = Field(1, ge=1, le=100, description="Runs to make, each with the next seed.")
     device: Device = Field(None, description="`cpu`, `mps` or GPUs' numbers; by default, the fastest there is.")
@@ -41,11 +42,20 @@ class BaselineSettings(Settings):
     equalise: bool = Field(False, description="Equalise contrast adaptively, in training and in use.")
     letterbox: bool = Field(False, description="Pad each picture to a square with black, in training and in use.")
     augment: bool = Field(False, description="Add five turned or mirrored copies of each train picture.")
+    # Left out at their defaults, so that runs that were stored before they existed keep their keys.
+    train_under: Suite = Field("none", exclude_if="none".__eq__, description="Distortions to train with.")
+    plain: bool = Field(False, exclude_if=operator.not_, description="Use Ultralytics' own loader and loss.")
     background: bool = Field(False, description="Give a classifier a background class, which makes it a detector.")
 
     @property
     def title(self) -> str:
-        return self.name or model_title(self.model)
+        return self.name or model_title(self.model) + f" under {self.train_under}" * (self.train_under != "none")
+
+    @property
+    def scored_under(self) -> Suite:
+        """Its suite, with any that it was trained under."""
+        first, *others = {self.suite, self.train_under} - {"none"} or {self.suite}
+        return "all" if others else first
 
     @property
     def is_classifier(self) -> bool:
@@ -58,6 +68,11 @@ class BaselineSettings(Settings):
     def of_training(self) -> dict[str, Any]:
         """Return the settings that shape one run's weights."""
         return self.model_dump(mode="json", exclude={"name", "device", "seeds", "suite"})
+
+    def control(self) -> Self:
+        """Return the same baseline without `train_under`, which shows what that gains and costs."""
+        name = f"{self.name or model_title(self.model)} undistorted"
+        return self.model_copy(update={"train_under": "none", "suite": self.scored_under, "name": name})
 
     @model_validator(mode="before")
     @classmethod
@@ -77,7 +92,8 @@ class BaselineSettings(Settings):
     @model_validator(mode="after")
     def _suit_the_model(self) -> Self:
         if self.is_classifier:
-            if foreign := [*(self.options.keys() - {"lr0"}), *(name for name in _PREPARATIONS if getattr(self, name))]:
+            stated = self.model_dump(exclude_defaults=True)
+            if foreign := [*(self.options.keys() - {"lr0"}), *(name for name in _FOR_YOLO if name in stated)]:
                 raise ValueError(f"{foreign[0]} is for YOLO models; a classifier's only option is lr0")
             if self.imgsz < LEAST_CLASSIFIER_PX:
                 raise ValueError(f"imgsz cannot be {self.imgsz}; a classifier needs {LEAST_CLASSIFIER_PX} or more")

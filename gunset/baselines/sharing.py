@@ -38,18 +38,18 @@ def share_weights(detectors: Mapping[str, Path], folder: Path) -> None:
 def copy_in_child(originals: dict[Path, Path], send: Callable[[Any], None]) -> None:
     """Ultralytics records in a checkpoint the folders and the git remote that it was trained in."""
     import torch
-    from ultralytics.nn.tasks import torch_safe_load
 
     from gunset.baselines.detectors import is_classifier
+    from gunset.baselines.yolo.weights import load_model
 
     for target, weights in originals.items():
         if is_classifier(weights):
             shutil.copyfile(weights, target)
             continue
-        checkpoint = torch_safe_load(weights)[0]
-        model = checkpoint["model"]
+        checkpoint = load_model(weights).ckpt
+        model = checkpoint["model"].half()
         model.args = {name: value for name, value in checkpoint["train_args"].items() if name not in _PLACES}
         model.yaml["yaml_file"] = Path(model.yaml.get("yaml_file", "")).name
         model.pt_path = None
-        kept = {name: checkpoint[name] for name in ("version", "preparation")}
+        kept = {name: checkpoint[name] for name in ("version", "preparation", "trained_under") if name in checkpoint}
         torch.save({"model": model, "train_args": model.args, **kept}, target)

@@ -5,12 +5,12 @@ import numpy as np
 
 MIN_SCORE, NMS_IOU = 0.001, 0.7  # Ultralytics' settings for validation.
 MOST_BOXES = 100  # COCO scores a picture's best hundred.
-_MOST_CANDIDATES = 3000
+MOST_CANDIDATES = 3000
 
 
 def suppress(rows: np.ndarray, iou: float = NMS_IOU) -> np.ndarray:
     """Return the best rows of `x1, y1, x2, y2, score, class`, less those that repeat a better one of their class."""
-    rows = rows[np.argsort(-rows[:, 4], kind="stable")[:_MOST_CANDIDATES]]
+    rows = rows[np.argsort(-rows[:, 4], kind="stable")[:MOST_CANDIDATES]]
     boxes = np.column_stack([rows[:, :2], rows[:, 2:4] - rows[:, :2]]).astype(float)
     # OpenCV keeps classes apart by shifting their boxes, which works only if no corner is negative.
     boxes[:, :2] -= boxes[:, :2].min(initial=0)

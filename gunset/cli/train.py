@@ -24,9 +24,9 @@ def train(
     pretrained: Annotated[
         bool | None, typer.Option(help="Start from downloaded weights.", show_default="for YOLO, yes")
     ] = None,
-    epochs: Annotated[int | None, typer.Option(help="Passes over train.", show_default="100")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Number of epochs.", show_default="100")] = None,
     imgsz: Annotated[int | None, typer.Option(help="The input's longer side, in pixels.", show_default="640")] = None,
-    batch: Annotated[int | None, typer.Option(help="Pictures in a step.", show_default="16")] = None,
+    batch: Annotated[int | None, typer.Option(help="Images in a step.", show_default="16")] = None,
     seed: Annotated[int, typer.Option(help="Another seed gives another run.")] = 0,
     seeds: Annotated[int | None, typer.Option(help="Runs to make, each with the next seed.", show_default="1")] = None,
     folds: Annotated[int | None, typer.Option(help="Cross-validate over this many new folds.")] = None,
@@ -35,6 +35,11 @@ def train(
     rename: Rename = None,
     device: Device = None,
     suite: Suite = None,
+    train_under: Annotated[
+        str | None,
+        typer.Option(metavar="SUITE", help="Train with this suite's distortions, and a second model without them."),
+    ] = None,
+    plain: Annotated[bool, typer.Option("--plain", help="Use Ultralytics' own loader and loss.")] = False,
     options: Annotated[
         list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="An Ultralytics argument.")
     ] = None,
@@ -62,6 +67,8 @@ def train(
         rename=parse_renames(rename),
         device=device,
         suite=suite,
+        train_under=train_under,
+        plain=plain or None,
         options=parse_pairs(options, "--option"),
         cache=cache,
         classes=reading_options(classes, None)["classes"],

@@ -10,13 +10,49 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from pathlib import Path
 from typing import Any
 
 from gunset.core.errors import GunsetError
 from gunset.core.garbage import collecting_rarely
+
+
+class _Background:
+    """The children that a block's threads have started."""
+
+    def __init__(self) -> None:
+        self.children: list[subprocess.Popen[bytes]] = []
+        self.is_over = False
+
+
+_background: ContextVar[_Background | None] = ContextVar("background", default=None)
+
+
+@contextmanager
+def in_background(threads: int) -> Iterator[Callable[..., Future[Any]]]:
+    """Yield a function that starts a call in a thread. It is for calls that mostly wait for a child process.
+
+    Leaving the block, as on an error or Ctrl-C, kills the children that are still running, and so ends those calls.
+    """
+    pool, background = ThreadPoolExecutor(threads), _Background()
+
+    def start(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        context = copy_context()
+        context.run(_background.set, background)
+        return pool.submit(context.run, function, *arguments)
+
+    try:
+        yield start
+    finally:
+        background.is_over = True
+        pool.shutdown(wait=False, cancel_futures=True)
+        for child in background.children:
+            child.kill()
+        pool.shutdown()
 
 
 def run_in_child(function: str, argument: Any, log: Path, env: Mapping[str, str] | None = None) -> Iterator[Any]:
@@ -33,6 +69,10 @@ def run_in_child(function: str, argument: Any, log: Path, env: Mapping[str, str]
         assert child.stdin is not None
         assert child.stdout is not None
         try:
+            if background := _background.get():
+                background.children.append(child)
+                if background.is_over:
+                    child.kill()
             with suppress(OSError), child.stdin:  # It has died already, which is said below.
                 pickle.dump(argument, child.stdin)
             with suppress(EOFError, pickle.UnpicklingError):

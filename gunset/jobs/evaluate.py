@@ -18,6 +18,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_outside, user_path
+from gunset.core.processes import in_background
 from gunset.formats.reading import read
 from gunset.formats.split_names import choose_split
 from gunset.jobs.experiment import by_kind
@@ -83,7 +84,8 @@ def evaluate(
             coco_categories(user_path(path), images["file"][in_split]) if files and original.format == "coco" else {}
         )
         given = {file: read_results(file, original, in_split, categories, first_class_id) for file in files}
-        dataset = _with_groups(rename_classes(original, rename), split, trained_on, image_size, kept)
+        dataset = rename_classes(original, rename)
+        other = None if trained_on is None else read(trained_on, image_size=image_size)
         run = partial(predict, device=device, plain=plain, cache=kept)
         if len(weights) > 1 and len(conditions) > 1:  # Models are comparable only under the same distortions.
             nothing = dataset.select([False] * len(dataset))
@@ -93,8 +95,13 @@ def evaluate(
             found = given[file] if file in given else run(file, part, wanted, reference_px=reference_px, rough=rough)
             return in_classes(dataset.classes, found, rename, str(file))
 
-        sources, trial = [*weights, *files], Trial(dataset, split, conditions)
-        found = {name: trial.ask(partial(detect, file)) for name, file in zip(_names(sources), sources, strict=True)}
+        # The models run while the groups are sought. Groups can only take images out of val, so none is missed.
+        sources, ungrouped = [*weights, *files], Trial(dataset.assign(group=images["file"]), split, conditions)
+        with in_background(1) as start:
+            asked = [start(ungrouped.ask, partial(detect, file)) for file in sources]
+            dataset = _with_groups(dataset, split, other, kept)
+            found = {name: own.result() for name, own in zip(_names(sources), asked, strict=True)}
+        trial = Trial(dataset, split, conditions)
         runs = [{"name": name, "family": name, **trial.score(own)} for name, own in found.items()]
         if method and len(weights) > 1:
             members, name = dict(list(found.items())[: len(weights)]), distinct([*found, method])[-1]
@@ -135,16 +142,10 @@ def _choose_split(dataset: Dataset, asked: str | None) -> str | None:
     return usual[0]
 
 
-def _with_groups(
-    dataset: Dataset,
-    split: str | None,
-    trained_on: PathLike | None,
-    image_size: tuple[int, int] | None,
-    cache: Cache | None,
-) -> Dataset:
+def _with_groups(dataset: Dataset, split: str | None, trained_on: Dataset | None, cache: Cache | None) -> Dataset:
     """Return the dataset with its groups, joined by what the models were trained on as an unlabelled split."""
     if trained_on is None:
         return dataset.assign(group=find_groups(dataset, cache=cache)[0]["group"])
     # The dataset's other splits taught these models nothing, so they leak nothing.
     dataset = dataset.select([name in (split, "val") for name in dataset.images["split"]])
-    return beside_training(dataset, read(trained_on, image_size=image_size), cache)
+    return beside_training(dataset, trained_on, cache)

@@ -1,5 +1,6 @@
 """Carrying out a plan on a split dataset: training, fusing and scoring."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,15 +14,16 @@ from gunset.baselines.ensemble import ENSEMBLE, save_ensemble
 from gunset.baselines.prediction import predict
 from gunset.baselines.protocols.overrides import fit_to_data
 from gunset.baselines.protocols.tables import conditions_of
-from gunset.baselines.settings import model_title
-from gunset.baselines.yolo.checkpoints import WEIGHTS
+from gunset.baselines.scheduling import Place, Training, train_all
+from gunset.baselines.settings import BaselineSettings, model_title
+from gunset.baselines.yolo.checkpoints import RECORD, WEIGHTS, close_run
 from gunset.baselines.yolo.training import train_yolo
 from gunset.core.cache import Cache
-from gunset.core.checksums import file_sha256
+from gunset.core.checksums import digest, file_sha256
 from gunset.core.dataset import Dataset
 from gunset.jobs.other_dataset import Other, read_other
 from gunset.jobs.plan import Plan
-from gunset.jobs.runs import Run, plan_runs, without_classes
+from gunset.jobs.runs import Run, missing_controls, plan_runs, without_classes
 from gunset.jobs.scoring import Trial
 from gunset.splits.groups import find_leaked
 
@@ -29,10 +31,20 @@ Record = dict[str, Any]
 
 
 class Experiment:
-    """Files that the plan names are sought from `base`. `prefix` tells its runs from those of other experiments."""
+    """Files that the plan names are sought from `base`. `prefix` tells its runs from those of other experiments.
+
+    A baseline with `train_under` gets a control, unless the plan has one or one is among those trained `beside` it.
+    """
 
     def __init__(
-        self, plan: Plan, dataset: Dataset, base: Path, reference_px: int, cache: Cache, prefix: str = ""
+        self,
+        plan: Plan,
+        dataset: Dataset,
+        base: Path,
+        reference_px: int,
+        cache: Cache,
+        prefix: str = "",
+        beside: Sequence[BaselineSettings] = (),
     ) -> None:
         self.plan, self.dataset, self.reference_px = plan, dataset, reference_px
         self._base, self._cache, self._prefix = base, cache, prefix
@@ -41,6 +53,7 @@ class Experiment:
         baselines, self.untrained = plan.baselines, list[str]()
         if plan.entry:
             baselines, self.untrained = fit_to_data(plan.protocol, baselines, dataset)
+        baselines = [*baselines, *missing_controls(baselines, beside)]
         by_title = {settings.title: plan_runs(dataset, settings) for settings in baselines}
         self.runs = [run for runs in by_title.values() for run in runs]
         if (fusion := plan.protocol.fusion) and by_title.keys() >= set(fusion.members):
@@ -57,13 +70,18 @@ class Experiment:
     def train(self, root: Path, folder_of: Callable[[Run], str]) -> list[Record]:
         """Train each run in its folder under `root`, or go on with it there, and return the runs' records."""
         self.other  # noqa: B018  # A mistake in it should not wait for the training to end.
+        folders, waiting = [folder_of(run) for run in self.runs], defaultdict[str | None, dict[str, Training]](dict)
+        for run, folder in zip(self.runs, folders, strict=True):
+            if not run.members and not (root / folder / RECORD).exists():
+                waiting[run.settings.device][folder] = partial(self._train, run, root / folder)
+        for device, trainings in waiting.items():
+            train_all(list(trainings.values()), device)
         records: dict[str, Record] = {}
-        for run in self.runs:
-            folder = folder_of(run)
+        for run, folder in zip(self.runs, folders, strict=True):
             if run.members:
                 record = self._fuse(run, [records[member.name] for member in run.members], root, root / folder)
             else:
-                record = self._train(run, root / folder)
+                record = self._described(run, close_run(root / folder))
             names = {"name": self._prefix + run.name, "family": self._prefix + run.role, "role": run.role}
             records[run.name] = names | {"folder": folder} | record
         return list(records.values())
@@ -83,12 +101,15 @@ class Experiment:
         elsewhere = trial.score(trial.ask(self._detector(run, weights)))
         return scores | {"other": {key: elsewhere[key] for key in ("pictures", "groups", "conditions")}}
 
-    def _train(self, run: Run, folder: Path) -> Record:
-        settings, dataset = run.settings, run.arrange(self.dataset)
-        if settings.is_classifier:
-            record = train_classifier(dataset, settings, folder)
+    def _train(self, run: Run, folder: Path, place: Place) -> None:
+        if run.settings.is_classifier:
+            train_classifier(run.arrange(self.dataset), run.settings, folder, place)
         else:
-            record = train_yolo(dataset, settings, folder, self._base)
+            train_yolo(run.arrange(self.dataset), run.settings, folder, self._base, place)
+        close_run(folder)
+
+    def _described(self, run: Run, record: Record) -> Record:
+        settings = run.settings
         model, epochs = model_title(settings.model), len(record.get("val_ap50_by_epoch", ())) or settings.epochs
         summary = (
             f"{model}, {'pretrained, then trained' if settings.pretrained else 'trained from scratch'} for {epochs} "
@@ -96,7 +117,11 @@ class Experiment:
         )
         if settings.without:
             summary += f" It neither learnt {' or '.join(settings.without)} nor is scored on it."
-        return record | {"weights": WEIGHTS, "model": model, "summary": summary}
+        if (batch := record["settings"]["batch"]) != settings.batch:
+            summary += f" For lack of memory, its batch was {batch} and not {settings.batch}."
+        # Runs that differ only in `train_under` have this in common.
+        recipe = digest(settings.control().of_training(), run.held_out)[:12]
+        return record | {"weights": WEIGHTS, "model": model, "summary": summary, "recipe": recipe}
 
     def _fuse(self, run: Run, members: Sequence[Record], root: Path, folder: Path) -> Record:
         assert run.method is not None
@@ -107,7 +132,7 @@ class Experiment:
         return record | {"weights": ENSEMBLE, "weights_sha256": file_sha256(folder / ENSEMBLE)}
 
     def _trial(self, run: Run) -> Trial:
-        return Trial(run.arrange(self.dataset), "test", SUITES[run.settings.suite])
+        return Trial(run.arrange(self.dataset), "test", SUITES[run.settings.scored_under])
 
     def _detector(self, run: Run, weights: Path) -> Callable[..., Any]:
         return partial(predict, weights, reference_px=self.reference_px, device=run.settings.device, cache=self._cache)

@@ -1,5 +1,6 @@
 """The runs of a baseline: one for each seed and fold."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -65,6 +66,18 @@ def plan_runs(dataset: Dataset, settings: BaselineSettings) -> list[Run]:
             part = [split] * (split in folds) + [f"seed{seed}"] * (settings.seeds > 1)
             runs.append(Run("-".join(part), settings.model_copy(update={"seed": seed}), split))
     return runs
+
+
+def missing_controls(
+    baselines: Sequence[BaselineSettings], beside: Sequence[BaselineSettings]
+) -> list[BaselineSettings]:
+    """Return the controls of baselines with `train_under`, less those that another baseline serves as."""
+    controls: list[BaselineSettings] = []
+    for control in (each.control() for each in baselines if each.train_under != "none"):
+        alike = [each for each in (*baselines, *beside, *controls) if each.of_training() == control.of_training()]
+        if not any(each.seeds >= control.seeds and each.suite in (control.suite, "all") for each in alike):
+            controls.append(control)
+    return controls
 
 
 def without_classes(dataset: Dataset, names: tuple[str, ...]) -> Dataset:

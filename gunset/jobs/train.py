@@ -53,6 +53,8 @@ def train(
     rename: Mapping[str, str] | None = None,
     device: str | None = None,
     suite: str | None = None,
+    train_under: str | None = None,
+    plain: bool | None = None,
     options: Mapping[str, Any] | None = None,
     cache: bool = True,
     classes: Sequence[str] | None = None,
@@ -67,6 +69,7 @@ def train(
     given: dict[str, Any] = {"model": model if isinstance(model, list | tuple | None) else str(model)}
     given |= {"pretrained": pretrained, "epochs": epochs, "imgsz": imgsz, "batch": batch, "options": options}
     given |= {"seed": seed, "seeds": seeds, "device": device, "suite": suite}
+    given |= {"train_under": train_under, "plain": plain}
     if protocol is not None:
         given |= {"protocol": str(protocol), "test_on": test_on, "rename": rename}
     elif test_on or rename:
@@ -125,7 +128,8 @@ def _split(dataset: Dataset, settings: SplitSettings, may_keep: bool) -> tuple[D
 
 
 def _folder(run: Run, plan: Plan) -> str:
-    return safe_name(run.name.replace(" ", "-")) if plan.entry else run.part or "."
+    is_the_baseline = plan.entry is None and run.role == plan.baselines[0].title
+    return run.part or "." if is_the_baseline else safe_name(run.name.replace(" ", "-"))
 
 
 def _version(dataset: Dataset) -> str:

@@ -119,6 +119,11 @@ def _baseline(run: Mapping[str, Any]) -> list[str]:
         f"{_text(run['summary'])} It was scored on {run['pictures']:,} "
         f"{run['split']} pictures. Distortions are applied with the longer side at {run['reference_px']} px. "
         f"Intervals come from resampling the {run['groups']:,} groups. A drop is the share of clean AP50 that is lost.",
+        *(
+            f"**This model has seen these distortions.** It was trained with `train_under: {suite}`, so its scores "
+            "under that suite's conditions say nothing of distortions that it has not seen."
+            for suite in run.get("trained_under", ())
+        ),
         _table(
             ["Condition", "AP50", "95% interval", "AP", "Drop", "95% interval"],
             (

@@ -1,6 +1,7 @@
 """The tables of scores, defined once for the page, the terminal, CSV, Markdown and LaTeX."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 Scores = Mapping[str, Any]
@@ -64,7 +65,26 @@ def overall_tables(runs: Sequence[Scores]) -> dict[str, Table]:
     repeats = {run["family"]: run["repeats"] for run in runs if run["repeats"]}
     rows = [[family, spread["runs"], spread["ap50"], spread["ap50_sd"]] for family, spread in repeats.items()]
     spreads = Table("Over seeds and folds", ["Model", "Runs", "Mean AP50", "Standard deviation"], rows)
-    return {"leaderboard": leaderboard(runs)} | ({"repeats": spreads} if rows else {})
+    tables = {"leaderboard": leaderboard(runs), "repeats": spreads, "train_under": _over_controls(runs)}
+    return {key: table for key, table in tables.items() if table.rows}
+
+
+def _over_controls(runs: Sequence[Scores]) -> Table:
+    rows = []
+    for run in runs:
+        if control := run.get("control"):
+            own: list[list[Any]] = [
+                [run["name"], name, run["conditions"][name]["ap50"], theirs["ap50"], estimate(theirs, "gain")]
+                for name, theirs in control["conditions"].items()
+            ]
+            means = [None if own[0][2] is None else fmean(row[at] for row in own[1:]) for at in (2, 3)]
+            rows += [own[0], [run["name"], "(mean of distorted)", *means, estimate(control, "mean_gain")]]
+            rows += own[1:]
+    header = ["Model", "Condition", "AP50", "AP50 of its control", "Gain"]
+    note = (
+        "A control has the same settings and seed, and was trained without the distortions. A negative gain is a cost."
+    )
+    return Table("Training with distortions", header, rows, note)
 
 
 def protocol_tables(account: Scores) -> list[Table]:
@@ -148,6 +168,11 @@ def caveats(run: Scores) -> list[str]:
         notes.append(
             f"{leak['leaked']:,} of the {run['pictures']:,} pictures share a group with another split. "
             f"{rest if leak['ap50'] is not None else 'No box is left to score without them.'}"
+        )
+    if suites := run.get("trained_under"):
+        notes.append(
+            f"It was trained with distortions (train_under: {', '.join(suites)}), so its scores under those say "
+            "nothing of distortions that it has not seen."
         )
     if run["unknown_classes"]:
         notes.append(f"It never names {', '.join(run['unknown_classes'][:10])}, which therefore scores 0.")

@@ -19,7 +19,7 @@ from gunset.store import members
 from gunset.store.catalogue import Step
 from gunset.workspace.opening import Project
 
-_SCORES = "scores-3"
+_SCORES = "scores-4"
 
 
 def train(project: Project, key: str) -> None:
@@ -58,12 +58,16 @@ def _experiments(project: Project) -> list[Experiment]:
     # Baselines are comparable only under the same distortions.
     reference_px = reference_size(settings.imgsz for plan in plans for settings in plan.baselines)
     for position, (plan, name) in enumerate(zip(plans, distinct([plan.name for plan in plans]), strict=True)):
-        if plan.entry is None:
+        if plan.entry is None and name != plan.name:
             plan = plan._replace(baselines=[plan.baselines[0].model_copy(update={"name": name})])
         prefix = f"{name}: " if plan.entry else ""
+        # A protocol's tables need their own controls.
+        beside = [] if plan.entry else [each.baselines[0] for each in plans if each.entry is None]
         with _blaming(project, position):
             experiments.append(
-                Experiment(plan._replace(name=name), dataset, project.root, reference_px, project.catalogue, prefix)
+                Experiment(
+                    plan._replace(name=name), dataset, project.root, reference_px, project.catalogue, prefix, beside
+                )
             )
     return experiments
 
@@ -88,7 +92,7 @@ def _scored_runs(project: Project, experiment: Experiment, records: Iterator[Rec
     datasets = [experiment.dataset, *([experiment.other.dataset] if experiment.other else [])]
     scored_on = [members.labels_digest(dataset, "split", "group") for dataset in datasets]
     for run in experiment.runs:
-        record, how = next(records), (run.held_out, run.settings.suite, experiment.reference_px)
+        record, how = next(records), (run.held_out, run.settings.scored_under, experiment.reference_px)
         key = digest(record["weights_sha256"], scored_on, (*how, experiment.other_conditions))
         if (scores := project.catalogue.load(_SCORES, [key]).get(key)) is None:
             scores = json.dumps(experiment.score(run, project.root / record["folder"] / record["weights"])).encode()

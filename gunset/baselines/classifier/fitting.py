@@ -17,6 +17,7 @@ from gunset.baselines.classifier.measures import confusion_matrix, losses, rates
 from gunset.baselines.classifier.model import logits_of, open_device, save
 from gunset.baselines.classifier.networks import build_network, folded, load_imagenet, measure_norms
 from gunset.baselines.classifier.samples import BACKGROUND, Samples
+from gunset.baselines.devices import fastest_layout
 from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.yolo.checkpoints import WEIGHTS
 from gunset.core.errors import GunsetError
@@ -76,7 +77,7 @@ class _Trainer:
         self.device, self.hardware = open_device(settings.device)
         torch.manual_seed(settings.seed)
         network = build_network(settings.model, settings.imgsz, len(classes), normalised=not settings.pretrained)
-        self.network = network.to(self.device, memory_format=torch.channels_last)
+        self.network = network.to(self.device, memory_format=fastest_layout(self.device))
         self.rate = float(settings.options.get("lr0", _PRETRAINED_RATE if settings.pretrained else _RATE))
         self.optimizer = torch.optim.Adamax(self.network.parameters(), self.rate)
         is_background = np.array(samples.labels) == BACKGROUND

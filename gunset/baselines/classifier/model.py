@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from gunset.baselines.classifier.networks import build_network
-from gunset.baselines.devices import choose_device, describe_hardware
+from gunset.baselines.devices import choose_device, describe_hardware, fastest_layout, torch_device
 from gunset.core.errors import GunsetError
 from gunset.core.files import write_atomically
 
@@ -31,7 +31,7 @@ class Classifier:
             raise GunsetError(
                 f"{weights} cannot be loaded as a classifier; name a weights.pt that gunset trained."
             ) from error
-        self.network = network.eval().to(self.device, memory_format=torch.channels_last)
+        self.network = network.eval().to(self.device, memory_format=fastest_layout(self.device))
         self.parameters = sum(tensor.numel() for tensor in network.parameters())
         self.runs_on = f"PyTorch on {self.hardware}"
 
@@ -42,7 +42,7 @@ class Classifier:
 def open_device(device: str | None) -> tuple[Any, str]:
     """Return PyTorch's device and the hardware's name. Of several GPUs, the first is used."""
     name = choose_device(device).partition(",")[0]
-    return torch.device(f"cuda:{name}" if name.isdecimal() else name), describe_hardware(name)
+    return torch_device(name), describe_hardware(name)
 
 
 def logits_of(network: Any, crops: np.ndarray, device: Any) -> np.ndarray:

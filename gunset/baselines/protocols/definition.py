@@ -92,6 +92,9 @@ class ProtocolSettings(Settings):
     seeds: int | None = Field(None, ge=1, le=100)
     device: Device = None
     suite: Suite | None = None
+    # Left out unless they are set, so that experiments that were stored before they existed keep their keys.
+    train_under: Suite | None = Field(None, exclude_if=lambda given: given is None)
+    plain: bool | None = Field(None, exclude_if=lambda given: given is None)
     options: dict[str, Option] = Field({}, description="Laid over each baseline's own.")
     test_on: TypedPath | None = Field(None, description="Another dataset, to score on as well.")
     rename: dict[str, str] = Field({}, description="That dataset's classes, each with its name in this one.")

@@ -10,7 +10,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.names import class_key
 
-_FOR_ALL = {"pretrained", "epochs", "batch", "seeds", "device", "suite"}
+_FOR_ALL = {"pretrained", "epochs", "batch", "seeds", "device", "suite", "train_under", "plain"}
 
 
 def override(protocol: Protocol, entry: ProtocolSettings) -> tuple[list[BaselineSettings], list[str]]:
@@ -78,5 +78,5 @@ def _flat(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _differences(first: BaselineSettings, second: BaselineSettings) -> list[str]:
-    theirs = second.of_training()
-    return [key for key, value in first.of_training().items() if value != theirs[key]]
+    ours, theirs = first.of_training(), second.of_training()
+    return [key for key in ours | theirs if ours.get(key) != theirs.get(key)]

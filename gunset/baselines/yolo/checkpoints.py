@@ -1,6 +1,9 @@
 """Callbacks that make a training run safe to kill. They can be pickled, as training on several GPUs needs."""
 
+import json
 import os
+import shutil
+import time
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +12,14 @@ import psutil
 from gunset.core.errors import GunsetError
 from gunset.core.files import write_atomically
 
-WEIGHTS = "weights.pt"
+WEIGHTS, RECORD = "weights.pt", "run.json"
+
+
+def close_run(folder: Path) -> dict[str, Any]:
+    """Clear away what a finished run needed only while it trained, and return its record."""
+    for scratch in ("data", "ultralytics"):
+        shutil.rmtree(folder / scratch, ignore_errors=True)
+    return json.loads((folder / RECORD).read_bytes())
 
 
 class Checkpoints:
@@ -17,12 +27,22 @@ class Checkpoints:
         self.folder, self.sizes, self.owner = folder, sizes, os.getpid()
         self.scratch = folder / "ultralytics"
         self.last, self.best = self.scratch / "whole-last.pt", self.scratch / "whole-best.pt"
-        self.finished = self.scratch / "finished"
+        self.finished, self._notes = self.scratch / "finished", self.scratch / "notes.json"
 
     def watch(self, model: Any) -> None:
         model.add_callback("on_train_start", self.count_pictures)
         model.add_callback("on_train_batch_end", self.stop_if_orphaned)
+        model.add_callback("on_model_save", self.take_notes)
         model.add_callback("on_model_save", self.keep_whole_copies)
+
+    def notes(self) -> dict[str, Any]:
+        """Return what only the trainer knew: its `batch`, its `training_path` and the time of each epoch."""
+        return json.loads(self._notes.read_bytes()) if self._notes.exists() else {}
+
+    def take_notes(self, trainer: Any) -> None:
+        times = [*self.notes().get("epoch_s", [])[: trainer.epoch], round(time.time() - trainer.epoch_time_start, 2)]
+        notes = {"batch": trainer.batch_size, "training_path": trainer.describe_path(), "epoch_s": times}
+        write_atomically(self._notes, json.dumps(notes).encode())
 
     def count_pictures(self, trainer: Any) -> None:
         # Ultralytics drops a picture that it dislikes with only a line in the log.

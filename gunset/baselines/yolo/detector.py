@@ -1,5 +1,6 @@
 """YOLO weights as a Detector. Import it only in a child process."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,17 +8,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from ultralytics import YOLO
 
-from gunset.baselines.devices import describe_hardware
+from gunset.baselines.devices import describe_hardware, to_device, torch_device
 from gunset.baselines.preparation import Preparation, centre_on, shrink_and_equalise
 from gunset.baselines.settings import STRIDE_PX
 from gunset.baselines.suppression import MIN_SCORE, MOST_BOXES, suppress
+from gunset.baselines.yolo.boxes import best_boxes
 from gunset.baselines.yolo.environment import prepare, require_detector, use_every_thread
 from gunset.baselines.yolo.runtimes import PyTorch, fastest_runtime
-from gunset.core.errors import GunsetError
+from gunset.baselines.yolo.weights import load_model
 
 _PADDING_GREY = 114
+_MOST_BATCH_PIXELS, _GPU_BYTES_A_PIXEL = 128 * 640**2, 800  # Twice what the largest YOLO takes in float16.
 
 
 class _ExpectedDistance(torch.nn.Module):
@@ -32,26 +34,30 @@ class _ExpectedDistance(torch.nn.Module):
         return (chances * torch.arange(self.bins, device=logits.device).float().view(-1, 1)).sum(2)
 
 
+def _pixels_that_fit(device: Any) -> int:
+    free_bytes = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 2**30
+    return min(_MOST_BATCH_PIXELS, free_bytes // _GPU_BYTES_A_PIXEL)
+
+
 class YoloDetector:
     """With `plain`, it runs the network as it is, in PyTorch and float32."""
 
     def __init__(self, weights: Path, device: str | None = None, plain: bool = False, rough: bool = False) -> None:
         device = prepare(device).partition(",")[0]
-        try:
-            model = YOLO(weights)
-            network, self._preparation = model.model, Preparation(**model.ckpt.get("preparation", {}))
-            self.classes = [str(network.names[index]) for index in range(len(network.names))]
-            self.size_px = int(np.max(network.args["imgsz"]))
-        except Exception as error:  # Unpickling a file that is something else can raise anything.
-            raise GunsetError(f"{weights} cannot be loaded as YOLO weights; name a .pt file of a detector.") from error
+        model = load_model(weights)
+        network, self._preparation = model.model, Preparation(**model.ckpt.get("preparation", {}))
         require_detector(network, weights.name)
+        self.classes = [str(network.names[index]) for index in range(len(network.names))]
+        self.size_px = int(np.max(network.args["imgsz"]))
+        self.trained_under: list[str] = model.ckpt.get("trained_under", [])
         self.parameters = sum(tensor.numel() for tensor in network.parameters())
         network.end2end = False  # As in Ultralytics, the head that needs NMS is used wherever there is one.
         network = network.fuse(verbose=False).eval()
         head, threads = network.model[-1], use_every_thread()
-        head.dynamic = True
+        head.shape = None  # Its anchors are made anew.
         if head.reg_max > 1 and not plain:
             head.dfl = _ExpectedDistance(head.reg_max)
+        self._padding = 0 if self._preparation.letterbox else _PADDING_GREY
         self._needs_nms = not network.end2end
         self._stride = max(STRIDE_PX, int(network.stride.max()))
         self._runtime = (
@@ -60,24 +66,53 @@ class YoloDetector:
             else fastest_runtime(network, self._padded(self.size_px), device, threads, rough)
         )
         self.batch = max(1, self._runtime.batch_pixels // self.size_px**2)
+        self.device, self.batch_pixels = torch_device(device), _pixels_that_fit(torch_device(device))
+        # Equalising is OpenCV's.
+        self.distorts_on_device = device.isdecimal() and not plain and not self._preparation.equalise
         self.runs_on = f"{self._runtime.name} on {describe_hardware(device)}"
 
     def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
         smalls = [shrink_and_equalise(picture, self.size_px, self._preparation) for picture in pictures]
-        square, by_shape = self._preparation.letterbox, defaultdict(list)
+        by_shape = defaultdict(list)
         for index, small in enumerate(smalls):
-            by_shape[tuple(self._padded(self.size_px if square else side) for side in small.shape[:2])].append(index)
+            by_shape[self.input_shape(*small.shape[:2])].append(index)
         found = {}
         for shape, alike in by_shape.items():
             for start in range(0, len(alike), self.batch):
                 indices = alike[start : start + self.batch]
-                batch = np.full((len(indices), *shape, 3), 0 if square else _PADDING_GREY, np.uint8)
+                batch = np.full((len(indices), *shape, 3), self._padding, np.uint8)
                 margins = [centre_on(canvas, smalls[index]) for canvas, index in zip(batch, indices, strict=True)]
                 for index, margin, output in zip(indices, margins, self._runtime(batch), strict=True):
                     rows, full = self._boxes(output), np.array(pictures[index].shape[1::-1] * 2)
                     rows[:, :4] = ((rows[:, :4] - margin * 2) * full / (smalls[index].shape[1::-1] * 2)).clip(0, full)
                     found[index] = rows
         return [found[index] for index in range(len(pictures))]
+
+    @torch.inference_mode()
+    def detect_batches(self, batches: list[Any], sizes: list[tuple[int, int]]) -> list[np.ndarray]:
+        """As `detect`, for batches on the device at the model's size. Boxes are scaled to each image's own size."""
+        assert isinstance(self._runtime, PyTorch)
+        by_shape, found, first = defaultdict(list), {}, 0
+        for batch in batches:
+            height, width = batch.shape[1:3]
+            shape = self.input_shape(height, width)
+            top, left = (shape[0] - height) // 2, (shape[1] - width) // 2
+            margins = 0, 0, left, shape[1] - width - left, top, shape[0] - height - top
+            places = [(index, left, top, width, height, *sizes[index]) for index in range(first, first + len(batch))]
+            by_shape[shape].append((torch.nn.functional.pad(batch, margins, value=self._padding), places))
+            first += len(batch)
+        for shape, parts in by_shape.items():
+            inputs = torch.cat([padded for padded, _ in parts]).split(max(1, self.batch_pixels // math.prod(shape)))
+            table = np.array([place for _, places in parts for place in places])
+            rows, counts = best_boxes(torch.cat(list(map(self._runtime.run, inputs))), MOST_BOXES, self._needs_nms)
+            margin, small, full = to_device(table[:, 1:], self.device).view(-1, 3, 1, 2).tile(2).unbind(1)
+            rows[..., :4] = ((rows[..., :4] - margin) * full / small).clamp(min=0).minimum(full)
+            for index, own, count in zip(table[:, 0].tolist(), rows.cpu().numpy(), counts.tolist(), strict=True):
+                found[index] = own[:count]
+        return [found[index] for index in range(first)]
+
+    def input_shape(self, height: int, width: int) -> tuple[int, ...]:
+        return tuple(self._padded(self.size_px if self._preparation.letterbox else side) for side in (height, width))
 
     def _padded(self, side_px: int) -> int:
         return -(-side_px // self._stride) * self._stride

@@ -8,6 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
+from gunset.baselines.devices import fastest_layout, torch_device
+
 _CPU_BATCH_PIXELS = 20 * 224**2  # Larger batches only take more memory.
 _GPU_BATCH_PIXELS = 32 * 640**2
 
@@ -27,23 +29,25 @@ class _FromBytes(torch.nn.Module):
         self.network, self.dtype = network, dtype
 
     def forward(self, batch: Any) -> Any:
-        return self.network(batch.permute(0, 3, 1, 2).to(self.dtype) / 255)[0].float()
+        planes = batch.permute(0, 3, 1, 2).to(self.dtype) / 255
+        return self.network(planes.contiguous() if planes.is_mps else planes)[0].float()
 
 
 class PyTorch:
     def __init__(self, network: Any, device: str, half: bool) -> None:
-        self._device = torch.device(f"cuda:{device}" if device.isdecimal() else device)
+        self._device = torch_device(device)
         dtype = torch.float16 if half else torch.float32
-        self._network = _FromBytes(network, dtype).to(self._device, dtype, memory_format=torch.channels_last)
+        self._network = _FromBytes(network, dtype).to(self._device, dtype, memory_format=fastest_layout(self._device))
         self._turn = threading.Lock()  # The head keeps its anchors between calls.
         self.name = f"PyTorch {'float16' if half else 'float32'}"
         self.batch_pixels = _CPU_BATCH_PIXELS if device == "cpu" else _GPU_BATCH_PIXELS
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
-        with torch.inference_mode():
-            with self._turn:
-                output = self._network(torch.from_numpy(batch).to(self._device))
-            return output.cpu().numpy()
+        return self.run(torch.from_numpy(batch).to(self._device)).cpu().numpy()
+
+    def run(self, batch: Any) -> Any:
+        with torch.inference_mode(), self._turn:
+            return self._network(batch)
 
 
 class OpenVino:
@@ -57,6 +61,7 @@ class OpenVino:
         import openvino
 
         core, example = openvino.Core(), torch.zeros(1, size_px, size_px, 3, dtype=torch.uint8)
+        network.model[-1].dynamic = True  # Else the anchors of one size would be traced as constants.
         with torch.no_grad():
             traced = torch.jit.trace(_FromBytes(network, torch.float32).eval(), example, check_trace=False)
         bfloat16 = rough and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")

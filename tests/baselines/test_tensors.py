@@ -1,0 +1,15 @@
+"""Runs the checks in `tensors/`, in a process of their own since Ultralytics patches Pillow and PyTorch."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.baselines.fixtures import network_attempts  # noqa: F401
+
+
+def test_the_tensor_code_agrees_with_ultralytics_pytorch_and_opencv():
+    checks = sorted(Path(__file__).with_name("tensors").glob("check_*.py"))
+
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q", *checks], capture_output=True, text=True)
+
+    assert (len(checks), done.returncode) == (5, 0), done.stdout[-8000:]
