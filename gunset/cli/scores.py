@@ -59,6 +59,8 @@ def print_scores(result: dict[str, Any], as_json: bool, written: list[Path]) -> 
             _show(table)
         if "fusion" in result:
             typer.echo(result["summary"])
+    elif runs and (gains := overall_tables(runs).get("train_under")):
+        _show(gains)
     notes = defaultdict(list)
     for run in runs:
         for caveat in caveats(run):

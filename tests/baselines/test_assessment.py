@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import mannwhitneyu
 
-from gunset.baselines.assessment import assess
+from gunset.baselines.assessment import assess, compare
 from gunset.baselines.counts import best_threshold
 from gunset.baselines.matching import Matcher
 from tests.baselines.scenes import dataset_of, guesses_of, pycocotools_run, random_scene
@@ -118,3 +118,23 @@ def test_nothing_to_find_or_nothing_found_gives_plain_json(boxes, guesses):
 
     del scores["ap50_by_draw"]
     assert json.loads(json.dumps(scores, allow_nan=False))["conditions"]["clean"]["tp"] == 0
+
+
+def test_a_run_under_distortions_gains_over_the_control_of_its_own_recipe():
+    dataset = dataset_of([(file, "gun", *HERE) for file in "abcd"])
+
+    def run(name, recipe, clean, blurred, **settings):
+        found = {"clean": clean, "blur-9": blurred}
+        boxes = {key: guesses_of([(file, "gun", *HERE, 0.9) for file in files]) for key, files in found.items()}
+        return {"name": name, "family": name, "split": "test", "recipe": recipe, "settings": settings} | assess(
+            dataset, boxes
+        )
+
+    under, *rest = compare(
+        [run("under", 1, "ab", "abcd", train_under="paper"), run("other", 2, "a", "a"), run("control", 1, "abcd", "a")]
+    )
+
+    gains = {name: own["gain"] for name, own in under["control"]["conditions"].items()}
+    assert gains == pytest.approx({"clean": 51 / 101 - 1, "blur-9": 1 - 26 / 101})
+    assert (under["control"]["name"], under["control"]["mean_gain"]) == ("control", gains["blur-9"])
+    assert [own["control"] for own in rest] == [None, None]

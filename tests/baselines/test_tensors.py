@@ -4,12 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.baselines.fixtures import network_attempts  # noqa: F401
 
-
-def test_the_tensor_code_agrees_with_ultralytics_pytorch_and_opencv():
+def test_the_tensor_code_agrees_with_ultralytics_pytorch_and_opencv(tmp_path, monkeypatch):
+    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
     checks = sorted(Path(__file__).with_name("tensors").glob("check_*.py"))
 
     done = subprocess.run([sys.executable, "-m", "pytest", "-q", *checks], capture_output=True, text=True)
 
-    assert (len(checks), done.returncode) == (5, 0), done.stdout[-8000:]
+    assert (len(checks), done.returncode) == (6, 0), done.stdout[-8000:]

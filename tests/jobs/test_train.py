@@ -57,7 +57,7 @@ def test_the_checkpoint_is_chosen_on_whole_groups_that_are_never_scored(splits, 
 
 
 def test_a_killed_training_goes_on_from_its_last_epoch(data, tmp_path, request):
-    before, out = contents(data), tmp_path / "out"
+    before, out = contents(data), tmp_path / "o'brien's [first] run"
     command = ["train", data, out, *TINY, "--epochs", "8", "--json"]
     with subprocess.Popen([GUNSET, *map(str, command)], stderr=subprocess.DEVNULL) as first:
         while not (out / "ultralytics/whole-last.pt").exists():
@@ -92,7 +92,7 @@ def test_a_killed_training_goes_on_from_its_last_epoch(data, tmp_path, request):
 
 
 def test_folds_are_each_held_out_once(data, tmp_path):
-    options = {"pretrained": False, "imgsz": 64, "epochs": 1, "suite": "none", "options": {"mosaic": "0"}}
+    options = {"pretrained": False, "imgsz": 64, "epochs": 1, "suite": "none", "options": {"mosaic": "0", "amp": False}}
 
     first = gunset.train(data, tmp_path, model="yolo11n", folds=2, **options)
 
@@ -122,6 +122,40 @@ def test_a_workspace_trains_each_seed_and_compares_them(data, tmp_path):
     assert "| Condition | AP50 | 95% interval |" in (tmp_path / "release/README.md").read_text(encoding="utf-8")
     assert "The worst misses" in (tmp_path / "release/report.html").read_text(encoding="utf-8")
     assert gunset.build("toy", workspace=tmp_path)["ran"] == []
+
+
+def test_training_under_distortions_is_compared_with_a_control_and_declared_wherever_it_is_scored(data, tmp_path):
+    plain = {"model": "yolov8n", "pretrained": False, "imgsz": 64, "epochs": 1, "device": "cpu"}
+    settings = {"classes": ["gun", "knife"], "sources": [{"import": str(data), "licence": "CC0-1.0"}]}
+    settings |= {"split": {"ratios": [50, 20, 30]}, "baselines": [plain | {"train_under": "paper", "suite": "none"}]}
+    (tmp_path / "datasets.yaml").write_text(yaml.safe_dump({"datasets": {"toy": settings}}))
+
+    run, control = gunset.build("toy", workspace=tmp_path)["baselines"]
+    gunset.publish("toy", tmp_path / "release", weights=True, workspace=tmp_path)
+
+    assert (run["name"], run["control"]["name"]) == ("yolov8n under paper", "yolov8n undistorted")
+    assert (control["name"], control["control"], control["trained_under"]) == ("yolov8n undistorted", None, [])
+    assert run["weights_sha256"] != control["weights_sha256"]
+    assert len(run["control"]["conditions"]) == 17
+    assert (tmp_path / "release/README.md").read_text(encoding="utf-8").count("has seen these distortions") == 1
+    assert "AP50 of its control" in (tmp_path / "release/report.html").read_text(encoding="utf-8")
+    (weights,) = (tmp_path / "release").rglob("*under-paper.pt")
+    assert (
+        "It was trained with distortions (train_under: paper)"
+        in run_gunset("evaluate", data, "--model", weights).stdout
+    )
+
+    settings["baselines"].append(plain)
+    (tmp_path / "datasets.yaml").write_text(yaml.safe_dump({"datasets": {"toy": settings}}))
+    run, listed = gunset.build("toy", workspace=tmp_path)["baselines"]
+    assert (run["control"]["name"], listed["folder"]) == ("yolov8n", control["folder"])
+
+
+def test_new_settings_leave_the_keys_of_stored_runs_alone():
+    assert BaselineSettings().of_training().keys() == {
+        *("model", "pretrained", "imgsz", "epochs", "batch", "seed", "options", "without", "negatives"),
+        *("equalise", "letterbox", "augment", "background"),
+    }
 
 
 def test_a_failed_download_says_so_and_trains_nothing(data, tmp_path, monkeypatch):

@@ -14,7 +14,8 @@ from ultralytics.utils.ops import xywh2xyxy
 from gunset.baselines.devices import to_device
 from gunset.baselines.yolo.augmentation import Mosaics, draw_mosaics, lay_tiles, move_boxes, warp
 
-_BLOCK_IMAGES = 256  # A mosaic's tiles come from one block, so no more than a block has to be on the device.
+# A mosaic's tiles come from one block, so no more has to be on the device. Ultralytics' own buffer is as large.
+_BLOCK_IMAGES = 128
 _LEAST_ROWS = 16
 
 
