@@ -116,7 +116,7 @@ def test_nothing_to_find_or_nothing_found_gives_plain_json(boxes, guesses):
 
     scores = assess(dataset_of(boxes, list("abcd")), predictions, threshold=0.3, leaked=pd.Series(np.ones(4, bool)))
 
-    del scores["ap50_by_draw"]
+    del scores["ap50_by_draw"], scores["ap50_by_condition_and_draw"]
     assert json.loads(json.dumps(scores, allow_nan=False))["conditions"]["clean"]["tp"] == 0
 
 
