@@ -14,13 +14,15 @@ _TILE_CELLS, _TILE_CHANNELS, _MOST_PARTS, _WARPS = 4096, 64, 512, 8
 
 
 @triton.jit
-def _tile(first_row: Any, rows: Any, channels: Any, height: tl.constexpr, width: tl.constexpr) -> Any:
+def _tile(
+    first_row: tl.tensor, rows: tl.tensor, channels: tl.tensor, height: tl.constexpr, width: tl.constexpr
+) -> tuple:
     row, channel = first_row + tl.arange(0, height)[:, None], tl.program_id(1) * width + tl.arange(0, width)[None, :]
     return row, channel, (row < rows) & (channel < channels)
 
 
 @triton.jit
-def _normalise(x: Any, moments: Any, channel: Any, channels: Any) -> Any:
+def _normalise(x: tl.tensor, moments: tl.tensor, channel: tl.tensor, channels: tl.tensor) -> tuple:
     """Return `x` standardised, then scaled and shifted, and the slope of the whole."""
     own, real = moments + channel, channel < channels
     steepness, weight = tl.load(own + channels, real, 0.0), tl.load(own + 2 * channels, real, 0.0)
@@ -29,20 +31,20 @@ def _normalise(x: Any, moments: Any, channel: Any, channels: Any) -> Any:
 
 
 @triton.jit
-def _before_silu(gradient: Any, y: Any) -> Any:
+def _before_silu(gradient: tl.tensor, y: tl.tensor) -> tl.tensor:
     gate = tl.sigmoid(y)
     return gradient * gate * (1 + y * (1 - gate))
 
 
 @triton.jit(do_not_specialize=["rows"])
 def _sum_parts(
-    xs: Any,
-    gradients: Any,
-    moments: Any,
-    parts: Any,
-    rows: Any,
-    channels: Any,
-    gradient_stride: Any,
+    xs: tl.tensor,
+    gradients: tl.tensor,
+    moments: tl.tensor,
+    parts: tl.tensor,
+    rows: tl.tensor,
+    channels: tl.tensor,
+    gradient_stride: tl.tensor,
     height: tl.constexpr,
     width: tl.constexpr,
 ) -> None:
@@ -65,17 +67,17 @@ def _sum_parts(
 
 @triton.jit(do_not_specialize=["count", "rows"])
 def _join_parts(
-    parts: Any,
-    count: Any,
-    moments: Any,
-    weights: Any,
-    biases: Any,
-    means: Any,
-    variances: Any,
-    rows: Any,
-    channels: Any,
-    epsilon: Any,
-    momentum: Any,
+    parts: tl.tensor,
+    count: tl.tensor,
+    moments: tl.tensor,
+    weights: tl.tensor,
+    biases: tl.tensor,
+    means: tl.tensor,
+    variances: tl.tensor,
+    rows: tl.tensor,
+    channels: tl.tensor,
+    epsilon: tl.tensor,
+    momentum: tl.tensor,
     most: tl.constexpr,
 ) -> None:
     """Write the batch's moments and move the running ones or, with no moments, write the parameters' gradients."""
@@ -100,15 +102,15 @@ def _join_parts(
 
 @triton.jit(do_not_specialize=["rows"])
 def _apply(
-    xs: Any,
-    gradients: Any,
-    moments: Any,
-    of_weights: Any,
-    of_biases: Any,
-    results: Any,
-    rows: Any,
-    channels: Any,
-    gradient_stride: Any,
+    xs: tl.tensor,
+    gradients: tl.tensor,
+    moments: tl.tensor,
+    of_weights: tl.tensor,
+    of_biases: tl.tensor,
+    results: tl.tensor,
+    rows: tl.tensor,
+    channels: tl.tensor,
+    gradient_stride: tl.tensor,
     height: tl.constexpr,
     width: tl.constexpr,
 ) -> None:

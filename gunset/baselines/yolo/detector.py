@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +89,7 @@ class YoloDetector:
         return [found[index] for index in range(len(pictures))]
 
     @torch.inference_mode()
-    def detect_batches(self, batches: list[Any], sizes: list[tuple[int, int]]) -> list[np.ndarray]:
+    def detect_batches(self, batches: Iterable[Any], sizes: list[tuple[int, int]]) -> list[np.ndarray]:
         """As `detect`, for batches on the device at the model's size. Boxes are scaled to each image's own size."""
         assert isinstance(self._runtime, PyTorch)
         by_shape, found, first = defaultdict(list), {}, 0

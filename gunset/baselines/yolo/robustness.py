@@ -1,8 +1,8 @@
 """Detecting under many conditions on a GPU, where each image is sent once. Import it only in a child process."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from gunset.baselines.views import Shot, load_scaled
 from gunset.baselines.yolo.detector import YoloDetector
 
 # Enough to keep the GPU's queue full while some wait for their boxes. More would only take memory.
-_AT_THE_GPU = threading.Semaphore(3)
+_AT_THE_GPU = ThreadPoolExecutor(3)
 
 
 def in_batches(detector: YoloDetector, shots: Sequence[Shot], reference_px: int) -> Iterator[Sequence[Shot]]:
@@ -38,10 +38,9 @@ def detect_on_device(detector: YoloDetector, reference_px: int, shots: Sequence[
         alike[*sizes, *shot.conditions].append(index)
     groups = [[shots[index] for index in indices] for indices in alike.values()]
     staged = [_stage(group, reference_px, detector) for group in groups]
-    with _AT_THE_GPU:
-        batches = [view for pair in zip(groups, staged, strict=True) for view in _views(*pair, reference_px, detector)]
-        full = [(shot.width, shot.height) for group in groups for _ in group[0].conditions for shot in group]
-        boxes = iter(detector.detect_batches(batches, full))
+    batches = (view for pair in zip(groups, staged, strict=True) for view in _views(*pair, reference_px, detector))
+    full = [(shot.width, shot.height) for group in groups for _ in group[0].conditions for shot in group]
+    boxes = iter(_AT_THE_GPU.submit(detector.detect_batches, batches, full).result())
     found: list[list[np.ndarray]] = [[] for _ in shots]
     for indices, group in zip(alike.values(), groups, strict=True):
         for index in indices * len(group[0].conditions):

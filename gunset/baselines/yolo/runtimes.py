@@ -3,6 +3,7 @@
 import sys
 import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 import numpy as np
@@ -38,7 +39,8 @@ class PyTorch:
         self._device = torch_device(device)
         dtype = torch.float16 if half else torch.float32
         self._network = _FromBytes(network, dtype).to(self._device, dtype, memory_format=fastest_layout(self._device))
-        self._turn = threading.Lock()  # The head keeps its anchors between calls.
+        # The head keeps its anchors between calls, and each new thread would choose cuDNN's kernels again.
+        self._thread = ThreadPoolExecutor(1)
         self.name = f"PyTorch {'float16' if half else 'float32'}"
         self.batch_pixels = _CPU_BATCH_PIXELS if device == "cpu" else _GPU_BATCH_PIXELS
 
@@ -46,8 +48,7 @@ class PyTorch:
         return self.run(torch.from_numpy(batch).to(self._device)).cpu().numpy()
 
     def run(self, batch: Any) -> Any:
-        with torch.inference_mode(), self._turn:
-            return self._network(batch)
+        return self._thread.submit(torch.inference_mode()(self._network.forward), batch).result()
 
 
 class OpenVino:

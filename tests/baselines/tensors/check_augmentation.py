@@ -123,3 +123,12 @@ def test_no_box_of_a_crowded_image_is_lost():
     (targets,) = loader.pad_targets(augmentation.move_boxes(mosaics, [rows], 640))
 
     assert (targets[:900].tolist(), targets[900:].any()) == (rows.tolist(), False)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="compiling for a CPU takes minutes")
+def test_compiled_augmentation_draws_the_same_pixels(folder, device):
+    plain, compiled = load(folder, device), load(folder, device)
+    compiled.warp = torch.compile(compiled.warp, dynamic=False)
+
+    for (expected, _), (found, _) in zip(samples(plain), samples(compiled), strict=True):
+        assert abs(found.astype(int) - expected).max() <= 1

@@ -39,5 +39,25 @@ def test_the_fused_kernels_give_pytorchs_output_gradients_and_running_moments(de
         subprocess.run([sys.executable, __file__], check=True)
 
 
+def test_the_kernels_compile_for_a_gpu():
+    """The interpreter accepts Python that the compiler does not."""
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource, compile
+
+    from gunset.baselines.yolo import batch_norm
+
+    scalars = dict.fromkeys(["rows", "channels", "gradient_stride", "count"], "i32")
+    scalars |= dict.fromkeys(["epsilon", "momentum"], "fp32")
+    tile = {"height": 64, "width": 64}
+    for kernel, sizes, optional in (
+        (batch_norm._sum_parts, tile, "gradients"),
+        (batch_norm._join_parts, {"most": 512}, "moments"),
+        (batch_norm._apply, tile, "gradients"),
+    ):
+        for fixed in (sizes, sizes | {optional: None}):
+            types = {name: "constexpr" if name in fixed else scalars.get(name, "*fp32") for name in kernel.arg_names}
+            assert compile(ASTSource(kernel, types, fixed), GPUTarget("cuda", 80, 32)).asm["cubin"]
+
+
 if __name__ == "__main__":
     compare("cpu", torch.float32, 1e-5)

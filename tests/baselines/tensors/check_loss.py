@@ -73,3 +73,16 @@ def test_crowded_images_are_assigned_one_at_a_time_to_the_same_effect(device, mo
     monkeypatch.setattr(loss, "_MOST_PAIRS", 1)
 
     assert Step(network("yolov8n", device), SIDE, bfloat16=False)(images, targets).tolist() == whole.tolist()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="compiling for a CPU takes minutes")
+def test_the_compiled_loss_gives_the_same_gradients(device):
+    models = [network("yolov8n", device) for _ in range(2)]
+    plain, compiled = (Step(model, SIDE, bfloat16=False) for model in models)
+    compiled.losses[0].compile()
+
+    for seed in range(4):
+        images, targets, _ = batch_of((3, 0, 7, 1), device, seed)
+        assert compiled(images, targets).tolist() == pytest.approx(plain(images, targets).tolist(), rel=1e-4)
+
+    assert (gradients(models[0]) - gradients(models[1])).norm() <= 1e-3 * gradients(models[0]).norm()
