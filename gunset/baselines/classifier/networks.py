@@ -21,7 +21,8 @@ class _Standardise(nn.Module):
 
     def forward(self, crops: Any) -> Any:
         pixels = (crops[..., None].float() - _MEAN_GREY) / _GREY_SPREAD
-        return pixels.expand(-1, -1, -1, self.channels).contiguous().permute(0, 3, 1, 2)
+        planes = pixels.expand(-1, -1, -1, self.channels).contiguous().permute(0, 3, 1, 2)
+        return planes.clone(memory_format=torch.contiguous_format) if planes.is_mps else planes
 
 
 def build_network(model: str, size_px: int, classes: int, normalised: bool = False) -> Any:
