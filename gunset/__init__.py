@@ -1,9 +1,43 @@
 """Build, check, split, score and publish firearm-detection datasets."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0"
+
+if TYPE_CHECKING:  # For editors and type checkers. A test holds these equal to the table below.
+    from gunset.core.dataset import Dataset as Dataset
+    from gunset.core.errors import GunsetError as GunsetError
+    from gunset.core.findings import Finding as Finding
+    from gunset.demonstration.run import demo as demo
+    from gunset.formats.reading import read as read
+    from gunset.jobs.audit import audit as audit
+    from gunset.jobs.convert import convert as convert
+    from gunset.jobs.crawl import crawl as crawl
+    from gunset.jobs.dedup import dedup as dedup
+    from gunset.jobs.diff import diff as diff
+    from gunset.jobs.distort import distort as distort
+    from gunset.jobs.evaluate import evaluate as evaluate
+    from gunset.jobs.frames import frames as frames
+    from gunset.jobs.predict import predict as predict
+    from gunset.jobs.rebuild import rebuild as rebuild
+    from gunset.jobs.split import split as split
+    from gunset.jobs.train import train as train
+    from gunset.workspace.annotating.accept import annotate_accept as annotate_accept
+    from gunset.workspace.annotating.pull import annotate_pull as annotate_pull
+    from gunset.workspace.annotating.push import annotate_push as annotate_push
+    from gunset.workspace.annotating.serve import annotate_invite as annotate_invite
+    from gunset.workspace.annotating.serve import annotate_serve as annotate_serve
+    from gunset.workspace.build import build as build
+    from gunset.workspace.export import export as export
+    from gunset.workspace.export import load as load
+    from gunset.workspace.init import init as init
+    from gunset.workspace.label import label as label
+    from gunset.workspace.mark import mark as mark
+    from gunset.workspace.publish import publish as publish
+    from gunset.workspace.remove import remove as remove
+    from gunset.workspace.status import status as status
+    from gunset.workspace.verify import verify as verify
 
 # Names load on first use, so that `gunset --help` does not wait for pandas.
 _MODULE_OF = {
@@ -28,6 +62,7 @@ _MODULE_OF = {
     "frames": "jobs.frames",
     "init": "workspace.init",
     "label": "workspace.label",
+    "load": "workspace.export",
     "mark": "workspace.mark",
     "predict": "jobs.predict",
     "publish": "workspace.publish",
@@ -39,14 +74,17 @@ _MODULE_OF = {
     "train": "jobs.train",
     "verify": "workspace.verify",
 }
-__all__ = list(_MODULE_OF)
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'gunset' has no attribute {name!r}")
     return getattr(import_module(f"gunset.{_MODULE_OF[name]}"), name)
 
 
+if not TYPE_CHECKING:  # Else a misspelt name would pass as Any.
+    __getattr__, __all__ = _load, list(_MODULE_OF)
+
+
 def __dir__() -> list[str]:
-    return __all__
+    return list(_MODULE_OF)

@@ -103,6 +103,8 @@ def predict(
 def fuse_predictions(members: Sequence[Predictions], fusion: Fusion) -> Predictions:
     classes, facts = joint_classes(member.classes for member in members), [member.facts for member in members]
     boxes = {name: fuse_tables([each.boxes[name] for each in members], classes, fusion) for name in members[0].boxes}
+    if not all(facts):  # Nothing is known of a Python function.
+        return Predictions(classes, members[0].reference_px, boxes, {})
     joint = {"size_px": max(own["size_px"] for own in facts), "runtime": facts[0]["runtime"]}
     joint["trained_under"] = sorted({suite for own in facts for suite in own.get("trained_under", ())})
     joint["parameters"] = sum(own["parameters"] for own in facts)

@@ -33,10 +33,9 @@ def read_results(
     rows = [_row(path, number, entry) for number, entry in enumerate(_entries(path), start=1)]
     table = pd.DataFrame(rows, columns=["file", "label", *CORNERS, "score"])
     table = table.astype(dict.fromkeys([*CORNERS, "score"], float) | {"file": object, "label": object})
-    if len(table) and table[["x2", "y2"]].to_numpy().max() <= 2:
-        raise GunsetError(f"The boxes in {path} are fractions of the picture; write them in pixels.")
+    require_pixels(table, str(path))
     names = _class_names(path, list(table["label"].unique()), dataset.classes, categories, first_class_id)
-    files = _files(path, list(table["file"].unique()), dataset.images, scored)
+    files = files_named(str(path), list(table["file"].unique()), dataset.images, scored)
     table = table.assign(file=table["file"].map(files), label=table["label"].map(names))
     sizes = dataset.images.set_index("file").loc[table["file"], ["width", "height"]].to_numpy()
     # Corners read as a width and height overshoot the picture, and yet each "width" exceeds its x.
@@ -44,6 +43,11 @@ def read_results(
     if len(table) >= _ENOUGH_TO_TELL and (ends >= 2 * starts).all() and (ends > 1.1 * sizes).any():
         raise GunsetError(f"The boxes in {path} seem to be corners; write them as [x, y, width, height].")
     return Predictions(list(dict.fromkeys(names.values())) or dataset.classes, None, {"clean": table}, {})
+
+
+def require_pixels(table: pd.DataFrame, subject: str) -> None:
+    if len(table) and table[["x2", "y2"]].to_numpy().max() <= 2:
+        raise GunsetError(f"{subject} has boxes in fractions of the image; give them in pixels.")
 
 
 def coco_categories(source: Path, files: pd.Series) -> dict[str, str]:
@@ -111,7 +115,7 @@ def _class_names(
     return {text: categories[str(number_of[text])] if text in number_of else text for text in ids}
 
 
-def _files(path: Path, ids: list[str], images: pd.DataFrame, scored: pd.Series) -> dict[str, str]:
+def files_named(path: str, ids: list[str], images: pd.DataFrame, scored: pd.Series) -> dict[str, str]:
     named: dict[str, set[str]] = defaultdict(set)
     for file, source_id in zip(images["file"], images["source_id"], strict=True):
         # Where pictures have ids of their own, a bare number is an id and never a name.

@@ -53,9 +53,17 @@ def push(
     as_json: AsJson = False,
 ) -> None:
     """Send a batch of pictures to annotators."""
-    options = {"batch": batch, "size": size, "overlap": overlap, "select": select, "dry_run": dry_run}
     pushed = gunset.annotate_push(
-        name, model=model, class_map=_pairs(class_map), min_score=min_score, workers=workers, **options
+        name,
+        model=model,
+        batch=batch,
+        size=size,
+        overlap=overlap,
+        select=select,
+        class_map=_pairs(class_map),
+        min_score=min_score,
+        dry_run=dry_run,
+        workers=workers,
     )
     if as_json:
         print_json(pushed)

@@ -48,10 +48,10 @@ def crawl(
         private_hosts=_split(private_hosts),
         follow=follow,
         max_pages=max_pages,
-        category=category,
-        page=page,
-        search=search,
-        model=model,
+        category=category or (),
+        page=page or (),
+        search=search or (),
+        model=model or (),
         width=width,
     )
     print_gathered(gathered, "picture", out / "sources.csv")

@@ -38,7 +38,7 @@ def frames(
         contact=contact,
         keep_videos=keep_videos,
         keep_games=keep_games,
-        yt_dlp=yt_dlp,
+        yt_dlp=yt_dlp or (),
         workers=workers,
         scheduler=scheduler,
     )

@@ -5,9 +5,10 @@ import os
 import signal
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from gunset import __version__
 from gunset.cli.annotate import annotate
@@ -16,19 +17,30 @@ from gunset.core.errors import GunsetError
 from gunset.core.progress import watched_by
 
 # Each command is the function of its name in the module of its name.
-COMMANDS = (
-    *("audit", "convert", "dedup", "split", "crawl", "frames"),
-    *("train", "evaluate", "predict", "distort"),
-    *("init", "build", "status", "mark", "label", "export", "demo"),
-    *("publish", "rebuild", "diff", "verify", "remove"),
-)
+TASKS = {
+    "Check and fix a dataset": ("audit", "dedup", "split", "convert", "diff"),
+    "Gather images": ("crawl", "frames"),
+    "Train and score": ("train", "evaluate", "predict", "distort"),
+    "Keep a dataset in a workspace": ("init", "build", "status", "mark", "label", "annotate", "export", "demo"),
+    "Publish": ("publish", "verify", "rebuild", "remove"),
+}
+COMMANDS = [name for names in TASKS.values() for name in names if name != "annotate"]
 _REMEDIES = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "free some space, and run the command again"),
     **dict.fromkeys((errno.EROFS, errno.EACCES, errno.EPERM), "check its permissions, or work in another folder"),
 }
 
+
+class _ByTask(TyperGroup):
+    def format_commands(self, context: Any, formatter: Any) -> None:
+        for task, names in TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(f"{name:8}", self.commands[name].get_short_help_str(200)) for name in names])
+
+
 # Rich help pages would double the time that --help takes.
 app = typer.Typer(
+    cls=_ByTask,
     help="Build, check, split, score and publish firearm-detection datasets.",
     no_args_is_help=True,
     add_completion=False,

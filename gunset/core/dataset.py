@@ -3,14 +3,20 @@
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from gunset.core.errors import GunsetError
-from gunset.core.findings import Finding
+from gunset.core.files import PathLike
+from gunset.core.filters import matching
+from gunset.core.findings import Finding, Findings
 from gunset.core.labels import Box
+
+if TYPE_CHECKING:
+    from gunset.formats.handover import TorchDataset
 
 CORNERS = ["x1", "y1", "x2", "y2"]
 _SPLIT_ORDER = {"train": 0, "val": 1, "test": 2}
@@ -51,6 +57,15 @@ BOX_COLUMNS: dict[str, tuple[type, Any]] = {
 }
 
 
+class Origin(NamedTuple):
+    """Where a dataset was read from: `places` that are never written to, and its `files` and `findings` at the time."""
+
+    name: str = "dataset"
+    places: tuple[Path, ...] = ()
+    files: frozenset[str] = frozenset()
+    findings: tuple[Finding, ...] = ()
+
+
 @dataclass
 class Dataset:
     """Pictures and their boxes, in pixels of the upright picture.
@@ -65,10 +80,12 @@ class Dataset:
     classes: list[str]
     findings: list[Finding] = field(default_factory=list)
     format: str | None = None
+    origin: Origin = field(default_factory=Origin)
 
     def __post_init__(self) -> None:
         self.images = _with_groups(_conform(self.images, IMAGE_COLUMNS))
         self.boxes = _conform(self.boxes, BOX_COLUMNS)
+        self.findings = Findings(self.findings)
 
     @classmethod
     def from_rows(
@@ -85,7 +102,51 @@ class Dataset:
         return len(self.images)
 
     def __repr__(self) -> str:
-        return f"<Dataset: {len(self):,} pictures, {len(self.boxes):,} boxes, classes {self.classes}>"
+        return f"<Dataset: {len(self):,} images, {len(self.boxes):,} boxes, classes {self.classes}>"
+
+    def where(self, filter: str) -> Self:
+        """Return the images that match a filter such as `label:rifle -split:test`, with all their boxes."""
+        selected = self.select(matching(self, filter))
+        gone = set(self.images["file"]) - set(selected.images["file"])
+        selected.findings = Findings(finding for finding in self.findings if finding.file not in gone)
+        return selected
+
+    # These lead up to other layers, so they import late.
+
+    def write(self, out: PathLike, to: str | None = None) -> Findings:
+        """Save it in a new folder, by default in the format that it was read in. Return what that cannot hold."""
+        from gunset.formats.handover import save
+
+        return save(self, out, to)
+
+    def to_torch(self, transform: Any = None) -> "TorchDataset":
+        """Return its usable images as pairs of an image and a target, as torchvision's detectors take them."""
+        from gunset.formats.handover import TorchDataset
+
+        return TorchDataset(self, transform)
+
+    def to_supervision(self) -> Any:
+        """Return its usable images as a `supervision.DetectionDataset`."""
+        from gunset.formats.handover import to_supervision
+
+        return to_supervision(self)
+
+    def to_fiftyone(self, name: str | None = None) -> Any:
+        """Return all its images as a `fiftyone.Dataset`."""
+        from gunset.formats.handover import to_fiftyone
+
+        return to_fiftyone(self, name)
+
+    def _repr_html_(self) -> str:
+        from gunset.report.notebook import show_dataset
+
+        return show_dataset(self)
+
+    def read_from(self, name: str, *places: Path) -> Self:
+        """Return the dataset with its present state as its origin."""
+        marked = copy(self)
+        marked.origin = Origin(name, places, frozenset(self.images["file"].tolist()), tuple(self.findings))
+        return marked
 
     def assign(self, **columns: Any) -> Self:
         """Return the dataset with these columns of `images` added or replaced."""
@@ -101,7 +162,7 @@ class Dataset:
     def noting(self, findings: Iterable[Finding]) -> Self:
         """Return the dataset with these findings after its own."""
         noted = self._with(self.images, self.boxes)
-        noted.findings = [*self.findings, *findings]
+        noted.findings = Findings([*self.findings, *findings])
         return noted
 
     def _with(self, images: pd.DataFrame, boxes: pd.DataFrame) -> Self:
@@ -180,6 +241,9 @@ class Dataset:
         return self._with(
             self.images, _conform(pd.DataFrame(rows, columns=list(BOX_COLUMNS), dtype=object), BOX_COLUMNS)
         )
+
+
+Data = PathLike | Dataset  # What a job takes.
 
 
 def plain_values(column: pd.Series) -> list[Any]:

@@ -6,8 +6,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gunset.core.errors import GunsetError
+
+if TYPE_CHECKING:
+    from gunset.core.dataset import Data
 
 PathLike = str | os.PathLike[str]
 
@@ -34,10 +38,11 @@ def require_new_folder(folder: Path) -> None:
         raise GunsetError(f"{folder} already exists and is not an empty folder; name a new one.")
 
 
-def require_outside(output: PathLike, dataset: PathLike) -> None:
+def require_outside(output: PathLike, dataset: "Data") -> None:
     """Refuse to write into the dataset that is being read."""
-    if user_path(output).resolve().is_relative_to(user_path(dataset).resolve()):
-        raise GunsetError(f"{output} is inside {dataset}, which gunset never writes to; name a place outside it.")
+    for place in [dataset] if isinstance(dataset, str | os.PathLike) else dataset.origin.places:
+        if user_path(output).resolve().is_relative_to(user_path(place).resolve()):
+            raise GunsetError(f"{output} is inside {place}, which gunset never writes to; name a place outside it.")
 
 
 @contextmanager

@@ -1,6 +1,9 @@
 """The record of whatever was dropped, repaired or doubted."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Finding(NamedTuple):
@@ -9,3 +12,16 @@ class Finding(NamedTuple):
     kind: str
     file: str
     message: str
+
+
+class Findings(list[Finding]):
+    """A list that a notebook shows as a table."""
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self, columns=Finding._fields)
+
+    def _repr_html_(self) -> str:
+        return self.table.to_html(index=False, max_rows=12, show_dimensions="truncate")

@@ -4,7 +4,8 @@ import os
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from importlib import import_module
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ SUFFIX_OF_FORMAT = {
     "AVIF": ".avif",
     "HEIF": ".heic",
 }
+_PLUGINS = {name.upper(): name for name in ("Jpeg", "Png", "WebP", "Bmp", "Tiff", "Gif", "Avif")}
 PICTURE_SUFFIXES = frozenset({*SUFFIX_OF_FORMAT.values(), ".jpeg", ".jpe", ".jfif", ".tiff", ".heif"})
 _TRAILERS = {"JPEG": jpeg.END, "PNG": b"IEND\xaeB`\x82"}
 _HEAD_BYTES, _TAIL_BYTES = 4096, 8
@@ -40,12 +42,6 @@ _TURNS = {
 }
 
 Source = str | os.PathLike[str] | BinaryIO
-
-pillow_heif.register_heif_opener()
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-# Broken EXIF is common and harmless, and Pillow's warning does not even name the file.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class UnreadablePicture(GunsetError):
@@ -127,15 +123,17 @@ def _ends(source: Source) -> tuple[bytes, bytes]:
 @contextmanager
 def _stream(source: Source) -> Iterator[BinaryIO]:
     try:
-        if isinstance(source, str | os.PathLike):
-            with open(source, "rb") as stream:
-                yield stream
-        else:
-            yield source
+        with (
+            open(source, "rb") if isinstance(source, str | os.PathLike) else nullcontext(source) as stream,
+            warnings.catch_warnings(),
+        ):
+            # Broken EXIF is common and harmless, and Pillow's warning does not even name the file.
+            warnings.filterwarnings("ignore", module=r"PIL\.")
+            yield stream
     except UnidentifiedImageError as error:
         raise UnreadablePicture("is not a picture") from error
     except Image.DecompressionBombError as error:
-        raise UnreadablePicture(f"has more than the limit of {MAX_PIXELS:,} pixels") from error
+        raise UnreadablePicture(f"has more pixels than Pillow opens in this format: {error}") from error
     except (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
         raise UnreadablePicture(f"cannot be decoded: {getattr(error, 'strerror', None) or error}") from error
 
@@ -144,11 +142,27 @@ def _open(stream: BinaryIO) -> Image.Image:
     if stream.seek(0, os.SEEK_END) == 0:
         raise UnreadablePicture("is an empty file")
     stream.seek(0)
-    # Naming the formats keeps Pillow from handing a PostScript file to Ghostscript.
-    picture = Image.open(stream, formats=list(SUFFIX_OF_FORMAT))
+    picture = _by_its_plugin(stream)
     if picture.width * picture.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
+        raise UnreadablePicture(f"has more than the limit of {MAX_PIXELS:,} pixels")
     return picture
+
+
+def _by_its_plugin(stream: BinaryIO) -> Image.Image:
+    """`Image.open` would need two of Pillow's global settings changed: its limit on pixels, and its list of formats."""
+    start = stream.read(16)
+    stream.seek(0)
+    for name, plugin in _PLUGINS.items():
+        import_module(f"PIL.{plugin}ImagePlugin")
+        factory, accepts = Image.OPEN[name]
+        if accepts and accepts(start) is True:
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # How a plugin says "not mine".
+                return factory(stream, "")
+            stream.seek(0)
+    if pillow_heif.is_supported(start):
+        with suppress(SyntaxError):
+            return pillow_heif.HeifImageFile(stream)
+    raise UnidentifiedImageError
 
 
 def _orientation(picture: Image.Image) -> int:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gunset.core.dataset import Dataset
+import pandas as pd
+
+from gunset.core.dataset import CORNERS, Data, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
@@ -50,7 +52,52 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
     _refuse_if_nothing_was_read(path, tree, dataset)
     frames = map(parse_video_frame, dataset.images["file"])
     videos = [frame.video if frame else None for frame in frames]
-    return provenance.with_provenance(dataset.assign(video=videos, group=videos) if any(videos) else dataset, tree)
+    dataset = provenance.with_provenance(dataset.assign(video=videos, group=videos) if any(videos) else dataset, tree)
+    return dataset.read_from(path.resolve().name, path.resolve())
+
+
+def as_dataset(data: Data, classes: Sequence[str] | None = None, image_size: tuple[int, int] | None = None) -> Dataset:
+    """Return what a job was given. A `Dataset` comes with the findings of its reading, and none from other jobs."""
+    if not isinstance(data, Dataset):
+        return read(data, classes=classes, image_size=image_size)
+    if classes or image_size:
+        raise GunsetError("classes and image_size are for reading a path; give them to gunset.read instead.")
+    gone = data.origin.files - set(data.images["file"].tolist())
+    dataset = replace(data, findings=[finding for finding in data.origin.findings if finding.file not in gone])
+    _require_consistent(dataset)
+    return dataset
+
+
+def as_beside(data: Data, image_size: tuple[int, int] | None) -> Dataset:
+    """Return a job's second dataset, which shares the first's `image_size` only if it is read from a path."""
+    return as_dataset(data, image_size=None if isinstance(data, Dataset) else image_size)
+
+
+def _require_consistent(dataset: Dataset) -> None:
+    """Users can edit the tables, and a slip there would otherwise be saved or scored as if it were meant."""
+    images, boxes = dataset.images, dataset.boxes
+    files, has_boxes = images["file"], images["file"].isin(boxes["file"])
+    labelled, corners = dataset.is_usable & (images["status"] == "labelled"), boxes[CORNERS].to_numpy()
+    labels = pd.concat([boxes["label"], images["label"].dropna()])
+    faults = {
+        "is in .images twice; keep one row": files[files.duplicated()],
+        "has boxes but no row in .images; choose images with .where or .select": boxes["file"][
+            ~boxes["file"].isin(files)
+        ],
+        "is a label that .classes lacks; add it there": labels[~labels.isin(dataset.classes)],
+        "has a box with no area; put its corners in the order x1, y1, x2, y2": boxes["file"][
+            ~(corners[:, 2:] > corners[:, :2]).all(axis=1)
+        ],
+        "is 'labelled' but has no boxes; set its status to 'negative' or 'unlabelled'": files[
+            labelled & ~has_boxes & images["label"].isna()
+        ],
+        "is 'negative' but has boxes; set its status to 'labelled'": files[
+            (images["status"] == "negative") & has_boxes
+        ],
+    }
+    for fault, culprits in faults.items():
+        if len(culprits):
+            raise GunsetError(f"In this Dataset, {culprits.iloc[0]} {fault}.")
 
 
 def given_names(classes: Sequence[str] | None) -> list[str] | None:

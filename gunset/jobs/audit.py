@@ -11,11 +11,11 @@ import pandas as pd
 from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import with_checksums
 from gunset.core.commands import as_typed
-from gunset.core.dataset import Dataset, concatenate
+from gunset.core.dataset import Data, Dataset, concatenate
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_outside, user_path, write_atomically
-from gunset.core.findings import Finding
+from gunset.core.findings import Finding, Findings
 from gunset.core.names import class_key
 from gunset.core.tables import write_findings
 from gunset.curation.label_errors import find_label_errors
@@ -23,8 +23,9 @@ from gunset.curation.labels import check_labels
 from gunset.curation.leaks import find_partners
 from gunset.curation.pictures import check_pictures
 from gunset.curation.settings import QualityLimits
-from gunset.formats.reading import read
+from gunset.formats.reading import as_beside, as_dataset
 from gunset.jobs.grouping import find_groups
+from gunset.report.notebook import show_audit
 from gunset.report.page import render_report
 from gunset.splits.groups import find_leaked
 from gunset.splits.tables import compare_parts
@@ -38,10 +39,17 @@ class Audit:
 
     dataset: Dataset
     arguments: str
+    partners: dict[tuple[str, str], str]  # By a finding's kind and file, the image that it is related to.
 
     @property
-    def findings(self) -> list[Finding]:
-        return self.dataset.findings
+    def findings(self) -> Findings:
+        return Findings(self.dataset.findings)
+
+    def __repr__(self) -> str:
+        return f"<Audit: {len(self.dataset):,} images, findings {self.summary()['findings']}>"
+
+    def _repr_html_(self) -> str:
+        return show_audit(self.dataset, self.partners)
 
     def summary(self) -> dict[str, Any]:
         kinds, images = Counter(finding.kind for finding in self.findings), self.dataset.images
@@ -58,11 +66,11 @@ class Audit:
 
 
 def audit(
-    path: PathLike,
+    path: Data,
     *,
     out: PathLike | None = None,
     csv: PathLike | None = None,
-    against: PathLike | None = None,
+    against: Data | None = None,
     model: PathLike | None = None,
     classes: Sequence[str] | None = None,
     image_size: tuple[int, int] | None = None,
@@ -74,14 +82,14 @@ def audit(
     `against` is another dataset in which to find shared pictures. `model` is YOLO weights, to point out label errors.
     """
     for output in filter(None, (out, csv)):
-        for source in filter(None, (path, against)):
+        for source in [path] if against is None else [path, against]:
             require_outside(output, source)
     limits = QualityLimits()
-    words = [str(path), *(["--classes", ",".join(classes)] if classes else [])]
+    words = ["PATH" if isinstance(path, Dataset) else str(path), *(["--classes", ",".join(classes)] if classes else [])]
     arguments = as_typed(*words, *(["--image-size", "{}x{}".format(*image_size)] if image_size else []))
     with using_workers(workers, scheduler), temporary_cache() as cache:
-        dataset = with_checksums(read(path, classes=classes, image_size=image_size))
-        other = None if against is None else read(against, image_size=image_size).under(_OTHER)
+        dataset = with_checksums(as_dataset(path, classes, image_size))
+        other = None if against is None else as_beside(against, image_size).under(_OTHER)
         images = dataset.images
         findings = [
             *dataset.findings,
@@ -97,7 +105,7 @@ def audit(
         dataset = replace(dataset.assign(group=groups), findings=findings + related)
         if out is not None:
             page = render_report(
-                user_path(path).resolve().name,
+                dataset.origin.name,
                 dataset,
                 compare_parts(dataset),
                 twins=twins,
@@ -107,7 +115,7 @@ def audit(
             write_atomically(user_path(out), page.encode(errors="replace"))
     if csv is not None:
         write_findings(dataset.findings, user_path(csv))
-    return Audit(dataset, arguments)
+    return Audit(dataset, arguments, twins)
 
 
 def _relate(

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 
+from gunset.core.dataset import Data
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_new_folder, require_outside, user_path
+from gunset.core.findings import Findings
 from gunset.core.tables import write_csv
 from gunset.curation.duplicates import Duplicates, find_duplicates
-from gunset.formats.reading import read
+from gunset.formats.reading import as_dataset
 from gunset.formats.writing import write
 
 _COLUMNS = ["file", "cluster", "group", "keep", "siblings", "twin"]
 
 
 def dedup(
-    path: PathLike,
+    path: Data,
     *,
     csv: PathLike | None = None,
     out: PathLike | None = None,
@@ -32,11 +34,11 @@ def dedup(
     if out is not None:
         require_new_folder(user_path(out))
     with using_workers(workers, scheduler):
-        dataset = read(path, classes=classes, image_size=image_size)
+        dataset = as_dataset(path, classes, image_size)
         table, findings = find_duplicates(dataset)
         findings = [*dataset.findings, *findings]
         if out is not None:
             findings += write(dataset.assign(group=table["group"]).select(table["keep"]), user_path(out))
     if csv is not None:  # Last, since it may lie in `out`, which has to start empty.
         write_csv(table[_COLUMNS], user_path(csv))
-    return Duplicates(table, findings)
+    return Duplicates(table, Findings(findings))

@@ -10,17 +10,17 @@ import numpy as np
 from gunset.baselines.copies import write_copies
 from gunset.baselines.distortions import choose_conditions, reference_size, size_with_longer_side
 from gunset.baselines.views import shots_of
-from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.dataset import CORNERS, Data, Dataset
 from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside, user_path
-from gunset.core.findings import Finding
-from gunset.formats.reading import read
+from gunset.core.findings import Findings
+from gunset.formats.reading import as_dataset
 from gunset.formats.split_names import choose_split
 from gunset.formats.writing import format_name, write
 
 
 def distort(
-    path: PathLike,
+    path: Data,
     out: PathLike,
     *,
     condition: Sequence[str] | str = (),
@@ -30,7 +30,7 @@ def distort(
     to: str | None = None,
     classes: Sequence[str] | None = None,
     workers: int | None = None,
-) -> list[Finding]:
+) -> Findings:
     """Write the dataset under one condition into `out`, or under several into a folder each; by default, the 17.
 
     Pictures and boxes are scaled to a longer side of `reference_px`, exactly as `evaluate` shows them to a model.
@@ -40,7 +40,7 @@ def distort(
     require_outside(out, path)
     require_new_folder(user_path(out))
     with using_workers(workers):
-        dataset = read(path, classes=classes)
+        dataset = as_dataset(path, classes)
         if split is not None:
             dataset = dataset.select(dataset.images["split"] == choose_split(dataset.by_split(), split))
         dataset = dataset.select(dataset.images["status"] != "rejected")
@@ -56,7 +56,7 @@ def distort(
                 for child in list((folder / name).iterdir()):
                     child.rename(folder / child.name)
                 (folder / name).rmdir()
-    return dataset.findings + losses
+    return Findings(dataset.findings + losses)
 
 
 def _scaled(dataset: Dataset, side_px: int) -> Dataset:

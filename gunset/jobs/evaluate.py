@@ -4,38 +4,55 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import pandas as pd
 
 from gunset.baselines.class_names import in_classes, rename_classes
 from gunset.baselines.distortions import choose_conditions, reference_size
 from gunset.baselines.prediction import Predictions, find_weights, fuse_predictions, predict
+from gunset.baselines.python_models import Function, call_function, name_of, read_table
 from gunset.baselines.results_file import coco_categories, read_results
 from gunset.baselines.settings import METHODS
 from gunset.baselines.user_cache import UserCache
 from gunset.core.cache import Cache
 from gunset.core.checksums import with_checksums
-from gunset.core.dataset import Dataset
+from gunset.core.dataset import Data, Dataset
 from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_outside, user_path
 from gunset.core.processes import in_background
-from gunset.formats.reading import read
+from gunset.formats.reading import as_beside, as_dataset
 from gunset.formats.split_names import choose_split
 from gunset.jobs.experiment import by_kind
 from gunset.jobs.grouping import find_groups
 from gunset.jobs.runs import distinct
 from gunset.jobs.scoring import Trial, beside_training, condition_samples
+from gunset.report.notebook import show_scores
 from gunset.report.scores_page import write_scores_page
 from gunset.report.table_files import write_tables
 
-Paths = PathLike | Sequence[PathLike] | None
+Model = PathLike | Function
+Predicted: TypeAlias = PathLike | pd.DataFrame
+_PLAIN_STEMS = {"best", "last", "weights", "ensemble", "predictions"}
+
+
+class Scores(dict[str, Any]):
+    """The command's JSON, which a notebook shows as tables and images."""
+
+    def __init__(self, scores: Mapping[str, Any], dataset: Dataset) -> None:
+        super().__init__(scores)
+        self.dataset = dataset
+
+    def _repr_html_(self) -> str:
+        return show_scores(self.dataset, self)
 
 
 def evaluate(
-    path: PathLike,
+    path: Data,
     *,
-    model: Paths = None,
-    predictions: Paths = None,
+    model: Model | Sequence[Model] | None = None,
+    predictions: Predicted | Sequence[Predicted] | None = None,
     fusion: str = "wbf",
     split: str | None = None,
     robustness: bool = False,
@@ -44,7 +61,7 @@ def evaluate(
     reference_px: int | None = None,
     rename: Mapping[str, str] | None = None,
     first_class_id: int | None = None,
-    trained_on: PathLike | None = None,
+    trained_on: Data | None = None,
     out: PathLike | None = None,
     tables: PathLike | None = None,
     device: str | None = None,
@@ -54,80 +71,98 @@ def evaluate(
     image_size: tuple[int, int] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-) -> dict[str, Any]:
+) -> Scores:
     """Return the scores of the model, or of the fusion of several, with each one's own under `others`.
 
-    Predictions files, and models when `fusion` is "none", are only compared: the first one's scores are returned.
+    A model is weights, or a function from an RGB array to its boxes. Predictions are a COCO results file or a table.
+    Predictions, and models when `fusion` is "none", are only compared: the first one's scores are returned.
     `out` gets the report, and the folder `tables` its tables. `trained_on` is the dataset that the models learnt
     from, if it is another: pictures related to its own count as leaked.
     """
-    weights, files, rename = _listed(model), _listed(predictions), rename or {}
+    models, given, rename = _listed(model), _listed(predictions), rename or {}
     conditions = choose_conditions(suite or ("paper" if robustness else "none"), condition)
-    if not weights and not files:
+    if not models and not given:
         raise GunsetError("There is nothing to score; name weights with --model, or a COCO file with --predictions.")
-    if files and len(conditions) > 1:
+    if given and len(conditions) > 1:
         raise GunsetError("A predictions file cannot be run on distorted pictures; name weights with --model.")
     for output in filter(None, (out, tables)):
-        for source in filter(None, (path, trained_on, *weights, *files)):
-            require_outside(output, source)
-    weights, method = list(map(find_weights, weights)), next((name for name in METHODS if name == fusion.lower()), None)
+        for source in (path, trained_on, *models, *given):
+            if isinstance(source, str | os.PathLike | Dataset):
+                require_outside(output, source)
+    method = next((name for name in METHODS if name == fusion.lower()), None)
     if method is None and fusion.lower() != "none":
         raise GunsetError(f"'{fusion}' is not a fusion; {suggest(fusion, [*METHODS, 'none'])}")
     reference_size([], reference_px)
-    kept = UserCache() if cache else None
+    models = [each if callable(each) else find_weights(each) for each in models]
+    names, kept = _names([*models, *given]), UserCache() if cache else None
+    weights = {name: each for name, each in zip(names, models, strict=False) if isinstance(each, Path)}
     with using_workers(workers, scheduler):
-        original = with_checksums(read(path, classes=classes, image_size=image_size))
-        split = _choose_split(original, split)
-        images = original.images
-        in_split = images["split"].isna() if split is None else images["split"] == split
-        categories = (
-            coco_categories(user_path(path), images["file"][in_split]) if files and original.format == "coco" else {}
-        )
-        given = {file: read_results(file, original, in_split, categories, first_class_id) for file in files}
-        dataset = rename_classes(original, rename)
-        other = None if trained_on is None else read(trained_on, image_size=image_size)
+        original = with_checksums(as_dataset(path, classes, image_size))
+        split, dataset = _choose_split(original, split), rename_classes(original, rename)
+        read = (_read_predictions(each, original, split, first_class_id) for each in given)
+        found = dict(zip(names[len(models) :], read, strict=True))
+        other = None if trained_on is None else as_beside(trained_on, image_size)
         run = partial(predict, device=device, plain=plain, cache=kept)
-        if len(weights) > 1 and len(conditions) > 1:  # Models are comparable only under the same distortions.
+        if len(models) > 1 and len(conditions) > 1:  # Models are comparable only under the same distortions.
             nothing = dataset.select([False] * len(dataset))
-            reference_px = reference_size([run(file, nothing).facts["size_px"] for file in weights], reference_px)
+            sizes = [run(file, nothing).facts["size_px"] for file in weights.values()]
+            reference_px = reference_size(sizes, reference_px)
 
-        def detect(file: Path, part: Dataset, wanted: Mapping[str, Sequence[str]], rough: bool) -> Predictions:
-            found = given[file] if file in given else run(file, part, wanted, reference_px=reference_px, rough=rough)
-            return in_classes(dataset.classes, found, rename, str(file))
-
-        # The models run while the groups are sought. Groups can only take images out of val, so none is missed.
-        sources, ungrouped = [*weights, *files], Trial(dataset.assign(group=images["file"]), split, conditions)
+        # Weights run while the groups are sought. Groups can only take images out of val, so none is missed.
+        ungrouped = Trial(dataset.assign(group=dataset.images["file"]), split, conditions)
         with in_background(1) as start:
-            asked = [start(ungrouped.ask, partial(detect, file)) for file in sources]
+            asked = {
+                name: start(ungrouped.ask, partial(run, file, reference_px=reference_px))
+                for name, file in weights.items()
+            }
+            for name, function in zip(names, models, strict=False):
+                if callable(function):
+                    found[name] = ungrouped.ask(partial(call_function, function, reference_px=reference_px))
             dataset = _with_groups(dataset, split, other, kept)
-            found = {name: own.result() for name, own in zip(_names(sources), asked, strict=True)}
+            found |= {name: own.result() for name, own in asked.items()}
+        found = {name: in_classes(dataset.classes, found[name], rename, name) for name in names}
         trial = Trial(dataset, split, conditions)
         runs = [{"name": name, "family": name, **trial.score(own)} for name, own in found.items()]
-        if method and len(weights) > 1:
-            members, name = dict(list(found.items())[: len(weights)]), distinct([*found, method])[-1]
+        if method and len(models) > 1:
+            members, name = dict(list(found.items())[: len(models)]), distinct([*found, method])[-1]
             tuned, record = trial.tune(members, method)
             scores = trial.score(fuse_predictions([*members.values()], tuned))
             runs.append({"name": name, "family": name} | record | scores)
         results = by_kind(runs)
         first, *others = results["baselines"]
         if out is not None:
-            write_scores_page(
-                user_path(out), user_path(path).resolve().name, dataset, results, condition_samples(dataset, runs)
-            )
+            write_scores_page(user_path(out), original.origin.name, dataset, results, condition_samples(dataset, runs))
     if tables is not None:
         write_tables(user_path(tables), results)
-    return first | {"others": others}
+    return Scores(first | {"others": others}, dataset)
 
 
-def _listed(paths: Paths) -> list[Path]:
-    return [user_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths or ())]
+def _listed(given: Any) -> list[Any]:
+    """Return a list of paths, functions and tables."""
+    listed = given if isinstance(given, Sequence) and not isinstance(given, str) else [given] * (given is not None)
+    if any(isinstance(each, Mapping) for each in listed):
+        raise GunsetError("Give rows of predictions as a table, as in predictions=pandas.DataFrame(rows).")
+    return [each if callable(each) or isinstance(each, pd.DataFrame) else user_path(each) for each in listed]
 
 
-def _names(sources: list[Path]) -> list[str]:
-    """Return each file's stem or, where that says nothing, the name of its run's folder."""
-    plain = {"best", "last", "weights", "ensemble", "predictions"}
-    parts = [[*source.resolve().parent.parts[1:], source.stem] for source in sources]
-    return distinct([next((part for part in reversed(own) if part not in plain), own[-1]) for own in parts])
+def _names(sources: list[Any]) -> list[str]:
+    def name(source: Any) -> str:
+        if not isinstance(source, Path):
+            return name_of(source) if callable(source) else "predictions"
+        # Where a file's stem says nothing, its run's folder does.
+        parts = [*source.resolve().parent.parts[1:], source.stem]
+        return next((part for part in reversed(parts) if part not in _PLAIN_STEMS), source.stem)
+
+    return distinct(list(map(name, sources)))
+
+
+def _read_predictions(given: Any, dataset: Dataset, split: str | None, first_class_id: int | None) -> Predictions:
+    in_split = dataset.images["split"].isna() if split is None else dataset.images["split"] == split
+    if isinstance(given, pd.DataFrame):
+        return read_table(given, dataset, in_split)
+    has_ids = dataset.format == "coco" and dataset.origin.places
+    categories = coco_categories(dataset.origin.places[0], dataset.images["file"][in_split]) if has_ids else {}
+    return read_results(given, dataset, in_split, categories, first_class_id)
 
 
 def _choose_split(dataset: Dataset, asked: str | None) -> str | None:

@@ -34,6 +34,7 @@ class Experiment:
     """Files that the plan names are sought from `base`. `prefix` tells its runs from those of other experiments.
 
     A baseline with `train_under` gets a control, unless the plan has one or one is among those trained `beside` it.
+    `test_on` stands in for the other dataset that the plan names.
     """
 
     def __init__(
@@ -45,9 +46,10 @@ class Experiment:
         cache: Cache,
         prefix: str = "",
         beside: Sequence[BaselineSettings] = (),
+        test_on: Dataset | None = None,
     ) -> None:
         self.plan, self.dataset, self.reference_px = plan, dataset, reference_px
-        self._base, self._cache, self._prefix = base, cache, prefix
+        self._base, self._cache, self._prefix, self._test_on = base, cache, prefix, test_on
         elsewhere = [conditions_of(table) for table in plan.protocol.tables if table.of == "other dataset"]
         self.other_conditions = choose_conditions("none", [name for names in elsewhere for name in names])
         baselines, self.untrained = plan.baselines, list[str]()
@@ -65,7 +67,8 @@ class Experiment:
         entry = self.plan.entry
         if entry is None or entry.test_on is None:
             return None
-        return read_other(self._base / entry.test_on, entry.rename, self.dataset, self._cache)
+        data = self._base / entry.test_on if self._test_on is None else self._test_on
+        return read_other(data, entry.rename, self.dataset, self._cache)
 
     def train(self, root: Path, folder_of: Callable[[Run], str]) -> list[Record]:
         """Train each run in its folder under `root`, or go on with it there, and return the runs' records."""

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from gunset.baselines.class_names import match_classes, rename_classes
 from gunset.core.cache import Cache
 from gunset.core.checksums import with_checksums
-from gunset.core.dataset import Dataset
+from gunset.core.dataset import Data, Dataset
 from gunset.core.errors import GunsetError
-from gunset.formats.reading import read
+from gunset.formats.reading import as_dataset
 from gunset.jobs.scoring import beside_training
 from gunset.splits.groups import find_leaked
 
@@ -21,11 +20,12 @@ class Other(NamedTuple):
     related: int  # How many pictures were left out for being related to what was trained on.
 
 
-def read_other(path: Path, rename: Mapping[str, str], trained_on: Dataset, cache: Cache) -> Other:
-    """Return the dataset at `path` under the classes of `trained_on`, less the boxes of any others."""
-    other, name = read(path).boxed(), path.resolve().name
+def read_other(data: Data, rename: Mapping[str, str], trained_on: Dataset, cache: Cache) -> Other:
+    """Return the other dataset under the classes of `trained_on`, less the boxes of any others."""
+    other = as_dataset(data).boxed()
+    name = other.origin.name
     if other.boxes.empty or other.images["path"].isna().any():
-        raise GunsetError(f"{path} has no pictures with complete boxes to score on; run 'gunset audit' to see why.")
+        raise GunsetError(f"{name} has no pictures with complete boxes to score on; run 'gunset audit' to see why.")
     names = match_classes(other.classes, trained_on.classes, rename, f"{name} holds")
     other = rename_classes(replace(other, boxes=other.boxes[other.boxes["label"].isin(names)]), names)
     other = with_checksums(replace(other, classes=trained_on.classes)).assign(split="test")

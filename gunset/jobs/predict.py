@@ -1,14 +1,15 @@
 """Running a detector over pictures and videos."""
 
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from gunset.baselines import prediction
 from gunset.baselines.yolo.environment import run_with_ultralytics
-from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.dataset import CORNERS, Data, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_outside, user_path
@@ -23,42 +24,58 @@ _COLUMNS = ["file", "frame", "time", "label", *CORNERS, "score"]
 _Files = dict[str, str]  # Paths by name.
 
 
+class Predicted(dict[str, Any]):
+    """The command's JSON. `table` has the boxes, with the columns of `boxes.csv`."""
+
+    def __init__(self, summary: dict[str, Any], table: pd.DataFrame) -> None:
+        super().__init__(summary)
+        self.table = table
+
+
 def predict(
-    source: PathLike,
+    source: Data,
     *,
     model: PathLike,
-    out: PathLike | None = None,
+    out: PathLike | Literal[False] | None = None,
     min_score: float = 0.25,
     draw: bool = True,
     device: str | None = None,
     workers: int | None = None,
-) -> dict[str, Any]:
+) -> Predicted:
     """Write `boxes.csv`, and under `drawn/` a copy of each picture and video with its boxes, into a new folder.
 
     Return that folder as `out`, the counts of `pictures`, `frames` and `boxes` by label, and `problems` by file.
+    Nothing is written with `out=False`, which is the default for a `Dataset`.
     """
-    source, weights = user_path(source), prediction.find_weights(user_path(model))
-    out = user_path(out or f"{source.resolve().stem}-predicted")
+    weights = prediction.find_weights(user_path(model))
+    if out is None and not isinstance(source, Dataset):
+        out = f"{user_path(source).resolve().stem}-predicted"
     if not 0 <= min_score <= 1:
-        raise GunsetError(f"The least score must be from 0 to 1, not {min_score}.")
-    require_outside(out, source)
+        raise GunsetError(f"The confidence threshold must be from 0 to 1, not {min_score}.")
+    if out:
+        require_outside(out, source)
     pictures, videos = _list(source)
     problems: dict[str, str] = {}
-    with using_workers(workers), new_folder(out) as folder:
-        drawn = folder / "drawn" if draw else None
+    with using_workers(workers), new_folder(user_path(out)) if out else nullcontext() as folder:
+        drawn = folder / "drawn" if draw and folder else None
         on_pictures, read = _in_pictures(pictures, weights, min_score, device, drawn, problems)
         on_frames, frames = _in_videos(videos, weights, min_score, device, drawn, problems)
         if not read and not frames:
-            file, problem = next(iter(problems.items()), (source, "holds no picture or video"))
+            file, problem = next(iter(problems.items()), (str(source), "holds no picture or video"))
             raise GunsetError(f"{file} {problem}; name a picture, a video, or a folder of them.")
         boxes = pd.DataFrame([*on_pictures, *on_frames], columns=_COLUMNS).astype({"frame": "Int64"})
-        write_csv(boxes.round({"time": 3, "score": 4} | dict.fromkeys(CORNERS, 1)), folder / "boxes.csv")
+        if folder:
+            write_csv(boxes.round({"time": 3, "score": 4} | dict.fromkeys(CORNERS, 1)), folder / "boxes.csv")
     counts = boxes["label"].value_counts().to_dict()
-    return {"out": str(out), "pictures": read, "frames": frames, "boxes": counts, "problems": problems}
+    summary = {"pictures": read, "frames": frames, "boxes": counts, "problems": problems}
+    return Predicted({"out": str(user_path(out)) if out else None} | summary, boxes)
 
 
-def _list(source: Path) -> tuple[_Files, _Files]:
+def _list(data: Data) -> tuple[_Files, _Files]:
     """Return the pictures and the videos."""
+    if isinstance(data, Dataset):
+        return data.images.set_index("file")["path"].dropna().to_dict(), {}
+    source = user_path(data)
     if source.is_file() and source.suffix.lower() != ".zip":
         alone = {source.name: str(source.resolve())}
         is_picture = source.suffix.lower() in PICTURE_SUFFIXES or not isinstance(header_or_reason(source), str)

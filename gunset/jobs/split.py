@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gunset.core.dataset import Data
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_new_folder, require_outside, user_path, write_atomically
+from gunset.core.findings import Findings
 from gunset.core.tables import write_csv
-from gunset.formats.reading import read
+from gunset.formats.reading import as_dataset
 from gunset.formats.writing import write
 from gunset.jobs.grouping import find_groups
 from gunset.report.page import render_report
@@ -17,7 +19,7 @@ from gunset.splits.settings import GroupingSettings, SplitSettings
 
 
 def split(
-    path: PathLike,
+    path: Data,
     *,
     csv: PathLike | None = None,
     out: PathLike | None = None,
@@ -41,7 +43,7 @@ def split(
     if out is not None:
         require_new_folder(user_path(out))
     with using_workers(workers, scheduler):
-        dataset = read(path, classes=classes, image_size=image_size)
+        dataset = as_dataset(path, classes, image_size)
         dataset = dataset.assign(group=declared_groups(dataset.images, grouping))
         table, _ = find_groups(dataset, scene_links=grouping.group_by is None)
         result = split_dataset(dataset.assign(group=table["group"]), settings, siblings=table["siblings"])
@@ -49,8 +51,8 @@ def split(
         if out is not None:
             findings += write(placed.select(placed.images["split"].notna()), user_path(out))
         if report is not None:
-            page = render_report(user_path(path).resolve().name, replace(placed, findings=findings), result.table)
+            page = render_report(dataset.origin.name, replace(placed, findings=findings), result.table)
             write_atomically(user_path(report), page.encode(errors="replace"))
     if csv is not None:
         write_csv(placed.images[["file", "group", "split"]], user_path(csv))
-    return result._replace(findings=findings)
+    return result._replace(findings=Findings(findings))

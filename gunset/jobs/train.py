@@ -14,13 +14,14 @@ from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.user_cache import UserCache
 from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import digest, with_checksums
-from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.dataset import CORNERS, Data, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_new_folder, require_outside, user_path, write_atomically
 from gunset.core.names import safe_name
 from gunset.core.tables import write_csv
-from gunset.formats.reading import read
+from gunset.formats.reading import as_dataset
+from gunset.jobs.evaluate import Scores
 from gunset.jobs.experiment import Experiment, by_kind
 from gunset.jobs.grouping import find_groups
 from gunset.jobs.plan import Plan, make_plan
@@ -36,7 +37,7 @@ _STAMP = ".gunset-train"
 
 
 def train(
-    path: PathLike,
+    path: Data,
     out: PathLike,
     *,
     model: PathLike | Sequence[str] | None = None,
@@ -49,7 +50,7 @@ def train(
     seeds: int | None = None,
     folds: int | None = None,
     keep_split: bool = False,
-    test_on: PathLike | None = None,
+    test_on: Data | None = None,
     rename: Mapping[str, str] | None = None,
     device: str | None = None,
     suite: str | None = None,
@@ -60,7 +61,7 @@ def train(
     classes: Sequence[str] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-) -> dict[str, Any]:
+) -> Scores:
     """Train into `out`, or go on with the same training there, and write `scores.json`, `report.html` and `tables/`.
 
     Return the first detector's record and scores, with the other detectors' under `others`, the classifiers' under
@@ -70,24 +71,29 @@ def train(
     given |= {"pretrained": pretrained, "epochs": epochs, "imgsz": imgsz, "batch": batch, "options": options}
     given |= {"seed": seed, "seeds": seeds, "device": device, "suite": suite}
     given |= {"train_under": train_under, "plain": plain}
+    other = test_on if isinstance(test_on, Dataset) else None
     if protocol is not None:
-        given |= {"protocol": str(protocol), "test_on": test_on, "rename": rename}
-    elif test_on or rename:
+        given |= {
+            "protocol": str(protocol),
+            "test_on": test_on if other is None else other.origin.name,
+            "rename": rename,
+        }
+    elif test_on is not None or rename:
         raise GunsetError("--test-on and --rename need a --protocol; score one model elsewhere with 'gunset evaluate'.")
     entry = BaselineSettings.from_options(**given) if protocol is None else ProtocolSettings.from_options(**given)
     plan, out = make_plan(entry, Path()), user_path(out)
     splitting = SplitSettings.from_options(folds=folds) if folds else plan.split
-    for dataset_path in filter(None, (path, test_on)):
+    for dataset_path in [path] if test_on is None else [path, test_on]:
         require_outside(out, dataset_path)
     if not (out / _STAMP).exists():
         require_new_folder(out)
     # Even with no lasting cache, an ensemble asks for its members' predictions again.
     with using_workers(workers, scheduler), nullcontext(UserCache()) if cache else temporary_cache() as kept:
-        dataset = _grouped(with_checksums(read(path, classes=classes)), plan, kept)
+        dataset = _grouped(with_checksums(as_dataset(path, classes)), plan, kept)
         dataset, on_the_split = _split(dataset, splitting, not folds and (keep_split or protocol is None))
         on_the_split += [f"It was cross-validated over {folds} folds."] if folds else []
         reference_px = reference_size(settings.imgsz for settings in plan.baselines)
-        experiment, version = Experiment(plan, dataset, Path(), reference_px, kept), _version(dataset)
+        experiment, version = Experiment(plan, dataset, Path(), reference_px, kept, test_on=other), _version(dataset)
         with _claimed(out, {_folder(run, plan): digest(version, run.recipe(Path())) for run in experiment.runs}):
             write_csv(dataset.images[["file", "group", "split"]], out / "split.csv")
             records = experiment.train(out, lambda run: _folder(run, plan))
@@ -102,9 +108,9 @@ def train(
             result = (detectors or [{}])[0] | {"others": detectors[1:], "classifiers": classifiers, "protocol": account}
             write_atomically(out / "scores.json", json.dumps(result, indent=2).encode())
             write_tables(out / "tables", results)
-            title = user_path(path).resolve().name
+            title = dataset.origin.name
             write_scores_page(out / "report.html", title, dataset, results, condition_samples(dataset, detectors))
-    return result
+    return Scores(result, dataset)
 
 
 def _grouped(dataset: Dataset, plan: Plan, cache: Cache) -> Dataset:

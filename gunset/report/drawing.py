@@ -13,12 +13,13 @@ _LINES_ACROSS, _LETTERS_ACROSS, _LEAST_LETTER_PX = 300, 45, 11
 
 
 def draw_boxes(pixels: np.ndarray, rows: np.ndarray, classes: Sequence[str]) -> Image.Image:
-    """`rows` are corners, score and class index. The best box is drawn last, on top."""
+    """`rows` are corners, score or NaN, and class index. The best box is drawn last, on top."""
     picture = Image.fromarray(pixels)
     pen, longer = ImageDraw.Draw(picture), max(picture.size)
     font = ImageFont.load_default(max(_LEAST_LETTER_PX, longer // _LETTERS_ACROSS))
     for x1, y1, x2, y2, score, label in rows[np.argsort(rows[:, 4])].tolist():
-        colour, text = _COLOURS[int(label) % len(_COLOURS)], f" {' '.join(classes[int(label)].split())} {score:.2f} "
+        words = [*classes[int(label)].split(), *([] if np.isnan(score) else [f"{score:.2f}"])]
+        colour, text = _COLOURS[int(label) % len(_COLOURS)], f" {' '.join(words)} "
         pen.rectangle((x1, y1, x2, y2), outline=colour, width=max(2, longer // _LINES_ACROSS))
         _, _, width, height = pen.textbbox((0, 0), f"{text}g", font)
         left, top = max(0, min(x1, picture.width - width)), max(0, y1 - height - 2)

@@ -21,17 +21,20 @@ _FOLDER = "exports"
 def write_export(project: Project, dataset: Dataset, out: Path, to: str, last: int) -> list[Finding]:
     """`last` is the latest decision that the dataset reflects."""
     require_sound_files(dataset)
+    findings = write(with_export_record(dataset, last), out, to)
+    note_export(project, dataset, out)
+    return findings
+
+
+def with_export_record(dataset: Dataset, last: int) -> Dataset:
+    """Add the columns by which `label` tells edits to a copy from changes that came after it."""
     sizes = zip(dataset.images["width"].tolist(), dataset.images["height"].tolist(), strict=True)
     # A cell past the limit of CSV readers would spoil the manifest, and is given as unknown.
     texts = [
         text if len(text) < csv.field_size_limit() else UNKNOWN
         for text in map(boxes_as_text, dataset.box_lists(), sizes)
     ]
-    findings = write(
-        dataset.assign(source_sha256=dataset.images["sha256"], exported_boxes=texts, exported_after=last), out, to
-    )
-    note_export(project, dataset, out)
-    return findings
+    return dataset.assign(source_sha256=dataset.images["sha256"], exported_boxes=texts, exported_after=last)
 
 
 def note_export(project: Project, dataset: Dataset, out: Path) -> None:

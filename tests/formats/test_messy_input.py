@@ -4,6 +4,7 @@ import struct
 import zipfile
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image, ImageOps
 
@@ -192,6 +193,7 @@ def test_a_picture_in_two_lists_trains_and_is_reported(tmp_path):
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "bmp", "tif", "avif", "heic"])
 @pytest.mark.parametrize("orientation", [1, 6])
 def test_each_picture_format_is_read_upright_and_refused_when_cut(tmp_path, suffix, orientation):
+    pillow_heif.register_heif_opener()  # To save one.
     exif = Image.Exif()
     exif[274] = orientation
     whole = save_picture(tmp_path / f"whole.{suffix}", (128, 64), exif=exif.tobytes())

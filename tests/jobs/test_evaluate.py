@@ -132,7 +132,7 @@ def test_merged_classes_count_one_object_once(data, tmp_path):
         ([guess(9, score=90)], "not from 0 to 1"),
         ([guess(9, score=float("nan"))], "prediction 1 cannot be read"),
         ([guess(9, bbox=[5, 5, -1, 9])], "negative"),
-        ([guess(9, bbox=[0.2, 0.2, 0.5, 0.5])], "fractions of the picture"),
+        ([guess(9, bbox=[0.2, 0.2, 0.5, 0.5])], "fractions of the image"),
         ([guess(9, bbox=[100, 80, 150, 110])] * 10, "seem to be corners"),
         ([guess(99)], "picture 99, which this dataset lacks"),
         ([guess(5)], "Name their split with --split"),
