@@ -79,7 +79,7 @@ def compare(root: Path, sdk: LabelStudio, size: int, most_in_loop: int) -> None:
     for verb, loop_s in loops.items():
         loop_s *= size / len(tasks)
         cells = [f"{seconds[way, verb]:.2f} / {loop_s:.2f} = {loop_s / seconds[way, verb]:.1f}×" for way in WAYS]
-        print(f"| `annotate {verb}`, {size:,} pictures | {' | '.join(cells)} |", flush=True)
+        print(f"| `annotate {verb}`, {size:,} images | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
-"""Any number of labelled pictures, made from a few photographs.
+"""Any number of labelled images, made from a few photographs.
 
 A collage is two photographs, each bent at random and laid over the other, with a piece of a third in its box.
-One picture in ten is instead an edited copy of an earlier one. Picture N is the same in every run.
+One image in ten is instead an edited copy of an earlier one. Image N is the same in every run.
 """
 
 from functools import cache, partial
@@ -24,12 +24,12 @@ def original_of(number: int, copies_from: int = 0) -> int:
 
 
 def make_pictures(photographs: Path, folder: Path, numbers: range, copies_from: int = 0) -> None:
-    """Write those of the pictures that `folder` lacks, as a YOLO dataset."""
+    """Write those of the images that `folder` lacks, as a YOLO dataset."""
     for part in ("images", "labels"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     (folder / "classes.txt").write_text("pistol\nrifle\n")
     missing = [number for number in numbers if not (folder / f"labels/{number:07}.txt").exists()]
-    list(map_items(partial(_write, photographs.resolve(), folder.resolve(), copies_from), missing, "Making pictures"))
+    list(map_items(partial(_write, photographs.resolve(), folder.resolve(), copies_from), missing, "Making images"))
     # Workers that ended later would have their time counted into whichever command was being timed.
     loky.get_reusable_executor().shutdown()
 

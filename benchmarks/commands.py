@@ -2,7 +2,7 @@
 
     python benchmarks/commands.py PHOTOGRAPHS [--sizes 100 2000] [--seed N] [--only audit split]
 
-The pictures are collages of the photographs; another seed gives others. Each way runs in a new process, with cold
+The images are collages of the photographs; another seed gives others. Each way runs in a new process, with cold
 caches. The command is timed whole, against the peer's whole script. The twin's call is timed after its import,
 against the peer's work after its imports.
 """
@@ -37,7 +37,7 @@ class Case(NamedTuple):
 
 
 def cases(address, first):
-    """In their order, as later ones use what earlier ones made. `first` and the next are two pictures' numbers."""
+    """In their order, as later ones use what earlier ones made. `first` and the next are two images' numbers."""
     polite = {"delay_seconds": 0}
     return [
         Case("read", [DATA], {}, "supervision_read"),
@@ -119,7 +119,7 @@ def main():
             for way in ("cli", "python", "peer"):
                 Path(name, way).mkdir()
                 Path(name, way, "datasets.yaml").write_text(RECIPE)
-            print(f"\n{size:,} pictures. Seconds, as gunset / peer = how many times as fast.\n")
+            print(f"\n{size:,} images. Seconds, as gunset / peer = how many times as fast.\n")
             print("| Job | Peer | Command | Its CPU | Python |\n|---|---|---|---|---|")
             for case in cases(*made):
                 if case.command in (options.only or [case.command]) and (row := measure(case, Path(name))):

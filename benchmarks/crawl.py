@@ -61,7 +61,7 @@ class Server(ThreadingHTTPServer):
 
 
 def make_site(folder: Path) -> None:
-    """Write pages of smooth pictures with a little grain, half JPEG and half PNG."""
+    """Write pages of smooth images with a little grain, half JPEG and half PNG."""
     rng = np.random.default_rng(0)
     grain = rng.integers(0, 6, (SIZE[1], SIZE[0], 1), dtype=np.uint8)
     for page in range(PAGES):
@@ -79,7 +79,7 @@ def measure(script: str, url: str) -> tuple[float, float]:
         subprocess.run([sys.executable, "-c", script, url, out], check=True)
         cpu_s, wall_s = sum(os.times()[:4]) - cpu_s, time.perf_counter() - wall_s
         saved = {path.stat().st_ino for path in Path(out).rglob("*") if path.suffix in (".jpg", ".png")}
-        assert len(saved) == PAGES * PER_PAGE, f"{len(saved)} pictures were saved"
+        assert len(saved) == PAGES * PER_PAGE, f"{len(saved)} images were saved"
     return cpu_s, wall_s
 
 
@@ -93,7 +93,7 @@ def main() -> None:
         serving.kill()
     medians = {name: [statistics.median(times[name][part] for times in rounds) for part in (0, 1)] for name in WAYS}
     peer_cpu_s, peer_wall_s = medians["Scrapy's ImagesPipeline"]
-    print(f"{PAGES * PER_PAGE:,} pictures of {SIZE[0]}×{SIZE[1]}, median of {ROUNDS}")
+    print(f"{PAGES * PER_PAGE:,} images of {SIZE[0]}×{SIZE[1]}, median of {ROUNDS}")
     for name, (cpu_s, wall_s) in medians.items():
         print(f"{name:30}{cpu_s:6.2f} CPU s ({peer_cpu_s / cpu_s:.1f}x){wall_s:8.2f} s ({peer_wall_s / wall_s:.1f}x)")
 

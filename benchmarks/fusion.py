@@ -1,4 +1,4 @@
-"""Time each fusion of 3 models' boxes on 5,000 generated pictures, against ensemble-boxes.
+"""Time each fusion of 3 models' boxes on 5,000 generated images, against ensemble-boxes.
 
 python benchmarks/fusion.py
 """
@@ -23,7 +23,7 @@ PEERS = {
 
 
 def predictions(rng, boxes_each):
-    """Return each model's corners, scores and labels by picture: noisy views of objects that the models share."""
+    """Return each model's corners, scores and labels by image: noisy views of objects that the models share."""
     centres, halves = rng.uniform(0.25, 0.75, (2, PICTURES, boxes_each, 2))
     objects, labels = np.dstack([centres - halves / 4, centres + halves / 4]), rng.integers(2, size=centres.shape[:2])
     return [

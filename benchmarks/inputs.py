@@ -1,4 +1,4 @@
-"""What commands.py works on: a labelled dataset, a gallery of its pictures on loopback, and a video."""
+"""What commands.py works on: a labelled dataset, a gallery of its images on loopback, and a video."""
 
 from contextlib import contextmanager
 
@@ -9,13 +9,13 @@ from collages import make_pictures
 
 from gunset.demonstration.site import serve
 
-_FIRST, _OF_A_SEED = 1_000_000, 100_000  # Beyond the pictures that scale.py uses.
+_FIRST, _OF_A_SEED = 1_000_000, 100_000  # Beyond the images that scale.py uses.
 _PER_PAGE, _FPS, _SHOT_S = 50, 30, 8
 
 
 @contextmanager
 def inputs(photographs, root, size, seed):
-    """Fill `root`, and yield the gallery's address and the first picture's number."""
+    """Fill `root`, and yield the gallery's address and the first image's number."""
     data, first = root / "data", _FIRST + seed * _OF_A_SEED
     make_pictures(photographs, data, range(first, first + size), copies_from=first)
     (data / "data.yaml").write_text("train: images\nval: images\nnames: [pistol, rifle]\n")
@@ -32,7 +32,7 @@ def inputs(photographs, root, size, seed):
 
 
 def _write_video(path, pictures, seconds):
-    """720p H.264, in which the camera pans across one picture after another."""
+    """720p H.264, in which the camera pans across one image after another."""
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", _FPS, {"preset": "veryfast"})
         stream.width, stream.height = 1280, 720

@@ -53,7 +53,7 @@ def supervision_export():
 
 
 def supervision_release():
-    """Pictures, and labels as YOLO and COCO. It makes no checks, checksums, card or report."""
+    """Images, and labels as YOLO and COCO. It makes no checks, checksums, card or report."""
     import supervision
 
     yield

@@ -1,4 +1,4 @@
-"""Writing a release's pictures and labels, beside supervision's YOLO and COCO export: release.py SPLIT."""
+"""Writing a release's images and labels, beside supervision's YOLO and COCO export: release.py SPLIT."""
 
 import sys
 import tempfile

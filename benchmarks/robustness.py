@@ -21,7 +21,7 @@ LEAST_SPEED_UP, MOST_AP50_GAP = 3, 0.005
 
 
 def copy_part(source, folder, every, size=None):
-    """Copy every so many of a split's pictures with their labels. YOLO's fractions hold at any size."""
+    """Copy every so many of a split's images with their labels. YOLO's fractions hold at any size."""
     for kind in ("images", "labels"):
         (folder / kind).mkdir(parents=True)
 
@@ -50,7 +50,7 @@ def compare(name, weights, scratch):
 
     fast, exact = json.loads(cold.output), json.loads(plain.output)
     gap = max(abs(own["ap50"] - exact["conditions"][name]["ap50"]) for name, own in fast["conditions"].items())
-    print(f"{name}: {fast['pictures']} pictures, {fast['runtime']}")
+    print(f"{name}: {fast['pictures']} images, {fast['runtime']}")
     for title, (cpu_s, wall_s, _) in {"peer": peer, "gunset": cold, "cached": warm, "--plain": plain}.items():
         print(f"  {title:8} {wall_s:6.1f} s wall {cpu_s:6.1f} s CPU {peer.wall_s / wall_s:5.1f}x")
     print(

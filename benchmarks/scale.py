@@ -1,8 +1,8 @@
-"""Measure builds of many pictures, adding 1% to them, and `status` on a catalogue of a million, through the command.
+"""Measure builds of many images, adding 1% to them, and `status` on a catalogue of a million, through the command.
 
     python benchmarks/scale.py PHOTOGRAPHS [--sizes 10000 100000] [--parts builds status lookalikes] [--pictures DIR]
 
-The pictures are collages of the photographs, and `--pictures` keeps them for another run. 100,000 need 12 GB of disk.
+The images are collages of the photographs, and `--pictures` keeps them for another run. 100,000 need 12 GB of disk.
 CPU seconds include start-up and workers. Memory is the peak sum over the command and its workers.
 """
 
@@ -75,8 +75,8 @@ def time_builds(photographs: Path, pictures: Path, scratch: Path, size: int, com
     make_pictures(photographs, pictures, range(grown))
     add_pictures(pictures, scratch / "data", range(size))
     workspace = new_workspace(scratch / "grown")
-    print(f"{size:,} pictures: {(whole := measure(workspace, 'build', 'guns'))}", flush=True)
-    print(f"  the catalogue takes {(workspace / CATALOGUE).stat().st_size / size / 1000:.1f} kB a picture")
+    print(f"{size:,} images: {(whole := measure(workspace, 'build', 'guns'))}", flush=True)
+    print(f"  the catalogue takes {(workspace / CATALOGUE).stat().st_size / size / 1000:.1f} kB an image")
     print(f"  with nothing to do: {measure(workspace, 'build', 'guns')}")
     add_pictures(pictures, scratch / "data", range(size, grown))
     added = measure(workspace, "build", "guns")
@@ -86,7 +86,7 @@ def time_builds(photographs: Path, pictures: Path, scratch: Path, size: int, com
     copies = originals[originals != originals.index]
     grouped = (found["group"][copies.index] == found["group"][copies].to_numpy()).mean()
     strangers = (originals.groupby(found["group"]).transform("nunique") > 1).sum()
-    print(f"  {grouped:.2%} of the copies share their original's group; {strangers:,} pictures share one with others")
+    print(f"  {grouped:.2%} of the copies share their original's group; {strangers:,} images share one with others")
     if compare:
         measure(fresh := new_workspace(scratch / "fresh"), "build", "guns")
         differences = (found != memberships(fresh)).sum()
@@ -94,7 +94,7 @@ def time_builds(photographs: Path, pictures: Path, scratch: Path, size: int, com
 
 
 def time_status(photographs: Path, pictures: Path, scratch: Path) -> None:
-    """Build a thousand pictures, and repeat their rows under other names until there are a million."""
+    """Build a thousand images, and repeat their rows under other names until there are a million."""
     make_pictures(photographs, pictures, range(1000))
     add_pictures(pictures, scratch / "data", range(1000))
     measure(workspace := new_workspace(scratch / "million"), "build", "guns")
@@ -123,7 +123,7 @@ def time_status(photographs: Path, pictures: Path, scratch: Path) -> None:
 
 
 def time_lookalikes(photographs: Path, scratch: Path) -> None:
-    """One picture many times, each file with its own bytes, is the input on which comparing could turn quadratic."""
+    """One image many times, each file with its own bytes, is the input on which comparing could turn quadratic."""
     make_pictures(photographs, scratch / "one", range(1))
     jpeg = (scratch / "one/images/0000000.jpg").read_bytes()
     (scratch / "many").mkdir()
@@ -131,7 +131,7 @@ def time_lookalikes(photographs: Path, scratch: Path) -> None:
         for number in range(count):
             comment = b"\xff\xfe\x00\x0a" + f"{number:08}".encode()
             (scratch / f"many/{number}.jpg").write_bytes(jpeg[:2] + comment + jpeg[2:])
-        print(f"dedup, one picture {count:,} times: {measure(scratch, 'dedup', 'many')}", flush=True)
+        print(f"dedup, one image {count:,} times: {measure(scratch, 'dedup', 'many')}", flush=True)
 
 
 def main() -> None:

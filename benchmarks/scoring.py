@@ -1,4 +1,4 @@
-"""Time every score of 5,000 generated pictures, intervals included, against one run of pycocotools.
+"""Time every score of 5,000 generated images, intervals included, against one run of pycocotools.
 
 python benchmarks/scoring.py [--coverage]
 """
@@ -27,7 +27,7 @@ def timed(function, *arguments):
 
 
 def compare(strays):
-    # Each picture is a group of its own, which is the most work for the bootstrap.
+    # Each image is a group of its own, which is the most work for the bootstrap.
     dataset, guesses = random_scene(0, PICTURES, strays)
     ours, theirs = timed(assess, dataset, {"clean": guesses}), timed(pycocotools_run, dataset, guesses)
     gap = abs(ours[0]["conditions"]["clean"]["ap"] - theirs[0].stats[0])

@@ -39,9 +39,9 @@ if __name__ == "__main__":
     print("Median and worst over the seeds, of the worse of val and test:")
     for name, results in runs.items():
         figures = {key: [worst(table, key) for table, _ in results] for key in ("scale_js", "class_scale_js")}
-        figures["pictures off"] = [max(abs(row["pictures"] - 500) for row in table[1:3]) for table, _ in results]
+        figures["images off"] = [max(abs(row["pictures"] - 500) for row in table[1:3]) for table, _ in results]
         figures["CPU s"] = [seconds for _, seconds in results]
         fewest = min(row["groups"] for table, _ in results for row in table[1:3])
         summary = "; ".join(f"{key} {np.median(values):.2g}, {max(values):.2g}" for key, values in figures.items())
         print(f"{name:10} {summary}; at least {fewest} videos")
-    print(f"A million pictures in 100,000 groups: {timed(a_million_pictures())[1]:.1f} CPU s")
+    print(f"A million images in 100,000 groups: {timed(a_million_pictures())[1]:.1f} CPU s")

@@ -16,7 +16,7 @@ def run_gunset(*arguments, **options):
 
 
 def save_picture(path, size=(160, 120), seed=0, **options):
-    """Save a sharp, well-lit picture that resembles no picture of another seed."""
+    """Save a sharp, well-lit image that resembles no image of another seed."""
     rng = np.random.default_rng(seed)
     patches = Image.fromarray(rng.integers(0, 256, (15, 20, 3), dtype=np.uint8)).resize(size, Image.Resampling.BICUBIC)
     pixels = np.asarray(patches) + rng.normal(0, 8, (size[1], size[0], 1))
@@ -26,7 +26,7 @@ def save_picture(path, size=(160, 120), seed=0, **options):
 
 
 def write_files(folder, files):
-    """Write a dict of files: text, bytes, or a number for a 200×100 picture with that seed."""
+    """Write a dict of files: text, bytes, or a number for a 200×100 image with that seed."""
     for name, content in files.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -38,7 +38,7 @@ def write_files(folder, files):
 
 
 def yolo_files(seeds, names=("gun",), folder=""):
-    """Return `write_files` contents for a YOLO dataset with one box of varied size and class in each picture."""
+    """Return `write_files` contents for a YOLO dataset with one box of varied size and class in each image."""
     files = {"classes.txt": "\n".join(names)}
     for seed in seeds:
         side = 0.1 + seed % 7 / 8

@@ -15,7 +15,7 @@ _UNTOUCHED_IOU = 0.999
 def describe_annotators(
     pictures: Iterable[tuple[Sequence[Region], Sequence[Answer], Sequence[Answer]]],
 ) -> list[dict[str, Any]]:
-    """Return a row for each person, from each picture's shown boxes, first answers and reviews.
+    """Return a row for each person, from each image's shown boxes, first answers and reviews.
 
     Agreement is measured between first answers only, since a reviewer has seen those.
     """

@@ -1,4 +1,4 @@
-"""Which pictures are worth an annotator's time first, and which boxes they start from."""
+"""Which images are worth an annotator's time first, and which boxes they start from."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -26,7 +26,7 @@ def order_by_priority(images: pd.DataFrame, priority: pd.Series) -> list[str]:
 
 
 def doubt_by_file(predictions: pd.DataFrame) -> pd.Series:
-    """Return how near each picture's most doubtful box is to an even chance, from 0 to 1."""
+    """Return how near each image's most doubtful box is to an even chance, from 0 to 1."""
     return (1 - (2 * predictions["score"] - 1).abs()).groupby(predictions["file"]).max()
 
 
@@ -80,5 +80,5 @@ def rank_keywords(negatives: pd.DataFrame, alarmed: pd.Series) -> list[dict[str,
         for keyword, alarms, count in table.agg(["sum", "count"]).itertuples()
         if alarms
     ]
-    # By the rate's lower bound, or one alarm in one picture would outrank ninety in a hundred.
+    # By the rate's lower bound, or one alarm in one image would outrank ninety in a hundred.
     return sorted(rows, key=lambda r: -binomtest(r["false_alarms"], r["negatives"]).proportion_ci(method="wilson").low)

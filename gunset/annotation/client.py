@@ -20,7 +20,7 @@ _SAFE_TO_REPEAT = "Nothing is lost: run the command again, and it goes on where 
 
 
 class Client:
-    """`folder` is where a server of ours reads pictures from; to any other they are uploaded."""
+    """`folder` is where a server of ours reads images from; to any other they are uploaded."""
 
     def __init__(self, url: str, token: str, http: httpx.Client, folder: Path | None) -> None:
         self.url, self.http, self.folder = url, http, folder
@@ -51,7 +51,7 @@ class Client:
         return [task for task in read_export(b"".join(chunks), f"The reply of {self.url}") if task.marker == marker]
 
     def show_pictures(self, project: int) -> Path:
-        """Let our own server show a project the folder of pictures, wherever the workspace now is, and return it."""
+        """Let our own server show a project the folder of images, wherever the workspace now is, and return it."""
         assert self.folder is not None
         folder, storages = self.folder / PICTURES, self.sdk.import_storage.local
         folder.mkdir(exist_ok=True)
@@ -66,7 +66,7 @@ class Client:
         return self.sdk.projects.list(include="id,created_at,description", page_size=100)
 
     def upload(self, project: int, paths: Sequence[Path]) -> dict[str, str]:
-        """Upload pictures without making tasks of them, and return their addresses by file name."""
+        """Upload images without making tasks of them, and return their addresses by file name."""
         files = {path.name: (path.name, path.read_bytes()) for path in paths}
         reply = self._request("POST", f"api/projects/{project}/import?commit_to_project=false", files=files)
         uploads = self.sdk.files.list(project, ids=json.dumps(reply["file_upload_ids"]))

@@ -34,7 +34,7 @@ def make_form(classes: Sequence[str]) -> str:
         if key:
             tag.set("hotkey", key)
     ElementTree.SubElement(view, "Image", name="image", value="$image", zoomControl="true", maxWidth="100%")
-    ElementTree.SubElement(view, "Header", value="Or reject the picture:", size="5")
+    ElementTree.SubElement(view, "Header", value="Or reject the image:", size="5")
     choices = ElementTree.SubElement(view, "Choices", name="reject", toName="image", showInline="true")
     for reason, key in REJECTIONS.items():
         ElementTree.SubElement(choices, "Choice", value=reason, hotkey=key)
@@ -58,8 +58,8 @@ def make_instructions(classes: Mapping[str, Sequence[str]], review: bool) -> str
     paragraphs = [
         "Draw one tight box around all that can be seen of each object. Correct any box that is already there.",
         doubt,
-        "If there is nothing to box, submit the picture with no box. Skip only passes it to someone else.",
-        f"Reject a picture for: {', '.join(f'{reason} (key {key})' for reason, key in REJECTIONS.items())}.",
+        "If there is nothing to box, submit the image with no box. Skip only passes it to someone else.",
+        f"Reject an image for: {', '.join(f'{reason} (key {key})' for reason, key in REJECTIONS.items())}.",
     ]
     return f"<p>Box every one of these:</p><ul>{items}</ul>" + "".join(f"<p>{text}</p>" for text in paragraphs)
 

@@ -9,7 +9,7 @@ from gunset.core.labels import SAME_OBJECT_IOU, Box
 
 
 class Region(NamedTuple):
-    """A box in pixels of the upright picture. A `suggested` one was drawn by a model, for this batch."""
+    """A box in pixels of the upright image. A `suggested` one was drawn by a model, for this batch."""
 
     label: str
     x1: float

@@ -65,7 +65,7 @@ def _upload(client: Client, project: int, tasks: Sequence[Task]) -> Iterator[tup
 
 
 def _write_pictures(tasks: Sequence[Task], folder: Path) -> list[Path]:
-    """Write each picture upright, so that no browser has to turn it, and without its EXIF and GPS data."""
+    """Write each image upright, so that no browser has to turn it, and without its EXIF and GPS data."""
     placements = [Placement(task.path, str(folder / task.sha256[:32]), "strip") for task in tasks]
-    suffixes = map_items(place_picture, placements, "Preparing pictures")
+    suffixes = map_items(place_picture, placements, "Preparing images")
     return [Path(placement.target + suffix) for placement, suffix in zip(placements, suffixes, strict=True)]

@@ -13,7 +13,7 @@ from gunset.formats.records import MALFORMED, Record
 
 
 class Task(NamedTuple):
-    """A picture to send. `wanted` is how many people should label it."""
+    """An image to send. `wanted` is how many people should label it."""
 
     sha256: str
     path: str
@@ -128,7 +128,7 @@ def read_answer(annotation: Annotation, author: str, task: Task, class_of: Calla
         x1, x2 = sorted(min(max(x, 0), 1) * task.width for x in box.corners[::2])
         y1, y2 = sorted(min(max(y, 0), 1) * task.height for y in box.corners[1::2])
         if x1 == x2 or y1 == y2:
-            record.bad_rows.append(f"a {box.label} box is empty, or outside the picture")
+            record.bad_rows.append(f"a {box.label} box is empty, or outside the image")
         elif label:
             regions.append(Region(label, round(x1, 6), round(y1, 6), round(x2, 6), round(y2, 6), uncertain))
     regions = [region._replace(author=author) for region in regions]

@@ -1,4 +1,4 @@
-"""What a picture's answers add up to: labels, a rejection, or a question for the reviewer."""
+"""What an image's answers add up to: labels, a rejection, or a question for the reviewer."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -29,7 +29,7 @@ def assess(
 ) -> dict[str, Any]:
     """Return the scores of predictions by condition, `clean` among them. Pass the result through `compare`.
 
-    `threshold` is the one chosen on val. `leaked` says which pictures the model may have met in training.
+    `threshold` is the one chosen on val. `leaked` says which images the model may have met in training.
     """
     resamples = Resamples(dataset.images["group"])
     groups, clean = resamples.effective_groups, Matcher(dataset, predictions["clean"])
@@ -93,9 +93,9 @@ def _without(leaked: pd.Series | None, dataset: Dataset, predictions: pd.DataFra
 def compare(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return assessed runs, each with a `name`, a `family` and a `split`, with `versus`, `repeats` and `control`.
 
-    `versus` is a run's gain in AP50, on the classes that both know and on pictures that were drawn alike for both.
-    It is over the run that `against` names or else the first single model that was scored on those pictures.
-    `repeats` is the spread over its family's seeds and folds, which no resampling of pictures shows.
+    `versus` is a run's gain in AP50, on the classes that both know and on images that were drawn alike for both.
+    It is over the run that `against` names or else the first single model that was scored on those images.
+    `repeats` is the spread over its family's seeds and folds, which no resampling of images shows.
     `control` has the gains of a run with `train_under` over the same run without it.
     """
     by_name = {run["name"]: run for run in runs}

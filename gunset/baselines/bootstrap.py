@@ -19,7 +19,7 @@ _CELLS_AT_ONCE = 200_000
 class Resamples:
     """`times[group, draw]` is how often a group was drawn. Draw 0 is the data as they are.
 
-    The same pictures always get the same draws, so two models or two conditions can be compared draw by draw.
+    The same images always get the same draws, so two models or two conditions can be compared draw by draw.
     """
 
     def __init__(self, groups: pd.Series, resamples: int = RESAMPLES) -> None:
@@ -31,7 +31,7 @@ class Resamples:
         self.effective_groups = _effective_count(np.bincount(self.group_of_picture))
 
     def share(self, name: str, above: np.ndarray, below: np.ndarray) -> dict[str, Any]:
-        """Return the sum of one count by picture as a share of another's, with its interval."""
+        """Return the sum of one count by image as a share of another's, with its interval."""
         by_group = np.array([np.bincount(self.group_of_picture, counts, len(self.times)) for counts in (above, below)])
         draws = ratio(*np.hstack([by_group @ times for times in self._blocks(len(self.times))]))
         groups = _effective_count(by_group[1])

@@ -1,4 +1,4 @@
-"""Right and wrong answers at a threshold, by box and by picture."""
+"""Right and wrong answers at a threshold, by box and by image."""
 
 from typing import Any
 
@@ -67,7 +67,7 @@ def fit_of_matches(matcher: Matcher) -> dict[str, Any]:
 
 
 def count_pictures(matcher: Matcher, min_score: float, resamples: Resamples, label: int | None) -> dict[str, Any]:
-    """Return how well the best score in a picture says whether it holds a box of this class, or of any."""
+    """Return how well the best score in an image says whether it holds a box of this class, or of any."""
     guesses, truth = matcher.guesses, matcher.truth
     own, true = (np.full(len(boxes.label), label is None) | (boxes.label == label) for boxes in (guesses, truth))
     best = np.zeros(len(matcher.dataset))

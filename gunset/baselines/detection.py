@@ -1,4 +1,4 @@
-"""The child process that detects. Threads decode and distort some pictures while others are in the network."""
+"""The child process that detects. Threads decode and distort some images while others are in the network."""
 
 import os
 import statistics
@@ -27,7 +27,7 @@ def detect_in_child(task: tuple[Path, dict[str, Any], int | None, list[Shot]], s
     weights, options, reference_px, shots = task
     detector = open_detector(weights, **options)
     reference_px = reference_size([detector.size_px], reference_px)
-    # A classifier's time depends on how much there is in the picture.
+    # A classifier's time depends on how much there is in the image.
     sample = [view for shot in shots[:1] for view in load_views(shot, reference_px, detector.size_px)]
     facts = {name: getattr(detector, name) for name in ("classes", "size_px", "parameters")}
     facts["trained_under"] = detector.trained_under if isinstance(detector, YoloDetector) else []
@@ -37,7 +37,7 @@ def detect_in_child(task: tuple[Path, dict[str, Any], int | None, list[Shot]], s
 
 
 def latency_ms(detector: Detector, sample: np.ndarray | None) -> float:
-    """Return the median time from the pixels of one square picture to its boxes."""
+    """Return the median time from the pixels of one square image to its boxes."""
     picture = resize(np.full((1, 1, 3), 128, np.uint8) if sample is None else sample, (detector.size_px,) * 2)
     times = []
     for _ in range(_LATENCY_RUNS):

@@ -110,7 +110,7 @@ def _places(names: Iterable[str], classes: list[str]) -> np.ndarray:
 def _fuse_rows(
     picture: np.ndarray, rows: np.ndarray, member: np.ndarray, classes: int, fusion: Fusion
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each fused box's picture, and its row of corners, score and class, best first within a picture."""
+    """Return each fused box's image, and its row of corners, score and class, best first within an image."""
     fused = fuse(Cells(picture * classes + rows[:, 5].astype(int), rows[:, :4].T, rows[:, 4]), member, fusion)
     # ensemble-boxes' NMS leaves even a sure box with only its model's share, which no usual threshold would pass.
     scale = sum(fusion.weights) / max(fusion.weights) if fusion.method in ("nms", "soft-nms") else 1

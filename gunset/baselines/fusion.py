@@ -1,6 +1,6 @@
 """Fusing several models' boxes by WBF, NMS, soft-NMS or NMW, with ensemble-boxes' results.
 
-Each method is a walk through one picture's boxes of one class, best first. All such cells take each step together.
+Each method is a walk through one image's boxes of one class, best first. All such cells take each step together.
 """
 
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ class Fusion(Settings):
 
 
 class Cells(NamedTuple):
-    """Boxes, with a number that is the same for those of one picture and class. `corners` has a column for each."""
+    """Boxes, with a number that is the same for those of one image and class. `corners` has a column for each."""
 
     cell: np.ndarray
     corners: np.ndarray

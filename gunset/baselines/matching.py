@@ -16,7 +16,7 @@ def _places(names: pd.Series | list[str], column: pd.Series) -> np.ndarray:
 
 
 class Boxes:
-    """Boxes as arrays, with the index of each one's picture and class."""
+    """Boxes as arrays, with the index of each one's image and class."""
 
     def __init__(self, dataset: Dataset, table: pd.DataFrame) -> None:
         self.picture = _places(dataset.images["file"], table["file"])
@@ -32,7 +32,7 @@ class Boxes:
 
 
 class Matcher:
-    """A dataset's true boxes, and the guesses at them in COCO's order: best first, then by picture."""
+    """A dataset's true boxes, and the guesses at them in COCO's order: best first, then by image."""
 
     def __init__(self, dataset: Dataset, predictions: pd.DataFrame) -> None:
         self.dataset = dataset
@@ -42,7 +42,7 @@ class Matcher:
         guesses.keep(pd.Series(guesses.cell).groupby(guesses.cell).cumcount().to_numpy() < MOST_BOXES)
         self.crowd = dataset.boxes["crowd"].to_numpy(bool)
 
-        # Every pair of a guess and a true box of its picture and class.
+        # Every pair of a guess and a true box of its image and class.
         by_cell = np.argsort(truth.cell, kind="stable")
         first, end = np.searchsorted(truth.cell[by_cell], [guesses.cell, guesses.cell + 1])
         guess = np.repeat(np.arange(len(first)), end - first)

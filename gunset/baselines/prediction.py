@@ -49,7 +49,7 @@ def predict(
     rough: bool = False,
     cache: Cache | None = None,
 ) -> Predictions:
-    """Return what the weights find, running them only on the pictures and conditions that the cache lacks.
+    """Return what the weights find, running them only on the images and conditions that the cache lacks.
 
     `conditions` can differ by file. `plain` runs the network in PyTorch and float32, in place of the fastest runtime.
     `rough` lets that runtime use bfloat16.
@@ -137,7 +137,7 @@ def _detect_all(task: tuple[Any, ...]) -> list[Any]:
 
 
 def _fusing_ms(members: Sequence[Predictions], classes: list[str], fusion: Fusion) -> float:
-    """Return the median time to fuse one picture's boxes alone, as a live detector must."""
+    """Return the median time to fuse one image's boxes alone, as a live detector must."""
     tables, times = [next(iter(member.boxes.values()), _table({}, classes)) for member in members], []
     for file in tables[0]["file"].unique()[:_TIMED_PICTURES]:
         own, start = [table[table["file"] == file] for table in tables], time.perf_counter()

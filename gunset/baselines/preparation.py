@@ -1,4 +1,4 @@
-"""The distortions paper's treatment of pictures: equalisation, the letterbox, and five fixed augmentations."""
+"""The distortions paper's treatment of images: equalisation, the letterbox, and five fixed augmentations."""
 
 import math
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _LEAST_SIDE_PX = 2
 
 
 class Preparation(NamedTuple):
-    """What a model's pictures get, in training and in use alike. Its weights carry this."""
+    """What a model's images get, in training and in use alike. Its weights carry this."""
 
     equalise: bool = False
     letterbox: bool = False
@@ -29,14 +29,14 @@ def shrink_and_equalise(picture: np.ndarray, side_px: int, preparation: Preparat
 
 
 def centre_on(canvas: np.ndarray, picture: np.ndarray) -> tuple[int, int]:
-    """Paste the picture in the middle of the canvas, and return its left and top margins."""
+    """Paste the image in the middle of the canvas, and return its left and top margins."""
     top, left = (canvas.shape[0] - picture.shape[0]) // 2, (canvas.shape[1] - picture.shape[1]) // 2
     canvas[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
     return left, top
 
 
 def augmentations(width: int, height: int) -> list[np.ndarray]:
-    """Return the five as matrices, each from a point of a picture to its place in a copy of the same size."""
+    """Return the five as matrices, each from a point of an image to its place in a copy of the same size."""
     mirror, flip = np.diag([-1.0, 1, 1]), np.diag([1.0, -1, 1])
     step = max(width, height) / PAPER_SIZE_PX
     moves = [mirror @ _turn(45), flip, _turn(25), _shift(40 * step, 20 * step) @ _turn(90), _turn(45) @ flip]

@@ -26,7 +26,7 @@ _SHAPE = 'a list of {"image_id", "category_id", "bbox": [x, y, width, height], "
 def read_results(
     path: Path, dataset: Dataset, scored: pd.Series, categories: Mapping[str, str], first_class_id: int | None = None
 ) -> Predictions:
-    """Return a file's predictions. Ids are sought among the `scored` pictures first, since splits can share them.
+    """Return a file's predictions. Ids are sought among the `scored` images first, since splits can share them.
 
     `categories` names the category ids, if the dataset has its own.
     """
@@ -38,7 +38,7 @@ def read_results(
     files = files_named(str(path), list(table["file"].unique()), dataset.images, scored)
     table = table.assign(file=table["file"].map(files), label=table["label"].map(names))
     sizes = dataset.images.set_index("file").loc[table["file"], ["width", "height"]].to_numpy()
-    # Corners read as a width and height overshoot the picture, and yet each "width" exceeds its x.
+    # Corners read as a width and height overshoot the image, and yet each "width" exceeds its x.
     starts, ends = table[["x1", "y1"]].to_numpy(), table[["x2", "y2"]].to_numpy()
     if len(table) >= _ENOUGH_TO_TELL and (ends >= 2 * starts).all() and (ends > 1.1 * sizes).any():
         raise GunsetError(f"The boxes in {path} seem to be corners; write them as [x, y, width, height].")
@@ -51,7 +51,7 @@ def require_pixels(table: pd.DataFrame, subject: str) -> None:
 
 
 def coco_categories(source: Path, files: pd.Series) -> dict[str, str]:
-    """Return the class names by id in the COCO file, of the dataset at `source`, that lists most of these pictures."""
+    """Return the class names by id in the COCO file, of the dataset at `source`, that lists most of these images."""
     tree, chosen = open_tree(source.expanduser())
     stems, best, most = set(map(stem_of, files)), {}, 0
     for file in [chosen] if chosen else tree.files(".json"):
@@ -118,7 +118,7 @@ def _class_names(
 def files_named(path: str, ids: list[str], images: pd.DataFrame, scored: pd.Series) -> dict[str, str]:
     named: dict[str, set[str]] = defaultdict(set)
     for file, source_id in zip(images["file"], images["source_id"], strict=True):
-        # Where pictures have ids of their own, a bare number is an id and never a name.
+        # Where images have ids of their own, a bare number is an id and never a name.
         for key in {_plain(source_id or stem_of(file)), file, file.rpartition("/")[2]}:
             named[key].add(file)
         if not stem_of(file).isdecimal():
@@ -130,8 +130,8 @@ def files_named(path: str, ids: list[str], images: pd.DataFrame, scored: pd.Seri
         if not anywhere:
             example = images["source_id"][scored].iloc[0] or stem_of(images["file"][scored].iloc[0])
             raise GunsetError(
-                f"{path} has predictions for the picture {text}, which this dataset lacks; "
-                f"its pictures have ids like {example}. Name the dataset that the file was made for."
+                f"{path} has predictions for the image {text}, which this dataset lacks; "
+                f"its images have ids like {example}. Name the dataset that the file was made for."
             )
         candidates = sorted(anywhere & ours or anywhere)
         if len(anywhere & ours) > 1:
@@ -140,7 +140,7 @@ def files_named(path: str, ids: list[str], images: pd.DataFrame, scored: pd.Seri
     strays = [text for text, file in files.items() if file not in ours]
     if strays and (shared or len(strays) == len(files)):
         raise GunsetError(
-            f"{path} seems made for other pictures than those scored: {strays[0]} is {files[strays[0]]}. "
+            f"{path} seems made for other images than those scored: {strays[0]} is {files[strays[0]]}. "
             "Name their split with --split."
         )
     return files

@@ -38,10 +38,10 @@ class BaselineSettings(Settings):
     suite: Suite = Field("paper", description="The conditions to score under.")
     options: dict[str, Option] = Field({}, description="Further Ultralytics training arguments.")
     without: Names = Field((), description="Classes that it neither learns nor is scored on.")
-    negatives: bool = Field(True, description="Train on the pictures that hold nothing, too.")
+    negatives: bool = Field(True, description="Train on the images that hold nothing, too.")
     equalise: bool = Field(False, description="Equalise contrast adaptively, in training and in use.")
-    letterbox: bool = Field(False, description="Pad each picture to a square with black, in training and in use.")
-    augment: bool = Field(False, description="Add five turned or mirrored copies of each train picture.")
+    letterbox: bool = Field(False, description="Pad each image to a square with black, in training and in use.")
+    augment: bool = Field(False, description="Add five turned or mirrored copies of each train image.")
     # Left out at their defaults, so that runs that were stored before they existed keep their keys.
     train_under: Suite = Field("none", exclude_if="none".__eq__, description="Distortions to train with.")
     plain: bool = Field(False, exclude_if=operator.not_, description="Use Ultralytics' own loader and loss.")

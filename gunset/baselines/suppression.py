@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 MIN_SCORE, NMS_IOU = 0.001, 0.7  # Ultralytics' settings for validation.
-MOST_BOXES = 100  # COCO scores a picture's best hundred.
+MOST_BOXES = 100  # COCO scores an image's best hundred.
 MOST_CANDIDATES = 3000
 
 

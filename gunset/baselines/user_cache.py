@@ -23,7 +23,7 @@ class UserCache:
             SqliteCache(connection).save(method, values)
 
     def forget(self, checksums: Iterable[str]) -> None:
-        """Erase what was computed from these pictures."""
+        """Erase what was computed from these images."""
         if self.path.exists():
             with self._open() as connection:
                 SqliteCache(connection)  # A run that was killed early may have left no table.

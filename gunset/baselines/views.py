@@ -1,4 +1,4 @@
-"""A picture under several conditions, decoded once."""
+"""An image under several conditions, decoded once."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Shot(NamedTuple):
-    """A picture and the conditions that are wanted of it."""
+    """An image and the conditions that are wanted of it."""
 
     path: str
     sha256: str
@@ -27,7 +27,7 @@ class Shot(NamedTuple):
 
 def shots_of(dataset: "Dataset", conditions: Sequence[str]) -> list[Shot]:
     if dataset.images["path"].isna().any():
-        raise GunsetError("This needs pictures, and the dataset has only labels; name one that holds both.")
+        raise GunsetError("This needs images, and the dataset has only labels; name one that holds both.")
     rows = with_checksums(dataset).images[["path", "sha256", "width", "height"]].itertuples(index=False)
     return [Shot._make([*row, conditions]) for row in rows]
 

@@ -10,11 +10,11 @@ import gunset
 from gunset.cli.options import AsJson, DatasetName, Workers
 from gunset.cli.printing import print_json, print_table, tally
 
-annotate = typer.Typer(help="Have pictures labelled in Label Studio.", no_args_is_help=True, rich_markup_mode=None)
+annotate = typer.Typer(help="Have images labelled in Label Studio.", no_args_is_help=True, rich_markup_mode=None)
 
 Select = Literal["waiting", "false-alarms", "label-errors", "model-labelled"]
 ClassMap = Annotated[str | None, typer.Option(metavar="THEIRS=OURS,…", help="Use only these of the model's classes.")]
-MinScore = Annotated[float, typer.Option(help="The least score of a model's box.")]
+MinScore = Annotated[float, typer.Option(help="The confidence threshold for a model's boxes.")]
 _MOST_LINES = 12
 
 
@@ -42,9 +42,9 @@ def invite(emails: Annotated[list[str], typer.Argument(help="Each annotator's em
 def push(
     name: DatasetName,
     batch: Annotated[str | None, typer.Option(help="The batch's name.", show_default="batch-N")] = None,
-    size: Annotated[int | None, typer.Option(min=1, help="How many pictures.", show_default="all")] = None,
+    size: Annotated[int | None, typer.Option(min=1, help="How many images.", show_default="all")] = None,
     overlap: Annotated[float, typer.Option(min=0, max=1, help="The share that two people label.")] = 0,
-    select: Annotated[Select, typer.Option(help="Which pictures.")] = "waiting",
+    select: Annotated[Select, typer.Option(help="Which images.")] = "waiting",
     model: Annotated[Path | None, typer.Option(help="Weights that draw the first boxes and set the order.")] = None,
     class_map: ClassMap = None,
     min_score: MinScore = 0.5,
@@ -52,7 +52,7 @@ def push(
     workers: Workers = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send a batch of pictures to annotators."""
+    """Send a batch of images to annotators."""
     pushed = gunset.annotate_push(
         name,
         model=model,
@@ -76,9 +76,9 @@ def push(
         start = "Finished sending" if pushed["existed"] else "Sent"
         typer.echo(f"{start} {pushed['batch']}: {pushed['added']:,} tasks added, {count:,} in all, at {pushed['url']}")
     elif pushed["existed"]:
-        typer.echo(f"{pushed['batch']} already has its {count:,} pictures; for more, name a new batch.")
+        typer.echo(f"{pushed['batch']} already has its {count:,} images; for more, name a new batch.")
     else:
-        typer.echo(f"Would send {count:,} pictures." if count else "Nothing to send: any such picture is in a batch.")
+        typer.echo(f"Would send {count:,} images." if count else "Nothing to send: any such image is in a batch.")
 
 
 @annotate.command()
@@ -109,16 +109,16 @@ def accept(
     min_score: MinScore = 0.5,
     workers: Workers = None,
 ) -> None:
-    """Take a model's boxes into the dataset with no person's look."""
+    """Take a model's boxes into the dataset without review."""
     done = gunset.annotate_accept(name, model=model, class_map=_pairs(class_map), min_score=min_score, workers=workers)
-    typer.echo(f"Model-labelled: {done['accepted']:,} pictures, as the card will say. {done['waiting']:,} still wait.")
+    typer.echo(f"Model-labelled: {done['accepted']:,} images, as the card will say. {done['waiting']:,} still wait.")
 
 
 def print_annotation(account: dict[str, Any]) -> None:
     for batch in account["batches"]:
         states = {key.replace("_", " "): n for key, n in batch.items() if key not in ("name", "pictures", "sent")}
         progress = tally(states) if batch["sent"] else "not all sent; push again"
-        typer.echo(f"{'Batch':<9} {batch['name']}, {batch['pictures']:,} pictures: {progress}")
+        typer.echo(f"{'Batch':<9} {batch['name']}, {batch['pictures']:,} images: {progress}")
     columns = {"median_seconds": ".1f", "box_f1": ".2f", "mean_iou": ".2f", "suggestions_untouched": ".0%"}
     rows = [
         [
@@ -128,7 +128,7 @@ def print_annotation(account: dict[str, Any]) -> None:
         for row in account["annotators"]
     ]
     if rows:
-        print_table([["", "pictures", "reviews", "compared", "median s", "box F1", "IoU", "untouched"], *rows])
+        print_table([["", "images", "reviews", "compared", "median s", "box F1", "IoU", "untouched"], *rows])
 
 
 def _pairs(text: str | None) -> dict[str, str] | None:

@@ -17,7 +17,7 @@ def audit(
     out: Annotated[Path | None, typer.Option(help="Write the report here.", show_default="NAME-audit.html")] = None,
     csv: Annotated[Path | None, typer.Option(help="Write every finding here.")] = None,
     as_json: AsJson = False,
-    against: Annotated[Path | None, typer.Option(help="Find the pictures shared with this dataset.")] = None,
+    against: Annotated[Path | None, typer.Option(help="Find the images shared with this dataset.")] = None,
     model: Annotated[Path | None, typer.Option(help="YOLO weights that point out likely label errors.")] = None,
     classes: Classes = None,
     image_size: ImageSize = None,
@@ -36,7 +36,7 @@ def audit(
     if as_json:
         print_json(summary)
         return
-    typer.echo(f"{summary['images']:,} pictures ({summary['format'] or 'no labels'}): {tally(summary['statuses'])}")
+    typer.echo(f"{summary['images']:,} images ({summary['format'] or 'no labels'}): {tally(summary['statuses'])}")
     for title in ("splits", "boxes"):
         if summary[title]:
             typer.echo(f"{title.capitalize()}: {tally(summary[title])}")

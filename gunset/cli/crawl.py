@@ -22,7 +22,7 @@ def crawl(
     depth: Annotated[
         int | None, typer.Option(min=0, help="Links, or subcategories, to go deep.", show_default="1; on a wiki 0")
     ] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Stop at this many pictures.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Stop at this many images.")] = None,
     delay_seconds: Annotated[float, typer.Option(min=0, help="Least time between requests to one host.")] = 1,
     timeout_seconds: Annotated[float, typer.Option(help="Give up on a request after this long.")] = 30,
     only_licences: Annotated[str, typer.Option(metavar="A,B", help="Fetch only these licences: 'CC0,CC BY'.")] = "",
@@ -33,9 +33,9 @@ def crawl(
     page: Annotated[list[str] | None, typer.Option(help="An article of the wiki. Can be repeated.")] = None,
     search: Annotated[list[str] | None, typer.Option(help="A search of the wiki's files. Can be repeated.")] = None,
     model: Annotated[list[str] | None, typer.Option(help="A gun's article, as on IMFDB. Can be repeated.")] = None,
-    width: Annotated[str | None, typer.Option(help="Width of the wiki's pictures in pixels, or 'original'.")] = None,
+    width: Annotated[str | None, typer.Option(help="Width of the wiki's images in pixels, or 'original'.")] = None,
 ) -> None:
-    """Gather pictures from a gallery, sitemap, wiki or list of URLs."""
+    """Gather images from a gallery, sitemap, wiki or list of URLs."""
     gathered = gunset.crawl(
         url,
         out,
@@ -54,7 +54,7 @@ def crawl(
         model=model or (),
         width=width,
     )
-    print_gathered(gathered, "picture", out / "sources.csv")
+    print_gathered(gathered, "image", out / "sources.csv")
 
 
 def print_gathered(gathered: "Gathered", noun: str, table: Path) -> None:

@@ -14,7 +14,7 @@ _DISAGREEMENTS_SHOWN = 5
 
 def dedup(
     path: DatasetPath,
-    csv: Annotated[Path | None, typer.Option(help="Write each picture's cluster, group and verdict here.")] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write each image's cluster, group and verdict here.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the dataset without its copies to this new folder.")] = None,
     classes: Classes = None,
     image_size: ImageSize = None,
@@ -26,8 +26,8 @@ def dedup(
         path, csv=csv, out=out, workers=workers, scheduler=scheduler, **reading_options(classes, image_size)
     )
     kept, group_sizes = int(table["keep"].sum()), table["group"].value_counts()
-    typer.echo(f"Pictures: {len(table):,}; to keep: {kept:,}; copies to drop: {len(table) - kept:,}.")
-    typer.echo(f"Groups: {len(group_sizes):,}; pictures in the largest: {max(group_sizes, default=0):,}.")
+    typer.echo(f"Images: {len(table):,}; to keep: {kept:,}; copies to drop: {len(table) - kept:,}.")
+    typer.echo(f"Groups: {len(group_sizes):,}; images in the largest: {max(group_sizes, default=0):,}.")
     disagreements = [finding for finding in findings if finding.kind == "labels_disagree"]
     if disagreements:
         typer.echo(f"Copies kept because their labels disagree: {len(disagreements):,}.")

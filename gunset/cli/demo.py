@@ -15,13 +15,13 @@ from gunset.cli.printing import print_account
 
 def demo(
     folder: NewFolder,
-    data: Annotated[Path | None, typer.Option(help="Run on this dataset, not on drawn pictures.")] = None,
+    data: Annotated[Path | None, typer.Option(help="Run on this dataset, not on drawn images.")] = None,
     epochs: Annotated[int | None, typer.Option(min=1, help="Train for this many epochs.")] = None,
     workers: Workers = None,
 ) -> None:
     """Run the whole job, offline."""
     if data is None:
-        typer.echo("The demo's pictures are drawn shapes, not photographs, so its scores say nothing of real guns.")
+        typer.echo("The demo's images are drawn shapes, not photographs, so its scores say nothing of real guns.")
     account = gunset.demo(folder, data=data, epochs=epochs, workers=workers)
     print_account(account | {"report": None, "next": []})
     typer.echo(f"{'Export' if data else 'Release':<9} {account['output']}\n{'Report':<9} {account['report']}")

@@ -25,5 +25,5 @@ def diff(
     if as_json:
         print_json(count_changes(changes))
         return
-    typer.echo(f"Pictures: {tally(count_changes(changes))}." if changes else "No picture, label or split differs.")
+    typer.echo(f"Images: {tally(count_changes(changes))}." if changes else "No image, label or split differs.")
     print_findings(changes)

@@ -13,7 +13,7 @@ def export(
     name: DatasetName,
     out: NewFolder,
     to: To = "yolo",
-    waiting: Annotated[bool, typer.Option("--waiting", help="Write the pictures that wait for labels.")] = False,
+    waiting: Annotated[bool, typer.Option("--waiting", help="Write the images that wait for labels.")] = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:

@@ -10,7 +10,7 @@ DatasetPath = Annotated[Path, typer.Argument(help="A dataset: its folder, a zip 
 DatasetName = Annotated[str, typer.Argument(help="A dataset named in datasets.yaml.")]
 NewFolder = Annotated[Path, typer.Argument(help="A new or empty folder to write to.")]
 Classes = Annotated[str | None, typer.Option(metavar="A,B", help="Class names in the order of their ids.")]
-ImageSize = Annotated[str | None, typer.Option(metavar="WxH", help="Picture size, for labels with no pictures.")]
+ImageSize = Annotated[str | None, typer.Option(metavar="WxH", help="Image size, for labels with no images.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes to use.", show_default="every core")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")]
 To = Annotated[str, typer.Option(metavar="FORMAT", help="yolo, coco, voc, csv, bbox-label-tool or folders.")]

@@ -12,7 +12,7 @@ from gunset.cli.scores import Device
 
 
 def predict(
-    source: Annotated[Path, typer.Argument(help="A picture, a video, or a folder of them.")],
+    source: Annotated[Path, typer.Argument(help="An image, a video, or a folder of them.")],
     model: Annotated[Path, typer.Option(help="YOLO weights, an ensemble, or a classifier with a background class.")],
     out: Annotated[
         Path | None, typer.Option(help="A new or empty folder to write to.", show_default="NAME-predicted")
@@ -23,7 +23,7 @@ def predict(
     as_json: AsJson = False,
     workers: Workers = None,
 ) -> None:
-    """Run a detector over pictures or videos."""
+    """Run a detector over images or videos."""
     result = gunset.predict(
         source, model=model, out=out, min_score=min_score, draw=draw, device=device, workers=workers
     )

@@ -37,7 +37,7 @@ def print_table(rows: Sequence[Sequence[Any]]) -> None:
 
 def print_parts(table: list[dict[str, Any]]) -> None:
     classes = list(table[0]["classes"])[:6]
-    header = ["", "pictures", "groups", *classes, *table[0]["scales"], "scale JS"]
+    header = ["", "images", "groups", *classes, *table[0]["scales"], "scale JS"]
     rows = [
         [
             r["name"],
@@ -91,7 +91,7 @@ def print_account(account: dict[str, Any]) -> None:
     typer.echo(account["name"])
     if account["sources"]:
         sources = ", ".join(f"{count:,} from {name}" for name, count in account["sources"].items())
-        line("Gathered", f"{sum(account['sources'].values()):,} pictures: {sources}")
+        line("Gathered", f"{sum(account['sources'].values()):,} images: {sources}")
     if account["boxes_read"]:
         line(
             "Boxes",

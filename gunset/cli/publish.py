@@ -12,7 +12,7 @@ from gunset.cli.printing import some
 def publish(
     name: DatasetName,
     out: NewFolder,
-    links_only: Annotated[bool, typer.Option("--links-only", help="Give every picture as a link.")] = False,
+    links_only: Annotated[bool, typer.Option("--links-only", help="Give every image as a link.")] = False,
     weights: Annotated[bool, typer.Option("--weights", help="Add the baselines' weights.")] = False,
     allow_leaks: Annotated[bool, typer.Option("--allow-leaks", help="Publish a leaky split, and say so.")] = False,
     workers: Workers = None,
@@ -21,7 +21,7 @@ def publish(
     release = gunset.publish(
         name, out, links_only=links_only, weights=weights, allow_leaks=allow_leaks, workers=workers
     )
-    typer.echo(f"Published release {release['number']} with {release['pictures']:,} pictures.")
+    typer.echo(f"Published release {release['number']} with {release['pictures']:,} images.")
     if release["links"]:
         why = "" if links_only else ", since their licences are unknown or forbid sharing"
         typer.echo(f"{release['links']:,} of them are links{why}.")

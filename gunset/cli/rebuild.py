@@ -19,15 +19,15 @@ def rebuild(
     delay_seconds: Annotated[float, typer.Option(help="Least time between requests to one host.")] = 1,
     workers: Workers = None,
 ) -> None:
-    """Fetch and check the pictures that a release links to."""
+    """Fetch and check the images that a release links to."""
     checks, before, after = gunset.rebuild(
         release, out, contact=contact, private_hosts=private_hosts, delay_seconds=delay_seconds, workers=workers
     )
     counts = Counter(check.kind for check in checks)
     matched = {"by checksum": counts["checksum"], "by fingerprint": counts["fingerprint"], "resized": counts["resized"]}
-    typer.echo(f"Rebuilt {after[-1]['pictures']:,} of {len(checks):,} pictures: {tally(matched)}.")
+    typer.echo(f"Rebuilt {after[-1]['pictures']:,} of {len(checks):,} images: {tally(matched)}.")
     print_findings(check for check in checks if check.kind in ("gone", "changed"))
     for title, table in [("As released", before), ("As rebuilt", after)][before == after :]:
         typer.echo(title)
         print_parts(table)
-    typer.echo(f"Wrote {out}; its findings.csv has a row for each picture.")
+    typer.echo(f"Wrote {out}; its findings.csv has a row for each image.")

@@ -18,7 +18,7 @@ ReferencePx = Annotated[
 ]
 Device = Annotated[str | None, typer.Option(help="cpu, mps or GPUs' numbers.", show_default="the fastest")]
 Rename = Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename or merge classes.")]
-UseCache = Annotated[bool, typer.Option(help="Keep predictions and picture comparisons for the next run.")]
+UseCache = Annotated[bool, typer.Option(help="Keep predictions and image comparisons for the next run.")]
 
 
 def parse_pairs(pairs: list[str] | None, option: str) -> dict[str, str]:
@@ -49,7 +49,7 @@ def print_scores(result: dict[str, Any], as_json: bool, written: list[Path]) -> 
         print_protocol(result["protocol"])
     if not (result.get("protocol") or {}).get("tables"):
         for run in runs:
-            pictures = " ".join(filter(None, [f"{run['pictures']:,}", run["split"], "pictures"]))
+            pictures = " ".join(filter(None, [f"{run['pictures']:,}", run["split"], "images"]))
             typer.echo(f"{run['name']}: {pictures} in {run['groups']:,} groups; brackets hold 95% intervals\n")
             for key in ("classes", "thresholds", *["conditions"] * (len(run["conditions"]) > 1)):
                 _show(run_tables(run)[key])
@@ -67,7 +67,7 @@ def print_scores(result: dict[str, Any], as_json: bool, written: list[Path]) -> 
             notes[caveat].append(run["name"])
     for run in result.get("classifiers", ()):
         if run["leaked"]:
-            notes[f"{run['leaked']:,} test pictures share a group with another split, and were not scored."] += [
+            notes[f"{run['leaked']:,} test images share a group with another split, and were not scored."] += [
                 run["name"]
             ]
     for caveat, names in notes.items():

@@ -12,7 +12,7 @@ from gunset.cli.printing import print_findings, print_parts
 
 def split(
     path: DatasetPath,
-    csv: Annotated[Path | None, typer.Option(help="Write each picture's group and split here.")] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write each image's group and split here.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the split dataset to this new folder.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None,
     method: Annotated[Literal["balanced", "folds", "random"], typer.Option(help="How to split.")] = "balanced",
@@ -28,7 +28,7 @@ def split(
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Make balanced splits that keep related pictures together."""
+    """Make balanced splits that keep related images together."""
     result = gunset.split(
         path,
         csv=csv,

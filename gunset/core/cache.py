@@ -1,4 +1,4 @@
-"""Keeping what was computed for a picture, without knowing where it is kept."""
+"""Keeping what was computed for an image, without knowing where it is kept."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ _SAVE_EVERY = 500
 
 
 class Cache(Protocol):
-    """Bytes by method and key. `method` names the version and settings; a key is made of pictures' SHA-256."""
+    """Bytes by method and key. `method` names the version and settings; a key is made of images' SHA-256."""
 
     def load(self, method: str, keys: Iterable[str]) -> dict[str, bytes]: ...
 

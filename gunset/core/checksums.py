@@ -22,7 +22,7 @@ def digest(*values: Any) -> str:
 
 
 def with_checksums(dataset: "Dataset") -> "Dataset":
-    """Return the dataset with `sha256` filled in for every picture that has a file."""
+    """Return the dataset with `sha256` filled in for every image that has a file."""
     images = dataset.images
     missing = images["sha256"].isna() & images["path"].notna()
     checksums = images["sha256"].copy()

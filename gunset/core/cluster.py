@@ -105,7 +105,7 @@ class Cluster:
 
 
 def _run_checked(version: str, landmarks: list[str], work: bytes) -> Batch | Exception:
-    """Run a batch, unless this worker would get it wrong: to one without the files, every picture is unreadable.
+    """Run a batch, unless this worker would get it wrong: to one without the files, every image is unreadable.
 
     Workers can join at any time, so each batch checks. Its error is returned, to be told from a failure of Dask's.
     """

@@ -68,9 +68,9 @@ class Origin(NamedTuple):
 
 @dataclass
 class Dataset:
-    """Pictures and their boxes, in pixels of the upright picture.
+    """Images and their boxes, in pixels of the upright image.
 
-    Columns that are left out get their defaults, and a picture with no group is a group of its own.
+    Columns that are left out get their defaults, and an image with no group is a group of its own.
     Where labels are not `complete`, `covered` lists the classes that have been looked for.
     That and `tags` are text, with `|` between names. `time` is seconds into `video`.
     """
@@ -190,7 +190,7 @@ class Dataset:
         )
 
     def select(self, mask: Any) -> Self:
-        """Return the pictures for which `mask` is true, with their boxes. A Series is matched by its index."""
+        """Return the images for which `mask` is true, with their boxes. A Series is matched by its index."""
         if isinstance(mask, pd.Series) and not mask.index.equals(self.images.index):
             if len(mask) != len(self) or not self.images.index.isin(mask.index).all():
                 raise GunsetError("The mask's index is not that of the dataset's images; make it from those.")
@@ -203,25 +203,25 @@ class Dataset:
 
     @property
     def is_usable(self) -> pd.Series:
-        """Which pictures may be trained on or scored: on any other, a gun could count as background."""
+        """Which images may be trained on or scored: on any other, a gun could count as background."""
         return self.images["status"].isin(["labelled", "negative"]) & self.images["complete"]
 
     def usable(self) -> Self:
         return self.select(self.is_usable)
 
     def boxed(self) -> Self:
-        """Return the usable pictures less those of class folders, whose objects have no boxes yet."""
+        """Return the usable images less those of class folders, whose objects have no boxes yet."""
         return self.select(self.is_usable & self.images["label"].isna())
 
     def by_split(self) -> dict[str | None, Self]:
-        """Return each split's pictures: train, val and test first, and last those in none."""
+        """Return each split's images: train, val and test first, and last those in none."""
         splits = self.images["split"]
         names = in_split_order(splits.dropna().unique())
         parts: dict[str | None, Self] = {name: self.select(splits == name) for name in names}
         return parts | ({None: self.select(splits.isna())} if splits.isna().any() else {})
 
     def boxes_by_file(self) -> dict[str, list[Any]]:
-        """Return each picture's boxes as named tuples; a picture with none has an empty list."""
+        """Return each image's boxes as named tuples; an image with none has an empty list."""
         found: dict[str, list[Any]] = {file: [] for file in self.images["file"]}
         for box in self.boxes.itertuples(index=False):
             found[box.file].append(box)

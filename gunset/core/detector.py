@@ -9,12 +9,12 @@ import numpy as np
 class Detector(Protocol):
     classes: list[str]
     size_px: int
-    batch: int  # How many pictures at once keep it busy.
+    batch: int  # How many images at once keep it busy.
     parameters: int
     runs_on: str  # The runtime and the hardware, for reports.
 
     def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Return rows of `x1, y1, x2, y2, score, class index` for each RGB picture, in its own pixels.
+        """Return rows of `x1, y1, x2, y2, score, class index` for each RGB image, in its own pixels.
 
         Several threads call it at once.
         """

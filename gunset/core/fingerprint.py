@@ -10,9 +10,9 @@ _DECODE_SIDE_PX = 128  # pHash looks at 32×32 pixels.
 
 
 def fingerprint(path: Source) -> str:
-    """Return the upright picture's 64-bit pHash as 16 hex digits.
+    """Return the upright image's 64-bit pHash as 16 hex digits.
 
-    Close fingerprints only nominate a pair: the hash cannot see a small gun, and all flat pictures share one.
+    Close fingerprints only nominate a pair: the hash cannot see a small gun, and all flat images share one.
     A resized or re-encoded copy usually differs in at most 6 bits.
     """
     return fingerprint_pixels(load_picture(path, grey=True, min_side_px=_DECODE_SIDE_PX))

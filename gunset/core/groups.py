@@ -1,4 +1,4 @@
-"""Joining several ways of grouping pictures into one."""
+"""Joining several ways of grouping images into one."""
 
 from collections.abc import Collection
 
@@ -17,7 +17,7 @@ def join_pairs(count: int, pairs: ArrayLike | Collection[tuple[int, int]]) -> np
 
 
 def join_groups(files: pd.Series, *groupings: pd.Series) -> pd.Series:
-    """Return the groups in which pictures meet whenever any grouping puts them together.
+    """Return the groups in which images meet whenever any grouping puts them together.
 
     Each takes its smallest name in the first grouping that has one for it or, failing that, its smallest file.
     """

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 
 START, END = b"\xff\xd8", b"\xff\xd9"
-APP1, SCAN = 0xE1, 0xDA  # APP1 holds EXIF and XMP, either of which can turn the picture.
+APP1, SCAN = 0xE1, 0xDA  # APP1 holds EXIF and XMP, either of which can turn the image.
 _PLAIN_FRAMES = (0xC0, 0xC1, 0xC2)
 
 
@@ -20,7 +20,7 @@ def segments(content: bytes) -> Iterator[tuple[int, int, int]]:
 def plain_size(head: bytes) -> tuple[int, int] | None:
     """Return the size of an 8-bit grey or colour JPEG that has no EXIF, from its first bytes; else None.
 
-    Most dataset pictures are of this kind, and Pillow takes several times as long to say the same.
+    Most dataset images are of this kind, and Pillow takes several times as long to say the same.
     """
     size = None
     for marker, start, _ in segments(head) if head.startswith(START) else ():

@@ -1,4 +1,4 @@
-"""What a file's name says about where its picture came from."""
+"""What a file's name says about where its image came from."""
 
 import re
 from typing import NamedTuple

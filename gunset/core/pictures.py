@@ -1,4 +1,4 @@
-"""Opening a picture: upright, 8 bits a channel, with transparency laid over white."""
+"""Opening an image: upright, 8 bits a channel, with transparency laid over white."""
 
 import os
 import struct
@@ -49,7 +49,7 @@ class UnreadablePicture(GunsetError):
 
 
 class Header(NamedTuple):
-    """`width` and `height` are upright. A `plain` picture looks the same in every program that opens it."""
+    """`width` and `height` are upright. A `plain` image looks the same in every program that opens it."""
 
     width: int
     height: int
@@ -59,7 +59,7 @@ class Header(NamedTuple):
 
 
 def read_header(source: Source) -> Header:
-    """Return what a picture is, having made sure that it is not cut short."""
+    """Return what an image is, having made sure that it is not cut short."""
     head, tail = _ends(source)
     if tail.endswith(jpeg.END) and (size := jpeg.plain_size(head)) and size[0] * size[1] <= MAX_PIXELS:
         return Header(*size, "JPEG", 1, True)
@@ -131,7 +131,7 @@ def _stream(source: Source) -> Iterator[BinaryIO]:
             warnings.filterwarnings("ignore", module=r"PIL\.")
             yield stream
     except UnidentifiedImageError as error:
-        raise UnreadablePicture("is not a picture") from error
+        raise UnreadablePicture("is not an image") from error
     except Image.DecompressionBombError as error:
         raise UnreadablePicture(f"has more pixels than Pillow opens in this format: {error}") from error
     except (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
@@ -166,7 +166,7 @@ def _by_its_plugin(stream: BinaryIO) -> Image.Image:
 
 
 def _orientation(picture: Image.Image) -> int:
-    # A PNG's own getexif decodes the whole picture in search of a late chunk, which browsers ignore.
+    # A PNG's own getexif decodes the whole image in search of a late chunk, which browsers ignore.
     orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
     return int(orientation) if orientation in range(1, 9) else 1
 

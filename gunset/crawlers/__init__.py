@@ -1,1 +1,1 @@
-"""Gathering pictures from sites and videos."""
+"""Gathering images from sites and videos."""

@@ -25,7 +25,7 @@ def web_address(typed: str) -> str:
         raise ValueError("write a web address, starting with https:// or http://")
     parts.hostname.encode("idna")  # Its UnicodeError, for a name such as a..b, is a ValueError.
     if "@" in parts.netloc:
-        raise ValueError("leave the user name and password out of the address, which is kept with each picture")
+        raise ValueError("leave the user name and password out of the address, which is kept with each image")
     return parts._replace(path=parts.path or "/", fragment="").geturl()
 
 

@@ -1,4 +1,4 @@
-"""Gathering outside a workspace: a folder of pictures, with tables of their sources and of what went wrong."""
+"""Gathering outside a workspace: a folder of images, with tables of their sources and of what went wrong."""
 
 from pathlib import Path
 from typing import Any

@@ -55,11 +55,11 @@ def _run(settings: GatherSettings, journal: Journal, base: Path, contact: str | 
 def _explain_nothing(settings: GatherSettings, findings: list[Finding]) -> str:
     if not findings:
         return (
-            f"{settings.location} gave no pictures. If they are on linked pages, raise depth; "
+            f"{settings.location} gave no images. If they are on linked pages, raise depth; "
             "if a script draws them, use the site's sitemap or a list of URLs."
         )
     kind, count = Counter(finding.kind for finding in findings).most_common(1)[0]
     example = next(finding for finding in findings if finding.kind == kind)
     subject = "" if example.file in ("", settings.location) else f"{example.file}: "
     others = f" ({count - 1:,} more like it)" if count > 1 else ""
-    return f"{settings.location} gave no pictures: {subject}{example.message.rstrip('.')}{others}."
+    return f"{settings.location} gave no images: {subject}{example.message.rstrip('.')}{others}."

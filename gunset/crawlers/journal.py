@@ -64,7 +64,7 @@ class Journal:
             raise
 
     def begin(self, settings: dict[str, Any]) -> None:
-        """Go on from the records if they were made with these settings; start afresh if they led to no picture."""
+        """Go on from the records if they were made with these settings; start afresh if they led to no image."""
         if not any("sha256" in record or record.get("frames") for record in self._records.values()):
             self._path.unlink(missing_ok=True)
             self._records.clear()

@@ -1,4 +1,4 @@
-"""Fetching again the pictures and frames that a release links to."""
+"""Fetching again the images and frames that a release links to."""
 
 from collections.abc import Collection, Mapping
 from functools import partial
@@ -26,7 +26,7 @@ def fetch_links(
     settings: DownloadSettings,
     contact: str | None,
 ) -> Outcome:
-    """Fetch pictures by address, and frames by their video's address and their times. A second call resumes.
+    """Fetch images by address, and frames by their video's address and their times. A second call resumes.
 
     A stranger wrote the addresses, so no host may be private but those in `settings.private_hosts`.
     """

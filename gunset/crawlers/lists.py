@@ -1,4 +1,4 @@
-"""Reading lists of picture addresses and of videos: an entry a line, or a table with a header."""
+"""Reading lists of image addresses and of videos: an entry a line, or a table with a header."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -33,7 +33,7 @@ def read_picture_list(path: Path) -> tuple[list[Sighting], list[Finding]]:
         tags = [tag.strip() for tag in row.get("tags", "").split("|") if tag.strip()]
         return Sighting(_address(row["url"]), page, licence_name(licence), author, group, tags)
 
-    return _read_list(path, _PICTURE_COLUMNS, sighting, "a picture's web address")
+    return _read_list(path, _PICTURE_COLUMNS, sighting, "an image's web address")
 
 
 def read_video_list(path: Path) -> tuple[list[str], list[Finding]]:

@@ -17,7 +17,7 @@ Row = dict[str, Any]
 
 
 class Failure(Exception):
-    """Why one page, picture or video was not gathered. A `final` one is not tried again by a later run."""
+    """Why one page, image or video was not gathered. A `final` one is not tried again by a later run."""
 
     def __init__(self, kind: str, message: str, final: bool = False) -> None:
         super().__init__(kind, message, final)
@@ -36,7 +36,7 @@ class Outcome:
 
 
 class Gathered:
-    """A folder's pictures, in order of file name. pandas takes longer to load than a short video, so it waits."""
+    """A folder's images, in order of file name. pandas takes longer to load than a short video, so it waits."""
 
     def __init__(self, outcome: Outcome, folder: Path) -> None:
         rows = (row | {"path": str(folder / row["file"])} for row in outcome.images)

@@ -35,7 +35,7 @@ class GatherSettings(Settings):
 
     @property
     def is_own_footage(self) -> bool:
-        """Whether the pictures come from the user's own files, and not from what a local list points to."""
+        """Whether the images come from the user's own files, and not from what a local list points to."""
         return False
 
     def local_paths(self, base: Path) -> list[Path]:
@@ -53,8 +53,8 @@ class _Fetching(GatherSettings):
 
 
 class WebSettings(_Fetching):
-    limit: PositiveInt | None = Field(None, description="Stop at this many pictures.")
-    only_licences: Words = Field((), description="Fetch only pictures under these licences, such as CC0 or CC BY.")
+    limit: PositiveInt | None = Field(None, description="Stop at this many images.")
+    only_licences: Words = Field((), description="Fetch only images under these licences, such as CC0 or CC BY.")
     timeout_seconds: Seconds = Field(30, gt=0, description="Give up on a request after this long.")
 
 
@@ -78,8 +78,8 @@ class _MediaWiki(Settings):
 class MediaWikiSettings(WebSettings, _MediaWiki):
     _fixed_by_journal = ("mediawiki", "category", "page", "search", "model", "width", "only_licences")
 
-    category: Words = Field((), description="Categories: their files, and the pictures on their articles.")
-    page: Words = Field((), description="Articles, whose pictures form one group each.")
+    category: Words = Field((), description="Categories: their files, and the images on their articles.")
+    page: Words = Field((), description="Articles, whose images form one group each.")
     search: Words = Field((), description="Searches among the wiki's files.")
     model: Words = Field((), description="Gun models' articles, or a `Category:` of them: the stills that show each.")
     depth: int = Field(0, ge=0, description="How many levels of subcategories to enter.")

@@ -1,4 +1,4 @@
-"""Measuring and describing a picture in one visit: decoding a large one takes longer than both together."""
+"""Measuring and describing an image in one visit: decoding a large one takes longer than both together."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""For a picture whose group reaches across a divide, the best evidence on the other side."""
+"""For an image whose group reaches across a divide, the best evidence on the other side."""
 
 from bisect import bisect_left
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Measuring a picture's sharpness and light. Workers import this module, so it stays light."""
+"""Measuring an image's sharpness and light. Workers import this module, so it stays light."""
 
 import json
 
@@ -30,7 +30,7 @@ def measure_pixels(grey: np.ndarray) -> bytes:
 def _sharpness(grey: np.ndarray) -> float:
     """Return the share of their steepness that the strongest edges lose to a further blur.
 
-    A blurred picture has little left to lose. Unlike the variance of the Laplacian, this does not
+    A blurred image has little left to lose. Unlike the variance of the Laplacian, this does not
     fall with contrast, nor for a small crisp gun on a plain ground.
     """
     crisp, soft = (

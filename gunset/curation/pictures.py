@@ -1,4 +1,4 @@
-"""Checks of picture quality."""
+"""Checks of image quality."""
 
 import json
 from collections.abc import Iterator
@@ -12,13 +12,13 @@ from gunset.curation.inspection import inspect_picture
 from gunset.curation.measures import METHOD, measure_picture
 from gunset.curation.settings import QualityLimits
 
-_TASK = "Checking pictures"
+_TASK = "Checking images"
 
 
 def check_pictures(dataset: Dataset, limits: QualityLimits, cache: Cache | None = None) -> list[Finding]:
-    """Report pictures that are unreadable, tiny, blank, dark, blown out or blurred.
+    """Report images that are unreadable, tiny, blank, dark, blown out or blurred.
 
-    With a cache, pictures need their checksums, and are described for the duplicate search while they are open.
+    With a cache, images need their checksums, and are described for the duplicate search while they are open.
     """
     images = dataset.images[dataset.images["path"].notna()]
     keys = images["sha256"].fillna(images["path"]).tolist()
@@ -49,7 +49,7 @@ def _judge(measures: dict[str, Any], width: int, height: int, limits: QualityLim
         return
     if min(width, height) < limits.min_side_px:
         yield "tiny", f"is {width}×{height} px; the shorter side should be at least {limits.min_side_px}"
-    # A blank picture is also dark or blurred, and saying so adds nothing.
+    # A blank image is also dark or blurred, and saying so adds nothing.
     if measures["contrast"] < limits.min_contrast:
         yield "blank", f"its grey levels span {measures['contrast']} of 255; the minimum is {limits.min_contrast}"
     elif measures["highlights"] < limits.min_highlights:

@@ -1,1 +1,1 @@
-"""The whole job, offline, on drawn pictures or on the user's own dataset."""
+"""The whole job, offline, on drawn images or on the user's own dataset."""

@@ -89,7 +89,7 @@ def choose_things(rng: np.random.Generator) -> list[Thing]:
 
 
 def draw_scene(ground: np.ndarray, things: list[Thing]) -> tuple[np.ndarray, list[tuple[str, Corners]]]:
-    """Return the picture, and the class and box of each gun in it."""
+    """Return the image, and the class and box of each gun in it."""
     picture, boxes = ground.copy(), []
     for thing in things:
         outline = np.array(_SHAPES[thing.name], float)

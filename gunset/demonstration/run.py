@@ -20,7 +20,7 @@ from gunset.workspace.publish import publish
 
 NAME = "shapes"
 _SCENES = 400
-_DESCRIPTION = "These pictures are shapes that gunset drew, not photographs. Their boxes come from the drawing program."
+_DESCRIPTION = "These images are shapes that gunset drew, not photographs. Their boxes come from the drawing program."
 # Settings under which a nano model learns from scratch in minutes on a CPU.
 _OPTIONS = {"optimizer": "AdamW", "lr0": 0.002, "warmup_epochs": 1, "warmup_bias_lr": 0.002, "mosaic": 0, "scale": 0.3}
 
@@ -65,7 +65,7 @@ def _on_drawn_pictures(folder: Path, epochs: int) -> dict[str, Any]:
             "baselines": [_baseline(128, 16, epochs)],
         }
         create_workspace(folder, {"datasets": {NAME: settings}})
-        build(NAME, workspace=folder)  # Stops with every picture waiting for labels.
+        build(NAME, workspace=folder)  # Stops with every image waiting for labels.
     _label_from_truth(folder, truth)
     account = build(NAME, workspace=folder)
     publish(NAME, folder / "release", workspace=folder)
@@ -73,7 +73,7 @@ def _on_drawn_pictures(folder: Path, epochs: int) -> dict[str, Any]:
 
 
 def _label_from_truth(folder: Path, truth: Truth) -> None:
-    """Do what an annotator would: take the waiting pictures, draw their boxes, and hand them back."""
+    """Do what an annotator would: take the waiting images, draw their boxes, and hand them back."""
     with tempfile.TemporaryDirectory() as scratch:
         export(NAME, Path(scratch, "waiting"), waiting=True, workspace=folder)
         images, boxes = read(Path(scratch, "waiting")).images, []

@@ -22,7 +22,7 @@ Boxes = list[tuple[str, Corners]]
 
 
 class Truth(NamedTuple):
-    """Boxes by each picture's name on the site, and by frame of the video."""
+    """Boxes by each image's name on the site, and by frame of the video."""
 
     pictures: dict[str, Boxes]
     frames: list[Boxes]
@@ -48,7 +48,7 @@ def draw_site(folder: Path, scenes: int, seed: int = 0) -> Truth:
 
 
 def _plant_faults(folder: Path, truth: dict[str, Boxes]) -> dict[str, Boxes]:
-    """Add copies, poor pictures and broken files. Return the boxes of the copies."""
+    """Add copies, poor images and broken files. Return the boxes of the copies."""
     names, copies = list(truth), {}
     for number, name in enumerate(names[:9]):
         picture, boxes = Image.open(folder / name), truth[name]

@@ -14,7 +14,7 @@ from gunset.formats.text import decode
 from gunset.formats.tree import MAX_DEPTH, MAX_FILES, is_litter
 
 MAX_UNPACKED_BYTES = 500 * 1024**3
-# Pictures barely shrink and labels shrink about tenfold; only a zip bomb is both large and far past that.
+# Images barely shrink and labels shrink about tenfold; only a zip bomb is both large and far past that.
 MAX_RATIO, RATIO_COUNTS_FROM_BYTES = 200, 256 * 1024**2
 _UTF8_NAME = 0x800
 # A damaged LZMA header can ask for gigabytes.

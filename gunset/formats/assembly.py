@@ -17,18 +17,18 @@ from gunset.formats.split_names import split_of_folder
 from gunset.formats.text import storable
 from gunset.formats.tree import Tree
 
-MAX_BOXES = 3_000  # Checks compare a picture's boxes in pairs. Shelves and crowds have several hundred.
+MAX_BOXES = 3_000  # Checks compare an image's boxes in pairs. Shelves and crowds have several hundred.
 _THINNEST_PX = 0.01  # Any thinner, and it would have no width once it is written.
 
 
 def assemble(
     tree: Tree, records: Iterable[tuple[str, Record]], image_size: tuple[int, int] | None, only_listed: bool
 ) -> Dataset:
-    """Return the dataset that (format, record) pairs describe. A picture's first record is the one that counts."""
+    """Return the dataset that (format, record) pairs describe. An image's first record is the one that counts."""
     findings: list[Finding] = []
     labelled, pictureless = _by_picture(tree, records, image_size, findings)
     files = sorted(labelled.keys() - pictureless.keys()) if only_listed else tree.pictures
-    read = map_items(header_or_reason, [tree.path(file) for file in files], "Opening pictures")
+    read = map_items(header_or_reason, [tree.path(file) for file in files], "Opening images")
     headers: dict[str, Header | str] = {**dict(zip(files, read, strict=True)), **pictureless}
 
     images, boxes, written = [], [], coverage.read(tree)
@@ -71,7 +71,7 @@ def assemble(
         boxes.append(rows)
     for (used, unused), count in repeats.items():
         forms = f"in two {used} files; the first by name" if used == unused else f"as {used} and {unused}; {used} ones"
-        message = f"{count:,} pictures have labels {forms} were read"
+        message = f"{count:,} images have labels {forms} were read"
         findings.append(Finding("labels_twice", "", message))
     dataset = Dataset.from_rows(images, findings=findings).with_box_lists(boxes)
     dataset.boxes[CORNERS] = dataset.boxes[CORNERS].round(6)  # Or 178 px could come out as 177.99999999999997.
@@ -97,18 +97,18 @@ def _by_picture(
             file = storable(_stand_in_name(record))
             pictureless[file] = Header(*size, "JPEG", 1, True)
         else:
-            findings.append(Finding("missing_picture", record.label_file, f"its picture {record.name} is not there"))
+            findings.append(Finding("missing_picture", record.label_file, f"its image {record.name} is not there"))
             continue
         found = labelled.setdefault(file, [])
         first = found[0][1] if found and found[0][0] == name else None
         if first and name in ("coco", "csv") and (first.label_file, first.split) == (record.label_file, record.split):
-            # One file has listed the picture twice, perhaps spelt two ways, with some boxes under each.
+            # One file has listed the image twice, perhaps spelt two ways, with some boxes under each.
             known = listed[file] = listed.get(file) or {box[:2] for box in first.boxes}
             first.boxes += [box for box in record.boxes if box[:2] not in known]
             known.update(box[:2] for box in record.boxes)
             first.bad_rows += record.bad_rows
         elif first and stem_of(record.label_file) == stem_of(file) != stem_of(first.label_file):
-            found.insert(0, (name, record))  # The picture's own label file beats one that only names it.
+            found.insert(0, (name, record))  # The image's own label file beats one that only names it.
         else:
             found.append((name, record))
     return labelled, pictureless
@@ -143,9 +143,9 @@ def _place_boxes(file: str, record: Record, header: Header, findings: list[Findi
     exchanged = record.size == (height, width) and width != height
     as_stored = exchanged and header.orientation > 4
     if record.size and record.size != (width, height) and not as_stored:
-        message = f"{record.label_file} declares {record.size[0]}×{record.size[1]}, but the picture is {width}×{height}"
+        message = f"{record.label_file} declares {record.size[0]}×{record.size[1]}, but the image is {width}×{height}"
         findings.append(Finding("size_mismatch", file, message))
-        # Pixel boxes drawn before a picture was resized now lie on something else.
+        # Pixel boxes drawn before an image was resized now lie on something else.
         resized = not exchanged and max(abs(record.size[0] - width), abs(record.size[1] - height)) > 2
         complete &= not (resized and record.boxes and not record.relative)
 
@@ -168,7 +168,7 @@ def _place_boxes(file: str, record: Record, header: Header, findings: list[Findi
         if (overhang := max(-x1, -y1, x2 - width, y2 - height)) > 0:
             x1, y1, x2, y2 = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
             if min(x2 - x1, y2 - y1) < _THINNEST_PX:
-                message = f"{record.place(box.where)}: the box lies outside the {width}×{height} picture"
+                message = f"{record.place(box.where)}: the box lies outside the {width}×{height} image"
                 findings.append(Finding("box_outside", file, message))
                 complete = False
                 continue
@@ -189,7 +189,7 @@ def _turn_upright(stored: Corners, header: Header) -> Corners:
 
 
 def _covers(file: str, record: Record, rows: list[Box], other: Record, header: Header, findings: list[Finding]) -> bool:
-    """Say whether the labels that were read hold every object of a second record of the picture."""
+    """Say whether the labels that were read hold every object of a second record of the image."""
     ours, theirs = ([box.corners for box in boxes] for boxes in (rows, _place_boxes(file, other, header, [])[0]))
     lacking = int((pairwise_iou(theirs, ours).max(axis=1, initial=0) < SAME_OBJECT_IOU).sum())
     if lacking:

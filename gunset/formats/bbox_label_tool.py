@@ -19,7 +19,7 @@ def recognises(text: str) -> bool:
 def read(record: Record, text: str) -> None:
     rows = [(number, line.strip()) for number, line in enumerate(text.splitlines(), start=1) if line.strip()]
     count = rows.pop(0) if rows and rows[0][1].isdecimal() else None
-    # The tool saves a count of 0 for a picture that was passed over, guns and all.
+    # The tool saves a count of 0 for an image that was passed over, guns and all.
     record.looked_at = False
     for number, line in rows:
         with record.row(number):

@@ -55,11 +55,11 @@ def read(tree: Tree, file: str) -> Iterator[Record]:
         elif not any(map(row.get, _SIDES)):
             continue
         if record is None:
-            tree.findings.append(Finding("bad_row", file, f"{file}:{line}: it names no picture"))
+            tree.findings.append(Finding("bad_row", file, f"{file}:{line}: it names no image"))
             continue
         with record.row(line):
-            if not name:  # Most likely a merged cell, so the picture above has lost a box.
-                raise ValueError("it names no picture")
+            if not name:  # Most likely a merged cell, so the image above has lost a box.
+                raise ValueError("it names no image")
             sides = [row[side] for side in _SIDES]
             if any(sides) or row.get("class"):
                 x1, y1, x2, y2 = corners = corners_of(*sides)

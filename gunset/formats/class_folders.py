@@ -1,4 +1,4 @@
-"""Class folders: a picture's class is the name of the folder that holds it."""
+"""Class folders: an image's class is the name of the folder that holds it."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ _NO_CLASS = re.compile(r"images?|unlabelled|unsplit|dcim|\d{3}[a-z_]{5}|\d{4}[-_
 
 
 def labels_from_folders(files: list[str]) -> list[str | None] | None:
-    """Return each picture's class, or None if the folders do not tell two classes apart."""
+    """Return each image's class, or None if the folders do not tell two classes apart."""
     folders = [file.rpartition("/")[0] for file in files]
     paths = {
         folder: [
@@ -34,7 +34,7 @@ def labels_from_folders(files: list[str]) -> list[str | None] | None:
 
 
 def write_crops(dataset: Dataset, out: Path) -> None:
-    """Write each box as a picture in the folder of its class."""
+    """Write each box as an image in the folder of its class."""
     boxes, tasks = dataset.boxes_by_file(), []
     for image in dataset.images.itertuples():
         crops = [

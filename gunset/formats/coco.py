@@ -78,7 +78,7 @@ def _read_images(tree: Tree, file: str, document: dict[str, Any]) -> tuple[dict[
         except MALFORMED:
             tree.findings.append(Finding("bad_row", file, f"image {number} has no id or no file_name"))
             continue
-        # A list of test pictures has no annotations at all, which does not make them negatives.
+        # A list of test images has no annotations at all, which does not make them negatives.
         record.looked_at = "annotations" in document
         record.columns["source_id"] = image_id
         if records.setdefault(image_id, record).name != name:

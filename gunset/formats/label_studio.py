@@ -26,7 +26,7 @@ def read(tree: Tree, file: str, document: list[Any], classes: list[str]) -> Iter
     for number, task in enumerate(document, start=1):
         name = _picture_name(task.get("data", task)) if isinstance(task, dict) else None
         if name is None:
-            tree.findings.append(Finding("bad_row", file, f"task {number} names no picture"))
+            tree.findings.append(Finding("bad_row", file, f"task {number} names no image"))
             continue
         as_uploaded = _UPLOAD_PREFIX.sub("", name.rpartition("/")[2])
         record = Record(file, name, tree.index.named(name, file) or tree.index.named(as_uploaded, file), relative=True)
@@ -52,7 +52,7 @@ def read_results(record: Record, results: list[Any], task: str) -> None:
         if _REGION_KEYS & result.get("value", {}).keys():
             regions.setdefault(result.get("id", number), {}).update(result["value"])
             record.size = declared_size(result.get("original_width"), result.get("original_height")) or record.size
-    # An answer that only ticks a choice does not say that the picture is empty.
+    # An answer that only ticks a choice does not say that the image is empty.
     record.looked_at = bool(regions) or not results
     for number, region in enumerate(regions.values(), start=1):
         with record.row(where := f"region {number} of {task}"):

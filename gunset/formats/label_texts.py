@@ -22,7 +22,7 @@ def read_label_texts(
 ) -> Iterator[tuple[str, Record]]:
     """Yield (format, record) pairs, and add the declared classes to `classes`. `given` names beat any file's."""
     found = list(_find(tree))
-    # An empty file with no picture is a label only among other labels.
+    # An empty file with no image is a label only among other labels.
     folders = {record.label_file.rpartition("/")[0] for record, text in found if record.candidates or text.strip()}
     found = [(record, text) for record, text in found if record.label_file.rpartition("/")[0] in folders]
     votes = [bbox_label_tool.recognises(text) for _, text in found[:: len(found) // 200 + 1] if text.strip()]
@@ -69,7 +69,7 @@ def _refuse_if_mostly_bad(records: list[Record]) -> None:
     if len(in_pixels) > good:
         raise GunsetError(
             f"{in_pixels[0]}. Pixels could be corners, a corner and a size, or a centre and a size; "
-            "write rows as 'class cx cy w h', divided by the picture's width and height."
+            "write rows as 'class cx cy w h', divided by the image's width and height."
         )
     if not good and len(bad) > 1:
         raise GunsetError(f"No row of the label files is a box. {bad[0]}.")

@@ -1,4 +1,4 @@
-"""LabelMe: one JSON file for each picture."""
+"""LabelMe: one JSON file for each image."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Finding the picture that a label means, when paths are stale and names repeat."""
+"""Finding the image that a label means, when paths are stale and names repeat."""
 
 import posixpath
 import re
@@ -9,7 +9,7 @@ from functools import lru_cache
 from gunset.core.pictures import PICTURE_SUFFIXES
 from gunset.formats.split_names import split_of_name
 
-# Such folders say what kind of file lies in them, not which pictures.
+# Such folders say what kind of file lies in them, not which images.
 _GENERIC = re.compile(r"|\.+|(jpe?g)?images?|imgs?|pictures|photos|labels?|annot(ation)?s?|anns?|xmls?|txts?|jsons?")
 
 
@@ -27,7 +27,7 @@ class PictureIndex:
         self._known_marks = frozenset().union(*{marks for _, marks in self._by_place})
 
     def beside(self, label_file: str) -> list[str]:
-        """Return the best candidates for the picture that has a label file's own name."""
+        """Return the best candidates for the image that has a label file's own name."""
         home, _, stem = label_file[: label_file.rfind(".")].rpartition("/")
         usual = self._by_place.get((_fold(stem), _marks(home)), [])
         return usual if len(usual) == 1 else self.named(stem, label_file)
@@ -50,7 +50,7 @@ class PictureIndex:
             for exact in (posixpath.normpath(posixpath.join(home, reference)), folder and reference):
                 if exact in self._pictures:
                     return [exact]
-        # A label under valid/ must never take the picture of the same name under train/.
+        # A label under valid/ must never take the image of the same name under train/.
         wanted = (_marks(folder) & self._known_marks) or _marks(f"{home}/{split or ''}") & self._known_marks
         if len(found := self._by_place.get((_fold(stem), wanted), [])) == 1:
             return found
@@ -82,7 +82,7 @@ def _likeness(picture: str, name: str, stem: str, place: str) -> tuple[bool, ...
 
 @lru_cache(maxsize=4096)
 def _marks(folder: str) -> frozenset[str]:
-    """Return the parts of a folder's path that tell one set of pictures from another."""
+    """Return the parts of a folder's path that tell one set of images from another."""
     return frozenset(split_of_name(part) or part for part in _fold(folder).split("/") if not _GENERIC.fullmatch(part))
 
 

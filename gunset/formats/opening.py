@@ -30,7 +30,7 @@ def open_tree(path: Path) -> tuple[Tree, str | None]:
     suffix = path.suffix.lower()
     if suffix == ".zip":
         folder = unpack(path)
-        # A lone wrapper folder is no part of the pictures' names.
+        # A lone wrapper folder is no part of the images' names.
         while (
             len(children := list(folder.iterdir())) == 1
             and children[0].is_dir()

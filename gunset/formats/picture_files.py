@@ -1,4 +1,4 @@
-"""Putting a picture into a written dataset, so that every trainer sees what gunset saw."""
+"""Putting an image into a written dataset, so that every trainer sees what gunset saw."""
 
 import io
 import shutil
@@ -27,7 +27,7 @@ class Placement(NamedTuple):
 
 
 def place_picture(placement: Placement) -> str:
-    """Write the picture upright as JPEG or PNG, re-encoding it only if it must be, and return its suffix."""
+    """Write the image upright as JPEG or PNG, re-encoding it only if it must be, and return its suffix."""
     try:
         return _place(*placement)
     except UnreadablePicture as error:  # Damage in its middle shows only once it is decoded.
@@ -55,7 +55,7 @@ def _without_metadata(content: bytes, header: Header) -> bytes:
     kept = [jpeg.START]
     for marker, start, end in jpeg.segments(content):
         if marker == jpeg.SCAN:
-            # Phones append previews and clips, each with metadata of its own, after the picture's end.
+            # Phones append previews and clips, each with metadata of its own, after the image's end.
             return b"".join([*kept, content[start:].partition(jpeg.END)[0], jpeg.END])
         if marker not in _JPEG_METADATA and content[start + 4 : start + 8] != b"MPF\0":
             kept.append(content[start:end])

@@ -1,4 +1,4 @@
-"""The files that gunset writes beside pictures, to hold what label formats cannot."""
+"""The files that gunset writes beside images, to hold what label formats cannot."""
 
 import json
 from contextlib import suppress

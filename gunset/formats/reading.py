@@ -38,8 +38,8 @@ _NEVER_LABELS = (
 def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tuple[int, int] | None = None) -> Dataset:
     """Return the dataset in a folder, a zip or an annotation file.
 
-    `classes` names the class ids, in order. `image_size` is (width, height), for labels that have no pictures.
-    A bad row or picture becomes a finding; what is ambiguous raises `GunsetError`.
+    `classes` names the class ids, in order. `image_size` is (width, height), for labels that have no images.
+    A bad row or image becomes a finding; what is ambiguous raises `GunsetError`.
     """
     path = user_path(path)
     try:
@@ -126,7 +126,7 @@ def _read_tree(
     named = next((config for config in configs if Path(tree.path(config.file)) == path.resolve()), None)
     if named and named.names:
         configs = [named]
-    # The order settles which labels count where a picture has two sets: the one that can say more comes first.
+    # The order settles which labels count where an image has two sets: the one that can say more comes first.
     declared: list[str] = []
     records = list(read_documents(tree, files(".xml") + files(".json"), declared))
     if not chosen:
@@ -134,8 +134,8 @@ def _read_tree(
     records += (("csv", record) for file in files(".csv", ".tsv") for record in box_csv.read(tree, file))
     if records and not tree.pictures and not image_size and not any(record.size for _, record in records):
         raise GunsetError(
-            f"{path} has labels but no pictures; "
-            "put the pictures beside them, or give their size, as in --image-size 1280x720."
+            f"{path} has labels but no images; "
+            "put the images beside them, or give their size, as in --image-size 1280x720."
         )
     _take_fractions_as_relative(records, tree)
 
@@ -172,7 +172,7 @@ def _take_fractions_as_relative(records: list[tuple[str, Record]], tree: Tree) -
 def _refuse_if_nothing_was_read(path: Path, tree: Tree, dataset: Dataset) -> None:
     first = {finding.kind: finding for finding in reversed(dataset.findings)}
     if dataset.format in (None, "folders"):
-        # Passing these pictures off as unlabelled would send finished work back to annotators.
+        # Passing these images off as unlabelled would send finished work back to annotators.
         for finding in dataset.findings:
             if finding.kind == "unread_file" and (path.is_file() or NAMED_AS_LABELS.search(finding.file)):
                 raise GunsetError(f"{finding.message}; export the labels as YOLO, COCO or VOC, or move the file away.")
@@ -187,7 +187,7 @@ def _refuse_if_nothing_was_read(path: Path, tree: Tree, dataset: Dataset) -> Non
         )
     cause = first.get("ambiguous_picture") or first.get("missing_picture")
     if cause and (not len(dataset) or dataset.format is None):
-        raise GunsetError(f"No label in {path} could be paired with a picture: {cause.file}: {cause.message}.")
+        raise GunsetError(f"No label in {path} could be paired with an image: {cause.file}: {cause.message}.")
     if not len(dataset):
         detail = (
             f" that can be read ({first['unreadable'].file} {first['unreadable'].message})"
@@ -197,4 +197,4 @@ def _refuse_if_nothing_was_read(path: Path, tree: Tree, dataset: Dataset) -> Non
         remedy = (
             f"name a zip in it, such as {zips[0]}" if (zips := tree.files(".zip")) else "name the folder that has them"
         )
-        raise GunsetError(f"{path} holds no pictures{detail}; {remedy}.")
+        raise GunsetError(f"{path} holds no images{detail}; {remedy}.")

@@ -1,4 +1,4 @@
-"""What a reader hands over: one picture's labels, as they were written."""
+"""What a reader hands over: one image's labels, as they were written."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class Box(NamedTuple):
 
 @dataclass(slots=True)
 class Record:
-    """`candidates` are the pictures that it may mean. A `relative` record's corners are fractions of the picture."""
+    """`candidates` are the images that it may mean. A `relative` record's corners are fractions of the image."""
 
     label_file: str
     name: str

@@ -17,7 +17,7 @@ def is_split_list(file: str) -> bool:
 
 
 def declared_splits(tree: Tree, configs: list[Config], named: Config | None) -> dict[str, str]:
-    """Return the split of each picture that a list or a config places. One listed twice goes to train.
+    """Return the split of each image that a list or a config places. One listed twice goes to train.
 
     A config that the user `named` is the only one that counts, and outranks the names of lists and folders.
     """

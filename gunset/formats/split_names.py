@@ -25,7 +25,7 @@ def split_of_folder(folder: str) -> str | None:
 
 
 def split_of_label_file(file: str) -> str | None:
-    """Return the split of a file that labels many pictures, such as `instances_val2017.json`."""
+    """Return the split of a file that labels many images, such as `instances_val2017.json`."""
     folder, _, name = file.rpartition("/")
     named = {_split(match) for match in _IN_FILE.finditer(name.lower())}
     return named.pop() if len(named) == 1 else split_of_folder(folder)
@@ -42,6 +42,6 @@ def choose_split(parts: Collection[str | None], asked: str) -> str:
     if name is None or name not in parts:
         names = [name for name in parts if name]
         raise GunsetError(
-            f"This dataset has no {asked} pictures; {suggest(asked, names) if names else 'leave out --split.'}"
+            f"This dataset has no {asked} images; {suggest(asked, names) if names else 'leave out --split.'}"
         )
     return name

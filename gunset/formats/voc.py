@@ -1,4 +1,4 @@
-"""Pascal VOC: one XML file for each picture."""
+"""Pascal VOC: one XML file for each image."""
 
 import math
 import re

@@ -23,7 +23,7 @@ def images_folder(split: str | None) -> str:
 
 
 class Format(NamedTuple):
-    """`write` gets a dataset whose `file` column says where each picture now lies.
+    """`write` gets a dataset whose `file` column says where each image now lies.
 
     `write_labels` writes no file that would lead a trainer to them, where `write` does.
     """
@@ -53,7 +53,7 @@ def format_name(name: str) -> str:
 def write(dataset: Dataset, out: Path, to: str | None = None, how: str = "copy") -> list[Finding]:
     """Write the dataset into the new folder `out`, by default in the format that it was read in.
 
-    Rejected pictures are left out. Those whose labels are absent or incomplete go to `unlabelled/`,
+    Rejected images are left out. Those whose labels are absent or incomplete go to `unlabelled/`,
     where no trainer takes them for background, with the boxes that they have.
     """
     to = format_name(to or (dataset.format if dataset.format in FORMATS else "coco"))
@@ -90,9 +90,9 @@ def _write_partial_labels(waiting: Dataset, out: Path, to: Format) -> None:
 
 
 def place_pictures(dataset: Dataset, out: Path, folders: Sequence[str | None], how: str = "copy") -> Dataset:
-    """Put each picture into its folder under `out`, and return the dataset with `file` saying where.
+    """Put each image into its folder under `out`, and return the dataset with `file` saying where.
 
-    A picture whose folder is None only gets its new name. Names are unique across all folders.
+    An image whose folder is None only gets its new name. Names are unique across all folders.
     """
     stems = _unique_stems(dataset.images["file"].tolist())
     files = [f"{folder}/{stem}" if folder else stem for folder, stem in zip(folders, stems, strict=True)]
@@ -103,9 +103,7 @@ def place_pictures(dataset: Dataset, out: Path, folders: Sequence[str | None], h
     }
     for folder in {file.rpartition("/")[0] for file in placements}:
         (out / folder).mkdir(parents=True, exist_ok=True)
-    suffixes = dict(
-        zip(placements, map_items(place_picture, list(placements.values()), "Writing pictures"), strict=True)
-    )
+    suffixes = dict(zip(placements, map_items(place_picture, list(placements.values()), "Writing images"), strict=True))
     renamed = {old: new + suffixes.get(new, ".jpg") for old, new in zip(dataset.images["file"], files, strict=True)}
     return dataset.renamed(renamed)
 
@@ -147,8 +145,8 @@ def _losses(dataset: Dataset, ready: pd.Series, to: str) -> list[Finding]:
         counts["boxes are rounded to whole pixels"] = int((boxes[CORNERS] % 1 != 0).any(axis=1).sum())
     if to == "folders":
         counts["negatives have nothing to crop and are left out"] = negatives
-        counts["boxes become crops, without their place in the picture"] = len(boxes) - len(waiting.boxes)
+        counts["boxes become crops, without their place in the image"] = len(boxes) - len(waiting.boxes)
         counts["boxes of partly labelled images are left out"] = len(waiting.boxes)
     counts["images of class folders have no boxes, and lose their class"] = int(waiting.images["label"].notna().sum())
-    counts["pictures lack complete boxes and lie in unlabelled/, where no trainer looks"] = len(waiting)
+    counts["images lack complete boxes and lie in unlabelled/, where no trainer looks"] = len(waiting)
     return [Finding("not_written", "", f"As {to}, {count:,} {what}") for what, count in counts.items() if count]

@@ -1,4 +1,4 @@
-"""YOLO label files: `class cx cy w h` in fractions of the picture, or a polygon."""
+"""YOLO label files: `class cx cy w h` in fractions of the image, or a polygon."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.names import stem_of
 from gunset.formats.records import Box, Record
 
-IN_PIXELS = "it holds pixels, not fractions of the picture"
+IN_PIXELS = "it holds pixels, not fractions of the image"
 _HEADER = re.compile(r"\s*class\D*$", re.IGNORECASE)
 _LARGEST_FRACTION = 1.5  # Leaves room for a box that overhangs.
 

@@ -77,9 +77,9 @@ def audit(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Audit:
-    """Check a dataset's pictures, labels, copies and splits. `out` gets the report, and `csv` every finding.
+    """Check a dataset's images, labels, copies and splits. `out` gets the report, and `csv` every finding.
 
-    `against` is another dataset in which to find shared pictures. `model` is YOLO weights, to point out label errors.
+    `against` is another dataset in which to find shared images. `model` is YOLO weights, to point out label errors.
     """
     for output in filter(None, (out, csv)):
         for source in [path] if against is None else [path, against]:
@@ -121,7 +121,7 @@ def audit(
 def _relate(
     dataset: Dataset, other: Dataset | None, cache: Cache
 ) -> tuple[pd.Series, list[Finding], dict[tuple[str, str], str]]:
-    """Return the dataset's groups, its findings about related pictures, and the partner in each of those."""
+    """Return the dataset's groups, its findings about related images, and the partner in each of those."""
     both = concatenate([dataset, other]) if other is not None else dataset
     if other is not None:  # Only a video is the same group in two datasets.
         groups = both.images["group"]
@@ -133,7 +133,7 @@ def _relate(
     ours = table[: len(dataset)]
     own_files = set(ours["file"])
 
-    # Which of two copies to keep was settled across both datasets, so a copy of the other's picture is only `shared`.
+    # Which of two copies to keep was settled across both datasets, so a copy of the other's image is only `shared`.
     twins = {("copy", file): twin for file, twin in zip(ours["file"], ours["twin"], strict=True) if twin in own_files}
     findings = [f for f in findings if f.file in own_files and (f.kind != "copy" or ("copy", f.file) in twins)]
     disputed = {finding.file for finding in findings if finding.kind == "labels_disagree"}

@@ -1,4 +1,4 @@
-"""Gathering pictures from a site, a wiki or a list into a folder."""
+"""Gathering images from a site, a wiki or a list into a folder."""
 
 from collections.abc import Sequence
 
@@ -30,7 +30,7 @@ def crawl(
     model: str | Sequence[str] = (),
     width: int | str | None = None,
 ) -> Gathered:
-    """Save the pictures of a gallery, a sitemap, a wiki's api.php or a file of URLs, with sources.csv.
+    """Save the images of a gallery, a sitemap, a wiki's api.php or a file of URLs, with sources.csv.
 
     A second call with the same `out` goes on where the first stopped. None stands for the source's default.
     """

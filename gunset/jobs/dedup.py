@@ -26,7 +26,7 @@ def dedup(
 ) -> Duplicates:
     """Return the table of copies and groups, with the findings of reading, searching and writing.
 
-    `csv` gets the table, and the new folder `out` the kept pictures with their groups.
+    `csv` gets the table, and the new folder `out` the kept images with their groups.
     """
     for output in (csv, out):
         if output is not None:

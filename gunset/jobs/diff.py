@@ -21,7 +21,7 @@ def diff(
     classes: Sequence[str] | None = None,
     image_size: tuple[int, int] | None = None,
 ) -> Findings:
-    """Return a finding for each picture that was added, removed, replaced, relabelled or moved from `a` to `b`."""
+    """Return a finding for each image that was added, removed, replaced, relabelled or moved from `a` to `b`."""
 
     def load(path: Data) -> Dataset:
         if csv is not None:

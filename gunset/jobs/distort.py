@@ -33,7 +33,7 @@ def distort(
 ) -> Findings:
     """Write the dataset under one condition into `out`, or under several into a folder each; by default, the 17.
 
-    Pictures and boxes are scaled to a longer side of `reference_px`, exactly as `evaluate` shows them to a model.
+    Images and boxes are scaled to a longer side of `reference_px`, exactly as `evaluate` shows them to a model.
     """
     conditions = choose_conditions(suite or (None if condition else "paper"), condition)
     side_px, to = reference_size([], reference_px), to and format_name(to)

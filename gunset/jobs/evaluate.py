@@ -77,14 +77,14 @@ def evaluate(
     A model is weights, or a function from an RGB array to its boxes. Predictions are a COCO results file or a table.
     Predictions, and models when `fusion` is "none", are only compared: the first one's scores are returned.
     `out` gets the report, and the folder `tables` its tables. `trained_on` is the dataset that the models learnt
-    from, if it is another: pictures related to its own count as leaked.
+    from, if it is another: images related to its own count as leaked.
     """
     models, given, rename = _listed(model), _listed(predictions), rename or {}
     conditions = choose_conditions(suite or ("paper" if robustness else "none"), condition)
     if not models and not given:
         raise GunsetError("There is nothing to score; name weights with --model, or a COCO file with --predictions.")
     if given and len(conditions) > 1:
-        raise GunsetError("A predictions file cannot be run on distorted pictures; name weights with --model.")
+        raise GunsetError("A predictions file cannot be run on distorted images; name weights with --model.")
     for output in filter(None, (out, tables)):
         for source in (path, trained_on, *models, *given):
             if isinstance(source, str | os.PathLike | Dataset):
@@ -168,12 +168,12 @@ def _read_predictions(given: Any, dataset: Dataset, split: str | None, first_cla
 def _choose_split(dataset: Dataset, asked: str | None) -> str | None:
     parts = dataset.boxed().by_split()
     if not dataset.classes or not parts:
-        raise GunsetError("No picture here has complete boxes to score against; run 'gunset audit' to see why.")
+        raise GunsetError("No image here has complete boxes to score against; run 'gunset audit' to see why.")
     if asked is not None:
         return choose_split(parts, asked)
     usual = [name for name in ("test", "val", None) if name in parts]
     if not usual:
-        raise GunsetError(f"This dataset has no test or val pictures; add --split and {suggest('', map(str, parts))}")
+        raise GunsetError(f"This dataset has no test or val images; add --split and {suggest('', map(str, parts))}")
     return usual[0]
 
 

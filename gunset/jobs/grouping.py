@@ -20,9 +20,9 @@ def find_groups(
     precedence: Mapping[str, int] | None = None,
     name: str | None = None,
 ) -> tuple[pd.DataFrame, list[Finding]]:
-    """Return each picture's `cluster`, `siblings`, `group` and `twin`, searching only the pictures `among`.
+    """Return each image's `cluster`, `siblings`, `group` and `twin`, searching only the images `among`.
 
-    A picture without `scene_links` is joined to its copies and siblings, but not to what only looks like its scene.
+    An image without `scene_links` is joined to its copies and siblings, but not to what only looks like its scene.
     """
     files = dataset.images["file"]
     searched = dataset.select(dataset.images["path"].notna() & among)

@@ -1,4 +1,4 @@
-"""A second dataset, to score models on pictures of another origin."""
+"""A second dataset, to score models on images of another origin."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,7 +17,7 @@ from gunset.splits.groups import find_leaked
 class Other(NamedTuple):
     name: str
     dataset: Dataset  # All of it is test.
-    related: int  # How many pictures were left out for being related to what was trained on.
+    related: int  # How many images were left out for being related to what was trained on.
 
 
 def read_other(data: Data, rename: Mapping[str, str], trained_on: Dataset, cache: Cache) -> Other:
@@ -25,7 +25,7 @@ def read_other(data: Data, rename: Mapping[str, str], trained_on: Dataset, cache
     other = as_dataset(data).boxed()
     name = other.origin.name
     if other.boxes.empty or other.images["path"].isna().any():
-        raise GunsetError(f"{name} has no pictures with complete boxes to score on; run 'gunset audit' to see why.")
+        raise GunsetError(f"{name} has no images with complete boxes to score on; run 'gunset audit' to see why.")
     names = match_classes(other.classes, trained_on.classes, rename, f"{name} holds")
     other = rename_classes(replace(other, boxes=other.boxes[other.boxes["label"].isin(names)]), names)
     other = with_checksums(replace(other, classes=trained_on.classes)).assign(split="test")

@@ -1,4 +1,4 @@
-"""Running a detector over pictures and videos."""
+"""Running a detector over images and videos."""
 
 from contextlib import nullcontext
 from pathlib import Path
@@ -42,7 +42,7 @@ def predict(
     device: str | None = None,
     workers: int | None = None,
 ) -> Predicted:
-    """Write `boxes.csv`, and under `drawn/` a copy of each picture and video with its boxes, into a new folder.
+    """Write `boxes.csv`, and under `drawn/` a copy of each image and video with its boxes, into a new folder.
 
     Return that folder as `out`, the counts of `pictures`, `frames` and `boxes` by label, and `problems` by file.
     Nothing is written with `out=False`, which is the default for a `Dataset`.
@@ -61,8 +61,8 @@ def predict(
         on_pictures, read = _in_pictures(pictures, weights, min_score, device, drawn, problems)
         on_frames, frames = _in_videos(videos, weights, min_score, device, drawn, problems)
         if not read and not frames:
-            file, problem = next(iter(problems.items()), (str(source), "holds no picture or video"))
-            raise GunsetError(f"{file} {problem}; name a picture, a video, or a folder of them.")
+            file, problem = next(iter(problems.items()), (str(source), "holds no image or video"))
+            raise GunsetError(f"{file} {problem}; name an image, a video, or a folder of them.")
         boxes = pd.DataFrame([*on_pictures, *on_frames], columns=_COLUMNS).astype({"frame": "Int64"})
         if folder:
             write_csv(boxes.round({"time": 3, "score": 4} | dict.fromkeys(CORNERS, 1)), folder / "boxes.csv")
@@ -72,7 +72,7 @@ def predict(
 
 
 def _list(data: Data) -> tuple[_Files, _Files]:
-    """Return the pictures and the videos."""
+    """Return the images and the videos."""
     if isinstance(data, Dataset):
         return data.images.set_index("file")["path"].dropna().to_dict(), {}
     source = user_path(data)
@@ -81,7 +81,7 @@ def _list(data: Data) -> tuple[_Files, _Files]:
         is_picture = source.suffix.lower() in PICTURE_SUFFIXES or not isinstance(header_or_reason(source), str)
         return (alone, {}) if is_picture else ({}, alone)
     if not source.exists():
-        raise GunsetError(f"{source} does not exist; name a picture, a video, or a folder of them.")
+        raise GunsetError(f"{source} does not exist; name an image, a video, or a folder of them.")
     tree = open_tree(source)[0]
     return {name: tree.path(name) for name in tree.pictures}, {n: tree.path(n) for n in tree.files(*VIDEO_SUFFIXES)}
 
@@ -89,7 +89,7 @@ def _list(data: Data) -> tuple[_Files, _Files]:
 def _in_pictures(
     files: _Files, weights: Path, min_score: float, device: str | None, drawn: Path | None, problems: dict[str, str]
 ) -> tuple[list[tuple[Any, ...]], int]:
-    images, headers = [], map_items(header_or_reason, [*files.values()], "Opening pictures")
+    images, headers = [], map_items(header_or_reason, [*files.values()], "Opening images")
     for (file, path), header in zip(files.items(), headers, strict=True):
         if isinstance(header, str):
             problems[file] = header

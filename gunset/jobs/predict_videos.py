@@ -56,7 +56,7 @@ def _detect(detector: Detector, video: Video, min_score: float, target: Path | N
 
 @contextmanager
 def _recording(target: Path, rate: float) -> Iterator[Callable[[Image.Image, float], None]]:
-    """Yield a function that adds a picture at its time, so that a varying frame rate is kept."""
+    """Yield a function that adds an image at its time, so that a varying frame rate is kept."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with av.open(f"file:{target}", "w", format="mp4") as container:
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), {"preset": "veryfast"})

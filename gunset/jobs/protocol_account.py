@@ -21,7 +21,7 @@ def protocol_account(experiment: Experiment, scored: Sequence[Record], on_the_sp
     notes = [*on_the_split, *experiment.untrained]
     if other is not None:
         left_out = f", less {other.related:,} that are related to what was trained on" if other.related else ""
-        notes.append(f"The other dataset is {other.name}: {len(other.dataset) + other.related:,} pictures{left_out}.")
+        notes.append(f"The other dataset is {other.name}: {len(other.dataset) + other.related:,} images{left_out}.")
     elif any(table.of == "other dataset" for table in plan.protocol.tables):
         notes.append("No other dataset was scored; name one with --test-on (test_on in datasets.yaml).")
     tables = []

@@ -32,7 +32,7 @@ _FOUND = ("checksum", "fingerprint", "resized")
 
 
 class Rebuilt(NamedTuple):
-    """`checks` has a finding for each picture of the release; `before` and `after` compare the splits."""
+    """`checks` has a finding for each image of the release; `before` and `after` compare the splits."""
 
     checks: list[Finding]
     before: list[dict[str, Any]]
@@ -48,7 +48,7 @@ def rebuild(
     delay_seconds: float | None = None,
     workers: int | None = None,
 ) -> Rebuilt:
-    """Fetch a release's linked pictures, check every picture, and write those that are right into `out`."""
+    """Fetch a release's linked images, check every image, and write those that are right into `out`."""
     release, out = user_path(release), user_path(out).resolve()
     settings = DownloadSettings.from_options(private_hosts=private_hosts, delay_seconds=delay_seconds)
     require_outside(out, release)
@@ -60,7 +60,7 @@ def rebuild(
         candidates, reasons = _fetch(listed, downloads, settings, contact)
         tasks = list(zip(listed.images.to_dict("records"), candidates, strict=True))
         verdicts = pd.DataFrame(
-            map_items(_check, tasks, "Checking pictures"), columns=["kind", "path", "width", "height"]
+            map_items(_check, tasks, "Checking images"), columns=["kind", "path", "width", "height"]
         )
         checks = [
             Finding(kind, image["file"], _explain(kind, image, width, height, reasons))
@@ -68,8 +68,7 @@ def rebuild(
         ]
         if not verdicts["kind"].isin(_FOUND).any():
             raise GunsetError(
-                f"No picture of {release} could be had"
-                + (f"; {checks[0].file}: {checks[0].message}." if checks else ".")
+                f"No image of {release} could be had" + (f"; {checks[0].file}: {checks[0].message}." if checks else ".")
             )
         found = _at_found_sizes(listed, verdicts).select(verdicts["kind"].isin(_FOUND))
         with new_folder(out) as folder:
@@ -83,7 +82,7 @@ def rebuild(
 def _fetch(
     listed: Dataset, folder: Path, settings: DownloadSettings, contact: str | None
 ) -> tuple[list[list[str]], dict[str, str]]:
-    """Return the files that each picture might be, and why each failed address failed."""
+    """Return the files that each image might be, and why each failed address failed."""
     images = listed.images
     wanted = images[images["path"].isna() & images["url"].map(is_web_address).astype(bool)]
     frames = wanted.dropna(subset="time").groupby("url")["time"].agg(list).to_dict()
@@ -127,7 +126,7 @@ def _explain(kind: str, image: dict[str, Any], width: int, height: int, reasons:
         "checksum": "matches its checksum",
         "fingerprint": "was re-encoded, and matches its fingerprint",
         "resized": f"matches its fingerprint at {width}×{height}, and its boxes were scaled to that",
-        "changed": "is now another picture, and was left out",
+        "changed": "is now another image, and was left out",
         "gone": f"could not be fetched: {reasons.get(image['url'], 'it is not where the release says')}",
     }[kind]
 

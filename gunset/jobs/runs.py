@@ -16,7 +16,7 @@ from gunset.splits.placement import with_val
 
 
 class Run(NamedTuple):
-    """The pictures of `held_out` are scored, and nothing is learnt from them."""
+    """The images of `held_out` are scored, and nothing is learnt from them."""
 
     part: str  # What tells it from the baseline's other runs, if there are any.
     settings: BaselineSettings
@@ -55,11 +55,11 @@ def plan_runs(dataset: Dataset, settings: BaselineSettings) -> list[Run]:
         raise GunsetError(f"There is no class '{unknown[0]}' to do without; {suggest(unknown[0], dataset.classes)}")
     dataset = _learnable(dataset, settings)
     if not len(dataset):
-        raise GunsetError("Training needs pictures with complete boxes; run 'gunset audit' to see what is lacking.")
+        raise GunsetError("Training needs images with complete boxes; run 'gunset audit' to see what is lacking.")
     splits, folds = set(dataset.images["split"]), _folds(dataset)
     held_out = [name for name in ("test", "val") if name in splits][:1] if "train" in splits else folds
     if not held_out:
-        raise GunsetError("A baseline needs train and test pictures, or folds; split the dataset first.")
+        raise GunsetError("A baseline needs train and test images, or folds; split the dataset first.")
     runs = []
     for split in held_out:
         for seed in range(settings.seed, settings.seed + settings.seeds):

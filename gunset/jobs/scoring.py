@@ -25,12 +25,12 @@ _ELSEWHERE = "[trained on]"
 
 
 class Trial:
-    """A split to score on, or the pictures in none, with the val pictures on which anything is chosen."""
+    """A split to score on, or the images in none, with the val images on which anything is chosen."""
 
     def __init__(self, dataset: Dataset, split: str | None, conditions: Sequence[str]) -> None:
         images, usable = dataset.images, dataset.images["file"].isin(dataset.boxed().images["file"])
         in_split = images["split"].isna() if split is None else images["split"] == split
-        # A val picture of a scored group would let that group choose its own threshold.
+        # A val image of a scored group would let that group choose its own threshold.
         in_val = usable & (images["split"] == "val") & ~images["group"].isin(images["group"][in_split])
         self._split, self._conditions = split, conditions
         self._scored, self._val = dataset.select(usable & in_split), dataset.select(in_val)
@@ -38,7 +38,7 @@ class Trial:
         self._leaked = find_leaked(images.assign(split=images["split"].mask(in_split, "scored")))[usable & in_split]
 
     def ask(self, detect: Callable[..., Predictions]) -> Predictions:
-        """`detect` gets pictures, the conditions that are wanted of each file, and `rough`, as `predict` does."""
+        """`detect` gets images, the conditions that are wanted of each file, and `rough`, as `predict` does."""
         wanted: dict[str, Sequence[str]] = dict.fromkeys(self._val.images["file"], ("clean",))
         wanted |= dict.fromkeys(self._scored.images["file"], self._conditions)
         counts = self._scored.boxes["label"].value_counts()
@@ -80,12 +80,12 @@ def beside_training(dataset: Dataset, trained_on: Dataset, cache: Cache | None) 
 
 
 def condition_samples(dataset: Dataset, runs: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
-    """Return one of the dataset's pictures under each condition that the runs were scored in, for a report."""
+    """Return one of the dataset's images under each condition that the runs were scored in, for a report."""
     conditions = list(dict.fromkeys(name for run in runs for name in run["conditions"]))
     dataset = dataset.select(dataset.images["path"].notna() & dataset.is_usable)
     if len(conditions) < 2 or dataset.boxes.empty:
         return {}
-    # A box of a tenth of the picture shows both the object and its surroundings.
+    # A box of a tenth of the image shows both the object and its surroundings.
     sizes = dataset.images.set_index("file").loc[dataset.boxes["file"], ["width", "height"]].prod(axis=1)
     file = dataset.boxes["file"].iloc[np.abs(areas(dataset.boxes[CORNERS]) / sizes.to_numpy() - 0.1).argmin()]
     (shot,) = shots_of(dataset.select(dataset.images["file"] == file), conditions)

@@ -35,7 +35,7 @@ def split(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Split:
-    """Return the dataset in its new splits. `csv` gets each picture's group and split, and `out` the dataset."""
+    """Return the dataset in its new splits. `csv` gets each image's group and split, and `out` the dataset."""
     settings = SplitSettings.from_options(method=method, ratios=ratios, folds=folds, seed=seed)
     grouping = GroupingSettings.from_options(group_by=group_by, group_pattern=group_pattern)
     for output in filter(None, (csv, out, report)):

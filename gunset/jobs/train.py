@@ -116,7 +116,7 @@ def train(
 def _grouped(dataset: Dataset, plan: Plan, cache: Cache) -> Dataset:
     dataset = dataset.boxed() if all(settings.detects for settings in plan.baselines) else dataset.usable()
     if (dataset.boxes.empty and dataset.images["label"].isna().all()) or dataset.images["path"].isna().any():
-        raise GunsetError("Training needs pictures with complete boxes; run 'gunset audit' to see what this one lacks.")
+        raise GunsetError("Training needs images with complete boxes; run 'gunset audit' to see what this one lacks.")
     table, _ = find_groups(dataset, cache=cache)
     return dataset.assign(group=table["group"], siblings=table["siblings"])
 
@@ -129,7 +129,7 @@ def _split(dataset: Dataset, settings: SplitSettings, may_keep: bool) -> tuple[D
     # Folds by file name cut through groups.
     rank = dataset.images["split"].map({"train": 0, "val": 1, "test": 2})
     leaks = rank < rank.groupby(dataset.images["group"]).transform("max")
-    note = f"{leaks.sum():,} pictures were left out of train or val, as the split cut their groups and they would leak."
+    note = f"{leaks.sum():,} images were left out of train or val, as the split cut their groups and they would leak."
     return dataset.assign(split=dataset.images["split"].mask(leaks, None)), [note] if leaks.any() else []
 
 

@@ -27,4 +27,4 @@ class About(NamedTuple):
 
     @property
     def summary(self) -> str:
-        return self.description or "Pictures with boxes, for research on detecting firearms."
+        return self.description or "Images with boxes, for research on detecting firearms."

@@ -20,19 +20,19 @@ def render_card(dataset: Dataset, table: list[dict[str, Any]], about: About) -> 
         f"---\n{yaml.safe_dump(_header(dataset, about), sort_keys=False, allow_unicode=True)}---",
         f"# {_text(about.name)}, release {about.number}",
         _text(about.summary),
-        f"It lists {len(images):,} pictures and {len(dataset.boxes):,} boxes. `manifest.csv` gives each "
-        "picture's source, licence and author, and `boxes.csv` its boxes. Cite it as `CITATION.cff` says.",
-        links < len(images) and "`data.yaml` opens the pictures that it holds as YOLO, and `annotations/` as COCO.",
-        links and f"{links:,} of the pictures are links. `gunset rebuild RELEASE OUT` fetches and checks them.",
+        f"It lists {len(images):,} images and {len(dataset.boxes):,} boxes. `manifest.csv` gives each "
+        "image's source, licence and author, and `boxes.csv` its boxes. Cite it as `CITATION.cff` says.",
+        links < len(images) and "`data.yaml` opens the images that it holds as YOLO, and `annotations/` as COCO.",
+        links and f"{links:,} of the images are links. `gunset rebuild RELEASE OUT` fetches and checks them.",
         about.changes and f"## Changes since release {about.number - 1}",
-        about.changes and _table(["Pictures", "Count"], about.changes.items()),
+        about.changes and _table(["Images", "Count"], about.changes.items()),
         "## Sources",
         _sources(dataset, about),
-        f"Each picture keeps its own licence. The labels' licence is {_text(about.licence or 'not stated')}.",
+        f"Each image keeps its own licence. The labels' licence is {_text(about.licence or 'not stated')}.",
         "## Curation",
-        f"{sum(account['sources'].values()):,} pictures were gathered. "
+        f"{sum(account['sources'].values()):,} images were gathered. "
         f"{account['waiting']:,} still wait for labels and are not included.",
-        _table(["Dropped as", "Pictures"], account["dropped"].items()) if account["dropped"] else "None was dropped.",
+        _table(["Dropped as", "Images"], account["dropped"].items()) if account["dropped"] else "None was dropped.",
         account["failed"] and _table(["Skipped while gathering", "Count"], account["failed"].items()),
         *_annotation(dataset, about),
         *_splits(dataset, table, account["split"]),
@@ -40,12 +40,12 @@ def render_card(dataset: Dataset, table: list[dict[str, Any]], about: About) -> 
         *_classifiers(account["classifiers"]),
         *(part for protocol in account["protocols"] for part in _protocol(protocol)),
         "## Intended use and limits",
-        "The dataset is for research on detecting firearms for safety. Its pictures are those that its sources hold, "
+        "The dataset is for research on detecting firearms for safety. Its images are those that its sources hold, "
         "not a sample of any camera's view. Scores on it do not show that a detector is fit for deployment, or for "
         "decisions about people.",
         "## The people shown",
-        _text(about.consent or "The pictures may show people. No consent of theirs to this dataset is recorded."),
-        f"To have a picture removed, ask {_text(about.takedown or 'whoever published this release')}.",
+        _text(about.consent or "The images may show people. No consent of theirs to this dataset is recorded."),
+        f"To have an image removed, ask {_text(about.takedown or 'whoever published this release')}.",
         f"Made with gunset {__version__}.",
     ]
     return "\n\n".join(part for part in parts if isinstance(part, str)) + "\n"
@@ -56,8 +56,8 @@ def render_credits(dataset: Dataset, about: About) -> str:
     credits = images.assign(place=images["page"].fillna(images["url"])).dropna(subset=["author", "place"], how="all")
     counts = credits[["author", "licence", "place"]].fillna("").value_counts(sort=False).sort_index()
     rows = ([*credit, count] for credit, count in counts.items())
-    by_author = _table(["Author", "Licence", "Found at", "Pictures"], rows) if len(counts) else ""
-    note = "Pictures were turned upright, and their metadata was removed."
+    by_author = _table(["Author", "Licence", "Found at", "Images"], rows) if len(counts) else ""
+    note = "Images were turned upright, and their metadata was removed."
     return f"# Credits\n\n{note}\n\n{_sources(dataset, about)}\n\n{by_author}\n"
 
 
@@ -80,19 +80,19 @@ def _sources(dataset: Dataset, about: About) -> str:
         [name, len(own), _some(own["licence"]), _some(own["author"]), about.homepages.get(name) or ""]
         for name, own in dataset.images.groupby("source")
     )
-    return _table(["Source", "Pictures", "Licences", "Authors", "Homepage"], rows)
+    return _table(["Source", "Images", "Licences", "Authors", "Homepage"], rows)
 
 
 def _annotation(dataset: Dataset, about: About) -> list[str]:
     origins = ", ".join(f"{n:,} {_LABELLED_BY[by]}" for by, n in dataset.images["labelled_by"].value_counts().items())
     keys = ("annotator", "pictures", "reviews", "compared", "box_f1", "mean_iou")
-    header = ["Annotator", "Pictures", "Reviews", "Compared with another", "Box F1", "Mean IoU"]
+    header = ["Annotator", "Images", "Reviews", "Compared with another", "Box F1", "Mean IoU"]
     agreement = [_table(header, ([row[key] for key in keys] for row in about.annotators))] if about.annotators else []
-    return ["## Annotation", f"Pictures: {origins}.", *agreement]
+    return ["## Annotation", f"Images: {origins}.", *agreement]
 
 
 def _splits(dataset: Dataset, table: list[dict[str, Any]], split: Mapping[str, Any]) -> list[str]:
-    leaks = f"**{split['leaked']:,} val and test pictures share a group with another split.**"
+    leaks = f"**{split['leaked']:,} val and test images share a group with another split.**"
     rows = (
         [
             *(row[key] for key in ("name", "pictures", "negatives", "groups")),
@@ -107,17 +107,17 @@ def _splits(dataset: Dataset, table: list[dict[str, Any]], split: Mapping[str, A
         f"This is version {split['version']} of the split, made by the {split['method']} method. A group holds copies, "
         f"and frames of one video or scene. {leaks if split['leaked'] else 'No group lies in two splits.'} "
         "JS is the divergence of box scales from the whole.",
-        _table(["Split", "Pictures", "Negatives", "Groups", *dataset.classes, "Small", "Medium", "Large", "JS"], rows),
+        _table(["Split", "Images", "Negatives", "Groups", *dataset.classes, "Small", "Medium", "Large", "JS"], rows),
     ]
 
 
 def _baseline(run: Mapping[str, Any]) -> list[str]:
     leak = run["without_leaked"]
-    rows = {**run["conditions"], **({f"clean, less {leak['leaked']:,} leaked pictures": leak} if leak else {})}
+    rows = {**run["conditions"], **({f"clean, less {leak['leaked']:,} leaked images": leak} if leak else {})}
     return [
         f"## Baseline: {_text(run['name'])}",
         f"{_text(run['summary'])} It was scored on {run['pictures']:,} "
-        f"{run['split']} pictures. Distortions are applied with the longer side at {run['reference_px']} px. "
+        f"{run['split']} images. Distortions are applied with the longer side at {run['reference_px']} px. "
         f"Intervals come from resampling the {run['groups']:,} groups. A drop is the share of clean AP50 that is lost.",
         *(
             f"**This model has seen these distortions.** It was trained with `train_under: {suite}`, so its scores "

@@ -13,7 +13,7 @@ CHANGES = ("added", "removed", "replaced", "relabelled", "moved")
 
 
 def find_changes(old: Dataset, new: Dataset) -> list[Finding]:
-    """Pair pictures by content and then by name, and report each change under the picture's newer name."""
+    """Pair images by content and then by name, and report each change under the image's newer name."""
     before, after = (dict(zip(d.images["file"], d.images.to_dict("records"), strict=True)) for d in (old, new))
     old_boxes, new_boxes = old.boxes_by_file(), new.boxes_by_file()
     findings = []
@@ -52,7 +52,7 @@ def _take(waiting: dict[Any, list[str]], keys: list[Any], unpaired: dict[str, An
 
 
 def _contents(image: dict[str, Any]) -> list[Any]:
-    """A release knows a picture by two checksums, with and without its metadata."""
+    """A release knows an image by two checksums, with and without its metadata."""
     return [image[name] for name in ("source_sha256", "sha256") if isinstance(image.get(name), str)]
 
 

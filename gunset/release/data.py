@@ -1,4 +1,4 @@
-"""A release's data: one copy of each picture, its labels and the manifest; and reading those back."""
+"""A release's data: one copy of each image, its labels and the manifest; and reading those back."""
 
 import json
 import re
@@ -30,7 +30,7 @@ _FILE = re.compile(r"images/(train|val|test|fold\d+)/[^/\\:\0]+\.(jpg|png)")
 
 
 def write_pictures_and_labels(dataset: Dataset, folder: Path) -> Dataset:
-    """Write the pictures that have a `path`, with labels as YOLO and COCO. Return all, as the release names them."""
+    """Write the images that have a `path`, with labels as YOLO and COCO. Return all, as the release names them."""
     placed = place_pictures(dataset, folder, [images_folder(split) for split in dataset.images["split"]], how="strip")
     placed = placed.assign(
         path=[path and f"{folder}/{file}" for file, path in placed.images[["file", "path"]].to_numpy()]
@@ -82,7 +82,7 @@ def _write_hugging_face_metadata(dataset: Dataset, folder: Path) -> None:
 
 
 def read_release(folder: Path) -> Dataset:
-    """Return every picture that a release lists, believing nothing in it. One that it does not hold has no `path`."""
+    """Return every image that a release lists, believing nothing in it. One that it does not hold has no `path`."""
     if not (folder / ABOUT).is_file():
         raise GunsetError(f"{folder} has no {ABOUT}; name a folder that 'gunset publish' wrote.")
     refuse_newer_release(folder)
@@ -96,7 +96,7 @@ def read_release(folder: Path) -> Dataset:
         for line, row in _rows(folder / BOXES, _BOX_COLUMNS):
             where = f"{BOXES}:{line}"
             if row["file"] not in images:
-                raise ValueError(f"{MANIFEST} does not list its picture")
+                raise ValueError(f"{MANIFEST} does not list its image")
             described.add(row["file"])
             if any(row[name] for name in ("label", *CORNERS)):
                 images[row["file"]]["status"] = "labelled"
@@ -122,7 +122,7 @@ def _box(row: dict[str, str], picture: dict[str, Any], classes: list[str]) -> di
     if (label := class_name(row["label"])) not in classes or not (
         0 <= x1 < x2 <= picture["width"] and 0 <= y1 < y2 <= picture["height"]
     ):
-        raise ValueError("its box is of no listed class, or does not lie in its picture")
+        raise ValueError("its box is of no listed class, or does not lie in its image")
     flags = {name: is_true(row[name]) for name in ("crowd", "difficult")}
     return {"file": row["file"], "label": label, **dict(zip(CORNERS, corners, strict=True)), **flags}
 

@@ -1,4 +1,4 @@
-"""Fingerprints for a manifest: the hash that finds a picture, and the detail that tells it from the next frame."""
+"""Fingerprints for a manifest: the hash that finds an image, and the detail that tells it from the next frame."""
 
 import base64
 

@@ -74,11 +74,11 @@ def _croissant(dataset: Dataset, about: About, folder: Path) -> dict[str, Any]:
     ]
     record_sets = [
         _records(
-            "pictures", "Each picture, with its source.", {"fileObject": {"@id": MANIFEST}}, _columns(_PICTURE_FIELDS)
+            "pictures", "Each image, with its source.", {"fileObject": {"@id": MANIFEST}}, _columns(_PICTURE_FIELDS)
         ),
         _records(
             "boxes",
-            "Each box in pixels; a picture with none has an empty row.",
+            "Each box in pixels; an image with none has an empty row.",
             {"fileObject": {"@id": BOXES}},
             _columns(_BOX_FIELDS),
         ),
@@ -88,7 +88,7 @@ def _croissant(dataset: Dataset, about: About, folder: Path) -> dict[str, Any]:
         files.append({"@type": "cr:FileSet", "@id": "picture-files", "name": "picture-files", **formats})
         fields = {"name": ("Text", {"fileProperty": "filename"}), "image": ("ImageObject", {"fileProperty": "content"})}
         record_sets.append(
-            _records("images", "The pictures that the release holds.", {"fileSet": {"@id": "picture-files"}}, fields)
+            _records("images", "The images that the release holds.", {"fileSet": {"@id": "picture-files"}}, fields)
         )
     return {
         "@context": _CONTEXT,

@@ -9,7 +9,7 @@ _MOST_BOXES, _ROUNDS = 20_000, 50
 
 
 def anchors_of(dataset: Dataset, count: int = 9) -> tuple[np.ndarray, float]:
-    """Return the anchors of the dataset's boxes once each picture's longer side is `ANCHOR_INPUT_PX`."""
+    """Return the anchors of the dataset's boxes once each image's longer side is `ANCHOR_INPUT_PX`."""
     longer = dataset.images.set_index("file").loc[dataset.boxes["file"], ["width", "height"]].to_numpy().max(1)
     corners = dataset.boxes[CORNERS].to_numpy()
     return find_anchors((corners[:, 2:] - corners[:, :2]) * ANCHOR_INPUT_PX / longer[:, None], count)

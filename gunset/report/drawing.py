@@ -1,4 +1,4 @@
-"""Boxes drawn into a picture's own pixels."""
+"""Boxes drawn into an image's own pixels."""
 
 from collections.abc import Sequence
 from pathlib import Path

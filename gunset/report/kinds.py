@@ -14,39 +14,39 @@ class Kind(NamedTuple):
     remedy: str = ""
 
 
-_RELABEL = "Correct the label files named below; gunset build holds these pictures back until then."
+_RELABEL = "Correct the label files named below; gunset build holds these images back until then."
 _FILTER = "Look at them below. To drop them, give the source `quality: reject` in datasets.yaml."
 _REDRAW = "Look at them below, worst first, and correct those where the model is right."
 
 KINDS = {
     "leak": Kind(
-        "Val and test pictures that leak",
+        "Val and test images that leak",
         "A copy or a frame of the same scene is in another split, so scores reward memory.",
         "`gunset split {path} --out DIR`",
     ),
     "shared": Kind(
-        "Pictures shared with the other dataset",
+        "Images shared with the other dataset",
         "A model trained on one has already seen this part of the other.",
         "Import both in datasets.yaml, the second with `split: test`, and run `gunset build`.",
     ),
     "in_two_splits": Kind(
-        "Listed in two splits", "The same pictures are trained on and scored.", "`gunset split {path} --out DIR`"
+        "Listed in two splits", "The same images are trained on and scored.", "`gunset split {path} --out DIR`"
     ),
     "unlabelled": Kind(
-        "Unlabelled pictures",
-        "Trainers take a picture with no label file for background, guns and all.",
+        "Unlabelled images",
+        "Trainers take an image with no label file for background, guns and all.",
         "`gunset convert {path} DIR --to yolo` sets them aside.",
     ),
     "bad_row": Kind(
         "Label rows that cannot be read", "The object that each row meant would train as background.", _RELABEL
     ),
     "missing_picture": Kind(
-        "Labels with no picture",
+        "Labels with no image",
         "Someone's work is not being used.",
-        "Put the pictures back, or download the dataset again.",
+        "Put the images back, or download the dataset again.",
     ),
     "ambiguous_picture": Kind(
-        "Labels that fit several pictures", "They were left out, not guessed.", "Give the pictures different names."
+        "Labels that fit several images", "They were left out, not guessed.", "Give the images different names."
     ),
     "labels_differ": Kind(
         "Label files that contradict each other",
@@ -67,12 +67,12 @@ KINDS = {
     ),
     "copy": Kind("Copies", "They count twice in training and in scores.", "`gunset dedup {path} --out DIR`"),
     "unreadable": Kind(
-        "Files that cannot be read as pictures",
+        "Files that cannot be read as images",
         "They stop some trainers and are silently skipped by others.",
         "`gunset convert {path} DIR --to yolo` leaves them out.",
     ),
     "empty_box": Kind("Boxes with no area", "The object that each meant has no box.", _RELABEL),
-    "box_outside": Kind("Boxes outside their picture", "The object that each meant has no box.", _RELABEL),
+    "box_outside": Kind("Boxes outside their image", "The object that each meant has no box.", _RELABEL),
     "no_class_names": Kind(
         "No class names", "Datasets are merged and scored by name.", "`gunset audit {path} --classes NAME,NAME`"
     ),
@@ -87,7 +87,7 @@ KINDS = {
         "Gather more of them, or merge them into another class in datasets.yaml.",
     ),
     "size_mismatch": Kind(
-        "Pictures of another size than declared", "Their boxes may have been drawn on another version.", _RELABEL
+        "Images of another size than declared", "Their boxes may have been drawn on another version.", _RELABEL
     ),
     "repeated_box": Kind(
         "Repeated boxes", "A detector can match only one, so the other counts as a miss.", "Delete one of each pair."
@@ -98,13 +98,13 @@ KINDS = {
         "What they point to is not in this report.",
         "Copy their targets into the dataset.",
     ),
-    "blank": Kind("Blank pictures", "They teach nothing.", _FILTER),
-    "blurred": Kind("Blurred pictures", "They matter if your cameras are sharp.", _FILTER),
-    "dark": Kind("Dark pictures", "They matter unless you work at night.", _FILTER),
-    "blown_out": Kind("Blown-out pictures", "Little detail is left in them.", _FILTER),
-    "tiny": Kind("Tiny pictures", "They are mostly thumbnails and icons.", _FILTER),
+    "blank": Kind("Blank images", "They teach nothing.", _FILTER),
+    "blurred": Kind("Blurred images", "They matter if your cameras are sharp.", _FILTER),
+    "dark": Kind("Dark images", "They matter unless you work at night.", _FILTER),
+    "blown_out": Kind("Blown-out images", "Little detail is left in them.", _FILTER),
+    "tiny": Kind("Tiny images", "They are mostly thumbnails and icons.", _FILTER),
     "tiny_box": Kind("Tiny boxes", "They are often slips of the mouse.", "Look at them below, and delete the slips."),
-    "box_clipped": Kind("Boxes that overhang their picture"),
+    "box_clipped": Kind("Boxes that overhang their image"),
     "missing_split": Kind("Splits that are named but not there"),
     "labels_twice": Kind("Labels stored twice"),
     "resembles_removed": Kind("Held because they resemble a removed image"),
@@ -112,7 +112,7 @@ KINDS = {
     "not_negative": Kind("Not taken as negatives"),
     "cannot_balance": Kind("What no split can balance"),
     "links_splits": Kind("Held out because they link two splits"),
-    "spare_sibling": Kind("Held out as further versions of a val or test picture"),
+    "spare_sibling": Kind("Held out as further versions of a val or test image"),
     "group_cut": Kind("Groups that the folds cut in two"),
 }
 

@@ -36,10 +36,10 @@ def render_report(
 ) -> str:
     """Return the page.
 
-    `table` compares the splits. `twins` gives, by (kind, file), the picture to show beside a finding's own,
+    `table` compares the splits. `twins` gives, by (kind, file), the image to show beside a finding's own,
     which may be one of `others`.
     With `arguments`, which name the dataset in commands, it opens with what to fix. `account` tells of a build.
-    `distorted` is one picture under each condition that the build's baselines were scored in.
+    `distorted` is one image under each condition that the build's baselines were scored in.
     """
     twins = twins or {}
     showable = dataset if others is None else concatenate([dataset, others])

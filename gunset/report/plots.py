@@ -11,7 +11,7 @@ _CELLS = 25
 
 
 def box_plots(dataset: Dataset) -> dict[str, Any] | None:
-    """Return where boxes lie and how large they are, as fractions of their picture, and their anchors."""
+    """Return where boxes lie and how large they are, as fractions of their image, and their anchors."""
     if dataset.boxes.empty:
         return None
     pictures = dataset.images.set_index("file").loc[dataset.boxes["file"], ["width", "height"]].to_numpy()

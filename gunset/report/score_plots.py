@@ -1,4 +1,4 @@
-"""The curves and pictures beside the tables of scores, which the template draws."""
+"""The curves and images beside the tables of scores, which the template draws."""
 
 import io
 from collections import defaultdict
@@ -18,7 +18,7 @@ _MISTAKE_COLOUR, _TRUTH_COLOUR = 0, 2
 
 
 def scores_view(dataset: Dataset, runs: Sequence[Scores], samples: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """Return what `baselines.html` needs. A mistake is pictured only if `dataset` has its picture."""
+    """Return what `baselines.html` needs. A mistake is pictured only if `dataset` has its image."""
     pictured = [_mistakes(dataset, run) if at < _MOST_RUNS_PICTURED else {} for at, run in enumerate(runs)]
     return {
         "tables": overall_tables(runs),
@@ -65,7 +65,7 @@ def _mistakes(dataset: Dataset, run: Scores) -> dict[str, list[dict[str, Any]]]:
     images, shown = dataset.images[dataset.images["path"].notna()], defaultdict(list)
     for key, title in (("misses", "The worst misses"), ("false_alarms", "The worst false alarms")):
         for mistake in run[key]:
-            # A release renames its pictures and leaves out private ones, so a name alone is not enough.
+            # A release renames its images and leaves out private ones, so a name alone is not enough.
             same = images[images["sha256"] == mistake["sha256"]]
             if same.empty:
                 continue

@@ -126,7 +126,7 @@ def run_tables(run: Scores) -> dict[str, Table]:
             ],
         ),
         "pictures": Table(
-            "By picture",
+            "By image",
             ["Holds", "TP", "FP", "FN", "TN", "Sensitivity", "Specificity", "Accuracy", "ROC AUC"],
             [
                 [
@@ -166,7 +166,7 @@ def caveats(run: Scores) -> list[str]:
     if leak := run["without_leaked"]:
         rest = f"On the other {leak['pictures']:,}, AP50 is {cell_text(estimate(leak, 'ap50'))}."
         notes.append(
-            f"{leak['leaked']:,} of the {run['pictures']:,} pictures share a group with another split. "
+            f"{leak['leaked']:,} of the {run['pictures']:,} images share a group with another split. "
             f"{rest if leak['ap50'] is not None else 'No box is left to score without them.'}"
         )
     if suites := run.get("trained_under"):
@@ -177,7 +177,7 @@ def caveats(run: Scores) -> list[str]:
     if run["unknown_classes"]:
         notes.append(f"It never names {', '.join(run['unknown_classes'][:10])}, which therefore scores 0.")
     if run["conditions"]["clean"]["ap50"] is not None and run["conditions"]["clean"]["ap50_interval"] is None:
-        notes.append(f"The pictures amount to {run['effective_groups']:.1f} equal groups, too few for an interval.")
+        notes.append(f"The images amount to {run['effective_groups']:.1f} equal groups, too few for an interval.")
     return notes
 
 

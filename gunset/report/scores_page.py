@@ -15,6 +15,6 @@ from gunset.report.results import Results, results_view
 def write_scores_page(
     path: Path, title: str, dataset: Dataset, results: Results, samples: Mapping[str, np.ndarray]
 ) -> None:
-    """`samples` is one picture under each condition."""
+    """`samples` is one image under each condition."""
     page = template("scores.html").render(title=title, version=__version__, **results_view(dataset, results, samples))
     write_atomically(path, page.encode(errors="replace"))

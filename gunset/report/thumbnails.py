@@ -1,4 +1,4 @@
-"""Small pictures for a page. Boxes are drawn over them by the page, so that their names stay text."""
+"""Small images for a page. Boxes are drawn over them by the page, so that their names stay text."""
 
 import base64
 import io

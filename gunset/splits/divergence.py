@@ -18,9 +18,9 @@ def js_divergence(counts: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 def count_objects(dataset: Dataset, codes: np.ndarray, size: int) -> np.ndarray:
-    """Return counts by (code, class, scale), given each picture's code; a code of -1 is left out.
+    """Return counts by (code, class, scale), given each image's code; a code of -1 is left out.
 
-    A picture of a class folder counts as one large object.
+    An image of a class folder counts as one large object.
     """
     images, boxes = dataset.images, dataset.boxes
     whole = images["label"].notna().to_numpy()

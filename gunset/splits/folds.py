@@ -14,9 +14,9 @@ PAPER_FOLDS = 10
 
 
 def split_by_folds(dataset: Dataset, count: int) -> tuple[pd.Series, list[dict[str, Any]], list[Finding]]:
-    """Return each picture's split, the paper's Table I, and a finding for each group that it cuts."""
+    """Return each image's split, the paper's Table I, and a finding for each group that it cuts."""
     if len(dataset) < count:
-        raise GunsetError(f"{len(dataset)} pictures cannot fill {count} folds; ask for fewer folds.")
+        raise GunsetError(f"{len(dataset)} images cannot fill {count} folds; ask for fewer folds.")
     files = dataset.images["file"].tolist()
     # Case does not count, as on the Windows machine whose listing the published folds follow.
     order = sorted(range(len(files)), key=lambda row: (files[row].rpartition("/")[2].upper(), files[row]))

@@ -19,7 +19,7 @@ _LACKING = {
 
 
 def declared_groups(images: pd.DataFrame, settings: GroupingSettings) -> pd.Series:
-    """Return each picture's group, from `group_by`, from what the pattern captures in its file, or as it was."""
+    """Return each image's group, from `group_by`, from what the pattern captures in its file, or as it was."""
     keys, group_by, pattern = [], settings.group_by, settings.group_pattern
     if pattern:
         matches = [pattern.search(file) for file in images["file"]]
@@ -50,6 +50,6 @@ def _key(group_by: GroupBy, file: str, video: str | None, author: str | None) ->
 
 
 def find_leaked(images: pd.DataFrame) -> pd.Series:
-    """Return which pictures outside train have a group that reaches into another split."""
+    """Return which images outside train have a group that reaches into another split."""
     splits = images["split"]
     return (splits.groupby(images["group"]).transform("nunique") > 1) & splits.notna() & (splits != "train")

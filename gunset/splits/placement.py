@@ -1,4 +1,4 @@
-"""Giving every picture its split."""
+"""Giving every image its split."""
 
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from gunset.splits.tables import compare_parts, find_obstacles
 
 
 class Split(NamedTuple):
-    """A picture that was held out has no split, and a finding. `folds` is the paper's table, for that method."""
+    """An image that was held out has no split, and a finding. `folds` is the paper's table, for that method."""
 
     dataset: Dataset
     table: list[dict[str, Any]]
@@ -34,11 +34,11 @@ def split_dataset(
     inherited: pd.Series | None = None,
     private: pd.Series | None = None,
 ) -> Split:
-    """Place whole groups. Each optional series has a value for each picture.
+    """Place whole groups. Each optional series has a value for each image.
 
     `siblings` names sets of augmented versions, of which any split but train keeps one.
-    `previous` is the split that a picture already has, and never loses.
-    `pinned` is the split that its source demands, which it gets unless that would leak into older pictures.
+    `previous` is the split that an image already has, and never loses.
+    `pinned` is the split that its source demands, which it gets unless that would leak into older images.
     `inherited` is the split that its relatives had before they left, which it gets on the same terms.
     `private` images are spread evenly, so that a release without them still has every split.
     """
@@ -49,7 +49,7 @@ def split_dataset(
     if settings.method == "folds":
         splits, folds, findings = split_by_folds(dataset, settings.folds or PAPER_FOLDS)
         if ((demanded := previous.fillna(pinned)).notna() & (demanded != splits)).any():
-            raise GunsetError("The folds method cannot keep pictures where they are; use --resplit, and pin no source.")
+            raise GunsetError("The folds method cannot keep images where they are; use --resplit, and pin no source.")
         placed = dataset.assign(split=splits)
         return Split(placed, compare_parts(placed), findings, folds)
 
@@ -62,7 +62,7 @@ def split_dataset(
 
     thinned = spare & (splits != "train") & splits.notna() & previous.isna() & pinned.isna()
     findings += [
-        Finding("spare_sibling", file, f"is another version of a picture in {split}, which would count it twice")
+        Finding("spare_sibling", file, f"is another version of an image in {split}, which would count it twice")
         for file, split in zip(files[thinned], splits[thinned], strict=True)
     ]
     placed = dataset.assign(split=splits.where(~thinned, None))
@@ -111,14 +111,14 @@ def _search(
     private: pd.Series | None,
 ) -> pd.Series:
     images = dataset.images
-    # Sorted codes make the result the same in whatever order the pictures came.
+    # Sorted codes make the result the same in whatever order the images came.
     codes, names = pd.factorize(images["group"], sort=True)
     splits = [*shares, *sorted(set(fixed.dropna()) - set(shares))]
     placed = np.full(len(names), -1)
     np.maximum.at(placed, codes, pd.Index(splits, dtype=object).get_indexer(fixed))
     if len(names) < len(shares) and fixed.isna().all():
         raise GunsetError(
-            f"The {len(dataset):,} pictures form only {len(names)} groups, too few for {len(shares)} splits, "
+            f"The {len(dataset):,} images form only {len(names)} groups, too few for {len(shares)} splits, "
             "and a group is never cut; add other scenes, or group by video or day if one camera saw them all."
         )
 

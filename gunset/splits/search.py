@@ -153,7 +153,7 @@ class _Cost:
         scale_js = js_divergence(totals[..., self._scales], whole[self._scales])
         cost += scale_js + 2 * np.clip(scale_js - _FINE_JS, 0, 10 * _FINE_JS)
         cost += _CLASS_SCALE_WEIGHT * js_divergence(totals[..., self._cells], whole[self._cells])
-        # Adding 5 keeps a source of a few pictures from outweighing everything else.
+        # Adding 5 keeps a source of a few images from outweighing everything else.
         cost += ((totals - wanted)[..., self._shared] / (wanted[self._shared] + 5)) ** 2 @ self._share_weights
         absent = totals[..., self._classes] == 0
         return cost + (absent * (_CLASS_NOT_IN_SPLIT * self._can_reach_all + _CLASS_NOT_IN_TRAIN * (split == 0))).sum(

@@ -44,7 +44,7 @@ def find_obstacles(dataset: Dataset, shares: dict[str, float]) -> list[Finding]:
     messages = []
     sizes = np.bincount(codes)
     if sizes.max() / len(dataset) > max(shares.values()):
-        largest = f"{sizes.max() / len(dataset):.0%} of the pictures"
+        largest = f"{sizes.max() / len(dataset):.0%} of the images"
         messages.append(f"Group {groups[sizes.argmax()]} holds {largest}, more than any split's share")
     for index, name in enumerate(dataset.classes):
         homes = np.count_nonzero(counts[:, index].sum(1))

@@ -1,4 +1,4 @@
-"""A dataset's pictures as they stand, and as each frozen version of its split holds them."""
+"""A dataset's images as they stand, and as each frozen version of its split holds them."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ _STILL_FROZEN = "dataset = ? AND last_version IS NULL"
 
 
 class Version(NamedTuple):
-    """`grown_from` is the version that was split afresh; no picture has moved since."""
+    """`grown_from` is the version that was split afresh; no image has moved since."""
 
     version: int
     grown_from: int
@@ -30,7 +30,7 @@ class Version(NamedTuple):
 
 
 def labels_digest(dataset: Dataset, *columns: str) -> str:
-    """Return a key that changes with the pictures, their labels or these further columns."""
+    """Return a key that changes with the images, their labels or these further columns."""
     images, boxes = dataset.images, dataset.boxes
     owners = pd.Index(images["file"]).get_indexer(boxes["file"])
     order = np.argsort(owners, kind="stable")
@@ -55,7 +55,7 @@ def replace_members(catalogue: Catalogue, name: str, dataset: Dataset) -> None:
 
 
 def load_members(catalogue: Catalogue, name: str, classes: list[str]) -> Dataset:
-    """Here `split` is the one that the picture's source demands, if any."""
+    """Here `split` is the one that the image's source demands, if any."""
     return select_dataset(catalogue, _MEMBERS, [name], classes)
 
 
@@ -74,7 +74,7 @@ def latest_version(catalogue: Catalogue, name: str) -> Version | None:
 
 
 def freeze(catalogue: Catalogue, name: str, version: Version, dataset: Dataset) -> None:
-    """Record the next version. A picture's row serves every version from its first until the picture changes."""
+    """Record the next version. An image's row serves every version from its first until the image changes."""
     with catalogue.transaction():
         catalogue.insert(
             "versions", ("dataset", *Version._fields), [(name, *version[:3], *map(json.dumps, version[3:]))]
@@ -111,7 +111,7 @@ def placements(catalogue: Catalogue, name: str, version: Version | None) -> list
 
 
 def latest_places(catalogue: Catalogue, name: str) -> pd.DataFrame:
-    """Return the `file`, `identity`, `split` and `group` of the latest version's pictures."""
+    """Return the `file`, `identity`, `split` and `group` of the latest version's images."""
     columns = ("file", "identity", "split", "group")
     sql = f"SELECT {quoted(columns)} FROM frozen_pictures JOIN identities USING (sha256) WHERE {_STILL_FROZEN}"
     return pd.DataFrame(catalogue.query(sql, name), columns=columns, dtype=object)

@@ -34,7 +34,7 @@ def insert_pictures(
     fixed: Mapping[str, Any],
     on_conflict: str = "",
 ) -> None:
-    """Add a row for each picture, with these of its columns and the `fixed` values."""
+    """Add a row for each image, with these of its columns and the `fixed` values."""
     # sqlite3 takes ten times as long over None as over text, and most columns hold nothing else.
     given = {name: values for name, values in _to_columns(dataset, columns).items() if values.count(None) < len(values)}
     if given:
@@ -43,7 +43,7 @@ def insert_pictures(
 
 
 def compare_rows(stored: sqlite3.Cursor, dataset: Dataset) -> tuple[list[str], Dataset]:
-    """Return the files whose stored rows are out of date, and the pictures that have no row that is not.
+    """Return the files whose stored rows are out of date, and the images that have no row that is not.
 
     The query's first column is `file`.
     """
@@ -58,7 +58,7 @@ def compare_rows(stored: sqlite3.Cursor, dataset: Dataset) -> tuple[list[str], D
 
 
 def select_dataset(catalogue: Catalogue, sql: str, parameters: Sequence[Any], classes: list[str]) -> Dataset:
-    """Run a query that gives at least `file`, `sha256` and `boxes`, and return its pictures in order of file."""
+    """Run a query that gives at least `file`, `sha256` and `boxes`, and return its images in order of file."""
     cursor = catalogue.connection.execute(
         f"SELECT own.*, width, height, identity FROM ({sql}) AS own JOIN identities USING (sha256) ORDER BY file",
         parameters,

@@ -19,7 +19,7 @@ _LATEST = "labellings.id = (SELECT max(id) FROM labellings WHERE sighting = sigh
 
 
 def record_source(catalogue: Catalogue, key: str, stamp: str, dataset: Dataset, may_link: bool) -> None:
-    """Store a source's pictures, then record it in one transaction. What it no longer holds is kept, as absent."""
+    """Store a source's images, then record it in one transaction. What it no longer holds is kept, as absent."""
     dataset = _store_files(catalogue, key, dataset, may_link)
     with catalogue.transaction():
         stale, changed = compare_rows(catalogue.connection.execute(_present("stamp"), [key]), dataset)
@@ -47,7 +47,7 @@ def _store_files(catalogue: Catalogue, key: str, dataset: Dataset, may_link: boo
     is_new, checksums = images["sha256"].isna(), images[["sha256"]].assign(content=None)
     keep = partial(keep_file, catalogue.files_folder, may_link)
     if is_new.any():
-        checksums[is_new] = list(map_items(keep, images["path"][is_new].tolist(), "Storing pictures"))
+        checksums[is_new] = list(map_items(keep, images["path"][is_new].tolist(), "Storing images"))
     return dataset.assign(**checksums, stamp=images["stamp"])
 
 
@@ -73,7 +73,7 @@ def _append_changed_labels(catalogue: Catalogue, key: str, dataset: Dataset) -> 
 
 
 def _present(*columns: str) -> str:
-    """Return the query for a source's pictures with their latest labels, and these further columns."""
+    """Return the query for a source's images with their latest labels, and these further columns."""
     own = ", ".join(f'sightings."{name}"' for name in ("file", "sha256", *columns, *_DETAILS))
     return f"""SELECT {own}, {quoted(_IMPORTED)}
         FROM sightings JOIN labellings ON {_LATEST} WHERE source_key = ? AND present"""

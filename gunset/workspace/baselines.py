@@ -24,7 +24,7 @@ _SCORES = "scores-4"
 
 def train(project: Project, key: str) -> None:
     records, experiments = [], _experiments(project)
-    require_sound_files(experiments[0].dataset)  # A damaged picture can still decode, and would be learnt from.
+    require_sound_files(experiments[0].dataset)  # A damaged image can still decode, and would be learnt from.
     for position, experiment in enumerate(experiments):
         with _blaming(project, position):
             records += experiment.train(project.root, partial(_claim_folder, project, experiment.dataset))

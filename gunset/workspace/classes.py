@@ -120,7 +120,7 @@ def _require_every_class(
     if never and (labelled & dataset.images["complete"]).any() and not (source.settings.negative and not present):
         names = ", ".join(never)
         raise project.error(
-            f"{source.name} has no box of {names}; add 'absent: [{names}]' to it if its pictures show none, "
+            f"{source.name} has no box of {names}; add 'absent: [{names}]' to it if its images show none, "
             f"or 'unlabelled: [{names}]' if they should wait for those boxes.",
             *("sources", source.position),
         )

@@ -16,15 +16,15 @@ from gunset.splits.settings import GroupingSettings, SplitSettings
 class Source(GroupingSettings):
     """What any source can be told. None of it changes what is gathered."""
 
-    name: str | None = Field(None, pattern=r"^[^/\\]+$", description="The first part of its pictures' file names.")
-    licence: str | None = Field(None, description="The licence of pictures that state none of their own.")
-    author: str | None = Field(None, description="The author of pictures that state none of their own.")
+    name: str | None = Field(None, pattern=r"^[^/\\]+$", description="The first part of its images' file names.")
+    licence: str | None = Field(None, description="The licence of images that state none of their own.")
+    author: str | None = Field(None, description="The author of images that state none of their own.")
     homepage: str | None = Field(None, description="Where the card sends readers for credit.")
-    publish: bool = Field(True, description="Whether its pictures go into releases.")
+    publish: bool = Field(True, description="Whether its images go into releases.")
     classes: dict[str, str] = Field({}, description="Its labels, each with the class that it belongs to.")
     ignore: Names = Field((), description="Labels whose boxes are dropped.")
-    absent: Names = Field((), description="Classes that truly appear in none of its pictures.")
-    unlabelled: Names = Field((), description="Classes that it never labelled; its pictures wait for those boxes.")
+    absent: Names = Field((), description="Classes that truly appear in none of its images.")
+    unlabelled: Names = Field((), description="Classes that it never labelled; its images wait for those boxes.")
     empty: Literal["negative", "unlabelled", "rejected"] = Field("negative", description="What an empty label means.")
     negative: bool | Words = Field(
         False,
@@ -32,7 +32,7 @@ class Source(GroupingSettings):
         description="You vouch that its unlabelled images, or those in these folders, show none of the classes.",
     )
     split: Literal["keep", "test"] | None = Field(None, description="Keep its published split, or use it only to test.")
-    quality: Literal["reject", "flag"] | None = Field(None, description="What to do with pictures past the limits.")
+    quality: Literal["reject", "flag"] | None = Field(None, description="What to do with images past the limits.")
 
 
 class ImportSource(Source):
@@ -71,13 +71,13 @@ AnyBaseline = Annotated[
 
 class DatasetConfig(Settings):
     classes: dict[str, Names] = Field(min_length=1, description="Each class, with the labels merged into it.")
-    sources: list[AnySource] = Field(min_length=1, description="Where the pictures come from.")
+    sources: list[AnySource] = Field(min_length=1, description="Where the images come from.")
     renamed_from: bool | str | None = Field(
         None, union_mode="left_to_right", description="Its former name; false if it is new."
     )
     description: str | None = Field(None, description="A few sentences for the card and the report.")
     authors: Words = Field((), description="Whom to cite for the dataset.")
-    licence: str | None = Field(None, description="The licence of its labels; each picture keeps its own.")
+    licence: str | None = Field(None, description="The licence of its labels; each image keeps its own.")
     homepage: str | None = Field(None, description="Where the dataset lives.")
     consent: str | None = Field(None, description="What the people shown have agreed to.")
     takedown: str | None = Field(None, description="Whom they can ask for a removal; by default, the contact.")

@@ -112,7 +112,7 @@ def _check_quality(project: Project, dataset: Dataset, verdicts: pd.Series) -> D
     findings = check_pictures(dataset, project.config.quality, project.catalogue)
     faults = images["file"].map({finding.file: finding.kind for finding in reversed(findings)})
     require_sound_files(dataset.select(faults == "unreadable"))
-    # Someone's work went into a labelled picture, and night footage is dark by nature, so those are only flagged.
+    # Someone's work went into a labelled image, and night footage is dark by nature, so those are only flagged.
     strict = (images["quality"] == "reject") | (
         (images["quality"] == "reject-unlabelled") & (images["status"] == "unlabelled")
     )

@@ -13,7 +13,7 @@ from gunset.workspace.opening import STORE_NAME, open_workspace
 
 
 class Damage(NamedTuple):
-    """`part` is catalogue, backup, picture or weights. `kind` is missing, damaged or not_erased."""
+    """`part` is catalogue, backup, image or weights. `kind` is missing, damaged or not_erased."""
 
     part: str
     kind: str

@@ -52,7 +52,7 @@ def export(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Findings:
-    """Write the usable pictures or, with `waiting`, those that wait for labels. Return what was left out."""
+    """Write the usable images or, with `waiting`, those that wait for labels. Return what was left out."""
     with using_workers(workers, scheduler), open_project(name, workspace, writing=False) as project:
         require_free_place(project, user_path(out))
         dataset, last, stale = _current(project, "not_written")
@@ -60,9 +60,9 @@ def export(
     waits = ~dataset.is_usable & (images["status"] != "rejected")
     if waiting:
         if not waits.any():
-            raise GunsetError(f"No picture of {name} waits for labels; leave out --waiting.")
+            raise GunsetError(f"No image of {name} waits for labels; leave out --waiting.")
         dataset = dataset.select(waits)
-        # The checksum in each name brings labels back to their picture, whatever a labelling tool does to its bytes.
+        # The checksum in each name brings labels back to their image, whatever a labelling tool does to its bytes.
         files, checksums = dataset.images["file"], dataset.images["sha256"]
         repeats = checksums.groupby(checksums).cumcount()  # Two sources can hold one image under one name.
         names = {
@@ -72,7 +72,7 @@ def export(
         return Findings(write_export(project, dataset.renamed(names), user_path(out), to, last) + stale)
     ready = images["split"].notna() if images["split"].notna().any() else dataset.is_usable
     if not ready.any():
-        raise GunsetError(f"No picture of {name} is labelled yet; add --waiting to export those that wait for labels.")
+        raise GunsetError(f"No image of {name} is labelled yet; add --waiting to export those that wait for labels.")
     left_out = {"wait for labels": waits.sum(), "are in no split": (dataset.is_usable & ~ready).sum()}
-    notes = [Finding("not_written", "", f"{n:,} pictures {why} and are left out") for why, n in left_out.items() if n]
+    notes = [Finding("not_written", "", f"{n:,} images {why} and are left out") for why, n in left_out.items() if n]
     return Findings(write_export(project, dataset.select(ready), user_path(out), to, last) + notes + stale)

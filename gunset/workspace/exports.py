@@ -45,6 +45,6 @@ def note_export(project: Project, dataset: Dataset, out: Path) -> None:
 
 
 def exports_holding(store: Path, checksums: Collection[str]) -> list[str]:
-    """Return the folders to which any of these pictures were exported."""
+    """Return the folders to which any of these images were exported."""
     notes = (path.read_text(encoding="utf-8").partition("\n") for path in store.glob(f"{_FOLDER}/*.txt"))
     return sorted(place for held, _, place in notes if not set(held.split()).isdisjoint(checksums))

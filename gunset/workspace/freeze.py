@@ -1,4 +1,4 @@
-"""The split step: placing new pictures, and freezing the result as a numbered version."""
+"""The split step: placing new images, and freezing the result as a numbered version."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -101,9 +101,9 @@ def _furthest_from_train(claims: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 
 def _groups_without_newcomers(project: Project, dataset: Dataset) -> pd.Series:
-    """Return the groups to freeze: where one reaches two frozen splits, its old pictures are grouped again alone.
+    """Return the groups to freeze: where one reaches two frozen splits, its old images are grouped again alone.
 
-    If they still meet, a setting or a mark has shown the frozen split to be wrong, and only moving pictures mends that.
+    If they still meet, a setting or a mark has shown the frozen split to be wrong, and only moving images mends that.
     """
     images, remedy = dataset.images, f"run 'gunset build {project.name} --resplit' to split afresh."
     is_old = images["previous"].notna()

@@ -1,4 +1,4 @@
-"""The gather step: bringing each source's pictures into the store."""
+"""The gather step: bringing each source's images into the store."""
 
 import os
 from contextlib import suppress
@@ -69,5 +69,5 @@ def _fetch(project: Project, source: NamedSource) -> Dataset:
         return crawl(settings, folder, base=project.root, contact=project.file.config.contact).dataset
     dataset = read(project.root / settings.path, classes=settings.names)
     if dataset.images["path"].isna().any():
-        raise GunsetError(f"{settings.path} has labels but no pictures; put the pictures beside them.")
+        raise GunsetError(f"{settings.path} has labels but no images; put the images beside them.")
     return dataset

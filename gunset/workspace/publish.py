@@ -121,7 +121,7 @@ def _checked_account(project: Project, allow_leaks: bool, weights: bool) -> dict
     facts = account(project)
     if facts["split"]["leaked"] and not allow_leaks:
         raise GunsetError(
-            f"{facts['split']['leaked']:,} val and test pictures share a group with another split; use the "
+            f"{facts['split']['leaked']:,} val and test images share a group with another split; use the "
             "balanced method and no 'split: keep', or add --allow-leaks to publish them, as the card will say."
         )
     if weights and not _runs(facts):
@@ -134,7 +134,7 @@ def _runs(facts: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _under_pseudonyms(project: Project, dataset: Dataset) -> tuple[Dataset, list[dict[str, Any]]]:
-    """Return the dataset with each picture's `labeller`, and the annotators' figures, with no one's name."""
+    """Return the dataset with each image's `labeller`, and the annotators' figures, with no one's name."""
     figures = annotation_account(project)["annotators"]
     sql = """SELECT author FROM labellings WHERE dataset = ? AND origin = 'person' AND author IS NOT NULL
         GROUP BY author ORDER BY min(id)"""
@@ -168,7 +168,7 @@ def _about(
     sources = {source: count for source, count in facts["sources"].items() if source in homepages}
     if private := sum(facts["sources"].values()) - sum(sources.values()):
         sources["private sources"] = private
-    note = f"{withheld:,} pictures of private sources are in the split and its scores, but not in this release."
+    note = f"{withheld:,} images of private sources are in the split and its scores, but not in this release."
     return About(
         **config.model_dump(include={"authors", "licence", "homepage", "consent"}),
         name=project.name,

@@ -102,7 +102,7 @@ def _elsewhere(projects: list[Project], held: dict[str, list[tuple]], checksums:
 
 
 def _untouched_reports(projects: list[Project], held: dict[str, list[tuple]]) -> set[Path]:
-    """Return the reports that cannot show the pictures. Any dataset may once have had a former source."""
+    """Return the reports that cannot show the images. Any dataset may once have had a former source."""
     keys, holding = {row[0] for row in held["sightings"]}, {row[0] for row in held["datasets"] + held["versions"]}
     own = {project.name: {source.key for source in project.sources} for project in projects}
     if keys - set().union(*own.values()):

@@ -53,7 +53,7 @@ def _of(part: str, found: list[Damage]) -> list[Damage]:
 
 
 def _restore_pictures(projects: list[Project], damaged: list[Damage]) -> list[Damage]:
-    """Take each picture from its source again. Only the very same bytes will do, and nothing new is recorded."""
+    """Take each image from its source again. Only the very same bytes will do, and nothing new is recorded."""
     catalogue, wanted = projects[0].catalogue, {damage.sha256: damage.path for damage in damaged}
     sighted, sound = defaultdict(set), set(wanted)
     for key, file, _, _ in holders(catalogue, wanted)["sightings"]:
@@ -67,7 +67,7 @@ def _restore_pictures(projects: list[Project], damaged: list[Damage]) -> list[Da
                 path.unlink()  # A crawled file is the stored one under another name; without it, it is fetched again.
         _take([str(path) for path in gathered], wanted)
         if wanted:
-            with suppress(GunsetError):  # The source is gone, which is said of each picture that is left.
+            with suppress(GunsetError):  # The source is gone, which is said of each image that is left.
                 images = fetch_source(project, source).images
                 _take(images["path"][images["file"].isin(sighted[key])].tolist(), wanted)
     return [damage for damage in damaged if damage.sha256 not in wanted]
@@ -83,7 +83,7 @@ def _curate_again(projects: list[Project], checksums: list[str]) -> None:
         for name in holding:
             catalogue.query("UPDATE steps SET key = '' WHERE dataset = ? AND step IN ('curate', 'report')", name)
     for project in current:
-        with suppress(GunsetError):  # Another of its pictures is still damaged; the next build says so.
+        with suppress(GunsetError):  # Another of its images is still damaged; the next build says so.
             curate_if_due(project)
 
 

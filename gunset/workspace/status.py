@@ -9,7 +9,7 @@ from gunset.workspace.opening import Project, find_config, open_project
 from gunset.workspace.renaming import left_behind, shares_a_source_name
 
 STATUSES = ("labelled", "negative", "unlabelled", "uncertain", "rejected")
-# What a picture in a batch can be, and the record in which push and pull leave their counts.
+# What an image in a batch can be, and the record in which push and pull leave their counts.
 DONE = ("labelled", "negative", "rejected")
 TASK_STATES = (*DONE, "in_review", "unknown_label", "awaiting_second", "draft", "skipped", "to_do", "deleted")
 ANNOTATION = "annotation"
@@ -77,4 +77,4 @@ def _next_commands(project: Project, curated: dict[str, Any]) -> list[str]:
         commands.append(f"gunset build {name} --resplit")
     elif curated["usable"]:
         commands.append(f"gunset export {name} DIR, or gunset publish {name} DIR")
-    return commands or ["add a source to datasets.yaml; every picture was dropped"]
+    return commands or ["add a source to datasets.yaml; every image was dropped"]

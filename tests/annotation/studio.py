@@ -79,7 +79,7 @@ class Studio:
         return Person(self.login.url, email, printed.split()[-1])
 
     def push(self, name, **options):
-        """Push a batch, and return its tasks by the name of their picture."""
+        """Push a batch, and return its tasks by the name of their image."""
         pushed = gunset.annotate_push(name, workspace=self.root, **options)
         return self.tasks(name, int(pushed["url"].split("/")[-2]))
 

@@ -1,4 +1,4 @@
-"""Workspaces of pictures that wait, and answers as Label Studio writes them."""
+"""Workspaces of images that wait, and answers as Label Studio writes them."""
 
 from types import SimpleNamespace
 
@@ -13,7 +13,7 @@ from tests.support import save_picture, write_files
 
 
 def add_dataset(root, name, pictures, build=True, classes=("gun", "person"), **source):
-    """Add a dataset that imports `root/name`, with this many unlabelled 320×240 pictures, and return that folder."""
+    """Add a dataset that imports `root/name`, with this many unlabelled 320×240 images, and return that folder."""
     path = root / "datasets.yaml"
     config = yaml.safe_load(path.read_text()) if path.exists() else {"datasets": {}}
     config["datasets"][name] = {
@@ -34,7 +34,7 @@ def standing(root, name):
 
 
 def boxes_of(root, name):
-    """Return the usable pictures' (label, x1, y1, x2, y2), by the last part of each picture's name."""
+    """Return the usable images' (label, x1, y1, x2, y2), by the last part of each image's name."""
     found = standing(root, name).usable().boxes_by_file()
     return {file.rpartition("/")[2]: [tuple(box[1:6]) for box in boxes] for file, boxes in found.items() if boxes}
 
@@ -65,7 +65,7 @@ def rejection(reason):
 
 
 def fake_model(monkeypatch, classes, found):
-    """Stand in for a detector. `found` gives rows of label, corners and score by the last part of a picture's name."""
+    """Stand in for a detector. `found` gives rows of label, corners and score by the last part of an image's name."""
 
     def predict(weights, dataset):
         rows = [(file, *row) for file in dataset.images["file"] for row in found.get(file.rpartition("/")[2], [])]
@@ -78,7 +78,7 @@ def fake_model(monkeypatch, classes, found):
 
 
 def add_gun_dataset(root, name, labels, **source):
-    """Add a YOLO dataset with one picture for each text in `labels`, in which class 0 is gun."""
+    """Add a YOLO dataset with one image for each text in `labels`, in which class 0 is gun."""
     files = {"classes.txt": "gun"} | {f"labels/{number}.txt": text for number, text in enumerate(labels)}
     write_files(root / name, files | {f"images/{number}.jpg": number for number in range(len(labels))})
     return add_dataset(root, name, 0, **source)

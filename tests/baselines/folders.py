@@ -7,7 +7,7 @@ BOX = [40, 30, 80, 60]  # x, y, width and height of every box.
 
 
 def yolo_folder(folder, counts, names=("gun", "knife"), first_seed=0):
-    """Write unrelated 160×120 pictures named 0000, 0001 …, each with one box, of each class in turn."""
+    """Write unrelated 160×120 images named 0000, 0001 …, each with one box, of each class in turn."""
     splits = [split for split, count in counts.items() for _ in range(count)]
     for number, split in enumerate(splits):
         save_picture(folder / f"images/{split}/{number:04}.jpg", seed=first_seed + number)

@@ -1,4 +1,4 @@
-"""Invented pictures' boxes and a detector's guesses at them, and pycocotools' scores for both."""
+"""Invented images' boxes and a detector's guesses at them, and pycocotools' scores for both."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ COLUMNS = ["file", "label", *CORNERS, "score"]
 
 
 def dataset_of(boxes, files=None, classes=("gun", "knife"), **columns):
-    """Return 640×480 pictures holding boxes of (file, label, x1, y1, x2, y2[, flag])."""
+    """Return 640×480 images holding boxes of (file, label, x1, y1, x2, y2[, flag])."""
     rows = [dict(zip(COLUMNS[:6], box, strict=False)) | dict.fromkeys(box[6:], True) for box in boxes]
     files = files or list(dict.fromkeys(box[0] for box in boxes))
     images = [{"file": file, "width": 640, "height": 480, "status": "labelled"} for file in files]

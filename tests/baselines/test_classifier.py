@@ -27,7 +27,7 @@ SHAPES = ["disc", "wedge"]
 
 
 def drawn(folder, train, val, test):
-    """Return pictures of 160×120 that each hold one bright shape, and dark patches that are none."""
+    """Return images of 160×120 that each hold one bright shape, and dark patches that are none."""
     rng, images, boxes = np.random.default_rng(0), [], []
     for number, split in enumerate(["train"] * train + ["val"] * val + ["test"] * test):
         picture, file, label = np.full((120, 160, 3), 90, np.uint8), f"{number}.png", SHAPES[number % 2]
@@ -62,7 +62,7 @@ def shapes(tmp_path_factory):
 @pytest.fixture(scope="module")
 def trained(shapes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    # Training would fail if it opened a test picture.
+    # Training would fail if it opened a test image.
     blind = shapes.assign(path=shapes.images["path"].where(shapes.images["split"] != "test", "absent.png"))
     return folder, train_classifier(blind, toy(), folder)
 
@@ -183,8 +183,8 @@ def test_no_part_of_a_crowd_is_background(shapes, tmp_path):
         (lambda data: data.select(data.images["split"] != "val"), {}, "both train and val"),
         (lambda data: data.select(data.boxes["label"] == "disc"), {}, "only disc"),
         (lambda data: data.assign(label=data.boxes["label"]), {"background": True}, "no background to learn"),
-        (lambda data: data.assign(path=None), {}, "0.png has labels but no picture"),
-        (lambda data: data.assign(path=__file__), {}, "is not a picture"),
+        (lambda data: data.assign(path=None), {}, "0.png has labels but no image"),
+        (lambda data: data.assign(path=__file__), {}, "is not an image"),
         (lambda data: data, {"pretrained": True}, "no pretrained weights"),
         (lambda data: data, {"options": {"lr0": "fast"}}, "lr0 must be a number"),
     ],

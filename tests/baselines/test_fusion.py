@@ -18,7 +18,7 @@ CLASSES = 3
 
 
 def guesses(rng, models):
-    """Return each model's corners, scores and labels for one picture: noisy views of a few shared objects."""
+    """Return each model's corners, scores and labels for one image: noisy views of a few shared objects."""
     centres, halves = rng.uniform(0.3, 0.7, (2, 4, 2)) * [[[1]], [[0.3]]]
     found = []
     for _ in range(models):

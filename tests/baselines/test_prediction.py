@@ -33,7 +33,7 @@ def few(real_test):
 
 @pytest.fixture(scope="module")
 def oblong(few, tmp_path_factory):
-    """Real pictures cut to wide and tall shapes, which need padding."""
+    """Real images cut to wide and tall shapes, which need padding."""
     folder, rows = tmp_path_factory.mktemp("oblong"), []
     for number, path in enumerate(few.images["path"]):
         pixels = load_picture(path)[:, 30:260] if number % 2 else load_picture(path)[40:250]

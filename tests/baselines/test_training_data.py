@@ -74,7 +74,7 @@ def test_equalisation_spreads_a_dim_picture():
 
 
 def test_weights_carry_their_preparation_to_wherever_they_are_used(real_test, real_weights, tmp_path):
-    """The oracle is the same network with no preparation, on the pictures as training would see them."""
+    """The oracle is the same network with no preparation, on the images as training would see them."""
     some = real_test.select(real_test.images.index % 40 == 0)
     for number, path in enumerate(some.images["path"]):
         Image.open(path).crop((0, 0, 300, 200)).save(tmp_path / f"{number}.png")

@@ -23,8 +23,8 @@ from tests.support import run_gunset, snapshot, write_files, yolo_files
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):
-    """Thirty pictures, a mirrored copy, a blank one and a broken one, named from a folder that no worker stands in."""
-    write_files(tmp_path / "data", yolo_files(range(30)) | {"images/broken.jpg": "no picture"})
+    """Thirty images, a mirrored copy, a blank one and a broken one, named from a folder that no worker stands in."""
+    write_files(tmp_path / "data", yolo_files(range(30)) | {"images/broken.jpg": "no image"})
     ImageOps.mirror(Image.open(tmp_path / "data/images/3.jpg")).save(tmp_path / "data/images/mirrored.jpg")
     Image.new("RGB", (200, 100)).save(tmp_path / "data/images/blank.jpg")
     monkeypatch.chdir(tmp_path)

@@ -103,7 +103,7 @@ def test_a_limit_takes_the_first_pictures_however_slow_they_are(site, run):
 
 def test_links_that_are_not_what_they_seem_still_give_their_picture(site, run):
     site.routes["/"] = f'<a href="/File:A.jpg">{site.add_pictures("/a.jpg")}</a><a href="/get?id=7">large</a>'
-    site.routes["/File:A.jpg"] = "<p>A page about the picture"
+    site.routes["/File:A.jpg"] = "<p>A page about the image"
     site.routes["/get"] = Reply(picture_bytes(7), headers={"Content-Type": "image/jpeg"})
 
     assert paths(run(gallery=site.url), site) == ["/a.jpg", "/get?id=7"]
@@ -138,11 +138,11 @@ def test_endless_pages_stop_at_the_page_limit(site, run):
     dataset = run(gallery=site.url + "/", max_pages=4, follow=r"\?\d")
 
     assert [finding.kind for finding in dataset.findings] == ["page_limit"]
-    assert len(site.paths) == 6  # With robots.txt and the picture.
+    assert len(site.paths) == 6  # With robots.txt and the image.
 
 
 def test_a_crawl_that_got_nothing_says_why_and_can_be_tried_again(site, run):
-    with pytest.raises(GunsetError, match="gave no pictures: the server answered 404 Not Found"):
+    with pytest.raises(GunsetError, match="gave no images: the server answered 404 Not Found"):
         run(gallery=site.url)
     site.routes["/"] = "<p>Text"
     with pytest.raises(GunsetError, match="raise depth"):

@@ -15,7 +15,7 @@ A, B = "https://site.test/a.jpg", "https://site.test/w_1,h_2/b.jpg?x=1;y=2"
         ("urls.txt", f"{A}\r\n{B}\r\n".encode("utf-16")),
         ("urls.csv", f'{A}\n"{B}"\n'.encode()),
         ("urls.csv", f"URL\n{A}\n{B}\n".encode()),
-        ("urls.csv", f'My pictures;\n;\nNote;Image URL\nx;{A}\ny;"{B}"\n'.encode()),
+        ("urls.csv", f'My images;\n;\nNote;Image URL\nx;{A}\ny;"{B}"\n'.encode()),
     ],
 )
 def test_a_list_reads_the_same_however_it_was_saved(tmp_path, name, content):

@@ -77,7 +77,7 @@ def wiki(tmp_path_factory):
     (home / "www/api.php").write_text(API)
     upload(PISTOLS, "[[Category:Pistols]]")
     upload(["Revolver.jpg"], "[[Category:Revolvers]]", size=(50, 50))
-    upload(["Revolver.jpg"], "A better picture", size=(400, 300))
+    upload(["Revolver.jpg"], "A better image", size=(400, 300))
     upload(["Poster.jpg", "Still é+1.jpg", "Still 2.jpg", "Still 3.jpg", "Still 4.jpg"], "A film")
     upload(["Cordless drill.jpg", "Hammer drill.jpg", "Black umbrella.jpg"], "Not a gun")
     for title, text in {**ARTICLES, "Category:Revolvers": "[[Category:Handguns]] [[Category:Revolvers]]"}.items():
@@ -103,7 +103,7 @@ def film_of(group, wiki):
 
 
 def uploads_in(dataset, wiki):
-    """Return each picture's (tags, film) by the name of the upload whose bytes it has."""
+    """Return each image's (tags, film) by the name of the upload whose bytes it has."""
     names = {content: name for name, content in wiki.uploads.items()}
     rows = dataset.images.itertuples()
     return {names[Path(r.path).read_bytes()]: (r.tags, film_of(r.group, wiki)) for r in rows}

@@ -51,7 +51,7 @@ def recompressed(picture, quality):
 
 
 def dataset_of(folder, pictures, boxes=None, **columns):
-    """`boxes` and each of `columns` map files to values. A picture with boxes is labelled unless told otherwise."""
+    """`boxes` and each of `columns` map files to values. An image with boxes is labelled unless told otherwise."""
     rows, boxes = [], boxes or {}
     for file, picture in pictures.items():
         picture.save(folder / file, quality=90)
@@ -253,7 +253,7 @@ def test_pictures_without_pixels_stand_alone_but_for_their_source_group(tmp_path
         "records"
     )
     for name in ("c.jpg", "d.jpg"):
-        (tmp_path / name).write_bytes(b"not a picture")
+        (tmp_path / name).write_bytes(b"not an image")
         rows.append({"file": name, "path": str(tmp_path / name)})
 
     table = find_duplicates(Dataset.from_rows([*rows, {"file": "e.jpg", "group": "film"}])).table

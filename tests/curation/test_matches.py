@@ -17,7 +17,7 @@ from gunset.curation.duplicates.neighbours import draw_sorts
 
 
 def index_of(numbers, seed=0):
-    """Each picture has up to 12 of 60 common codes, each with a few bits flipped."""
+    """Each image has up to 12 of 60 common codes, each with a few bits flipped."""
     common = np.random.default_rng(seed).integers(0, 2, (60, 64), bool)
     codes = {}
     for number in numbers:

@@ -55,7 +55,7 @@ def test_half_a_character_in_json_can_be_stored(tmp_path):
     dataset = gunset.read(write_files(tmp_path, {"a.jpg": 0, "x.json": document}))
 
     assert dataset.classes == ["gun \ufffd"]
-    assert [finding.message for finding in dataset.findings] == ["its picture \ufffd.jpg is not there"]
+    assert [finding.message for finding in dataset.findings] == ["its image \ufffd.jpg is not there"]
 
 
 def test_text_that_fits_no_encoding_is_flagged(tmp_path):

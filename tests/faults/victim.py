@@ -99,7 +99,7 @@ def _run(root, arguments, log, steps, ready, env, kill_at_step, pool, file_limit
     os.chdir(root)
     os.environ.update(env)
     sys.argv = ["gunset", *arguments]
-    if pool:  # So few pictures would never be worth a pool.
+    if pool:  # So few images would never be worth a pool.
         executor._POOL_PAYS_AFTER_S = executor._TRIAL_S = 0
     if file_limit:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))

@@ -68,8 +68,8 @@ SAVED_ANOTHER_WAY = {
     "names on one line": {"a.txt": ROW, "class.txt": "['gun', 'knife']"},
     "count above the rows": {"a.txt": f"1\n{ROW}", "classes.txt": "gun"},
     "csv with the box's size": {"x.csv": CSV_HEADER + "a.jpg,40,40,gun,30,30,70,70"},
-    "csv naming a picture two ways": {"x.csv": CSV_HEADER + "a.jpg,200,100,,,,,\nA.JPG,200,100,gun,30,30,70,70"},
-    "stale xml that names the picture": {"a.xml": voc(), "0.xml": voc("knife")},
+    "csv naming an image two ways": {"x.csv": CSV_HEADER + "a.jpg,200,100,,,,,\nA.JPG,200,100,gun,30,30,70,70"},
+    "stale xml that names the image": {"a.xml": voc(), "0.xml": voc("knife")},
     "csv joined from two": {"x.csv": CSV_HEADER * 2 + "a.jpg,200,100,gun,30,30,70,70"},
 }
 
@@ -107,7 +107,7 @@ LOSES_A_ROW = {
     ),
     "csv merged cell": ({"x.csv": CSV_HEADER + "a.jpg,200,100,gun,30,30,70,70\n,,,gun,90,10,120,40"}, "x.csv:3"),
     "second set has more": ({"a.xml": voc(), "x.csv": CSV_HEADER + "a.jpg,200,100,gun,100,10,150,40"}, "x.csv"),
-    "picture was resized": ({"a.xml": voc(size=(400, 200))}, "400×200"),
+    "image was resized": ({"a.xml": voc(size=(400, 200))}, "400×200"),
 }
 
 
@@ -137,7 +137,7 @@ REFUSED = {
     "broken yaml": ({"a.txt": ROW, "data.yaml": "nc: 1\nnames: [gun"}, "data.yaml:2"),
     "unknown format": ({"_annotations.json": '[{"image": "a.jpg", "boxes": []}]'}, "_annotations.json"),
     "headerless csv": ({"_annotations.csv": "a.jpg,30,30,70,70,gun"}, "_annotations.csv has no header"),
-    "labels of other pictures": ({"x.json": coco(images=[{"id": 1, "file_name": "z.jpg"}])}, "z.jpg"),
+    "labels of other images": ({"x.json": coco(images=[{"id": 1, "file_name": "z.jpg"}])}, "z.jpg"),
     "one split's empty file": ({"a.xml": voc(), "valid/_annotations.coco.json": ""}, "valid/_annotations.coco.json"),
     "nested json": ({"annotations.json": '{"images":' + "[" * 100_000}, "nested too deeply"),
 }

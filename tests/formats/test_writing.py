@@ -123,7 +123,7 @@ def test_unlabelled_and_incomplete_pictures_lie_where_no_trainer_looks(tmp_path)
 
     assert [path.name for path in (tmp_path / "out/images/train").iterdir()] == ["good.jpg"]
     assert len(list((tmp_path / "out/unlabelled/train").glob("*.jpg"))) == 2
-    assert "2 pictures lack complete boxes" in findings[-1].message
+    assert "2 images lack complete boxes" in findings[-1].message
     assert snapshot(tmp_path / "in") == before
 
 

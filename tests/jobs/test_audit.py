@@ -87,7 +87,7 @@ def test_the_report_opens_offline_leads_with_the_leak_and_keeps_names_as_text(fa
     assert "Report: set-audit.html" in result.stdout
     assert page.locator(".headline code").first.inner_text() == f"gunset split {faulty} --out DIR"
     assert page.locator("#leak .pair img").count() == 2
-    assert page.evaluate("[...document.images].every(picture => picture.naturalWidth > 0)")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert MARKUP in page.locator("#counts").inner_text()
     assert [url for url in page.requested if not url.startswith("data:")] == [page.url]
     frame, box = (page.locator(f"#tiny_box {part}").first.bounding_box() for part in ("img", ".box"))

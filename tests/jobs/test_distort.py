@@ -45,7 +45,7 @@ def test_a_bad_request_writes_nothing(data, tmp_path):
     for options, message in (
         ({"condition": "blurr-9"}, "did you mean 'blur-9'"),
         ({"suite": "papers"}, "did you mean 'paper'"),
-        ({"split": "val"}, "no val pictures"),
+        ({"split": "val"}, "no val images"),
         ({"reference_px": 0}, "cannot be 0 px"),
     ):
         with pytest.raises(GunsetError, match=message):

@@ -17,7 +17,7 @@ ASIDE = [0, 0, 20, 20]
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    """Pictures 0-3 are train, 4-7 val and 8-15 test."""
+    """Images 0-3 are train, 4-7 val and 8-15 test."""
     return yolo_folder(tmp_path_factory.mktemp("data"), {"train": 4, "val": 4, "test": 8})
 
 
@@ -60,7 +60,7 @@ def test_a_leaky_split_is_also_scored_without_its_leaks(data, tmp_path):
 
     done = run_gunset("evaluate", leaky, "--predictions", saved(tmp_path, [guess(8), guess(9)]))
 
-    assert "2 of the 8 pictures share a group with another split. On the other 6, AP50 is 0.000" in done.stdout
+    assert "2 of the 8 images share a group with another split. On the other 6, AP50 is 0.000" in done.stdout
 
 
 def test_pictures_shared_with_the_dataset_trained_on_count_as_leaked(data, tmp_path):
@@ -109,7 +109,7 @@ def test_a_coco_dataset_gives_its_own_ids_though_its_splits_share_them(tmp_path)
     scores = gunset.evaluate(tmp_path / "data", predictions=saved(tmp_path, [guess(0), guess(1)]))
 
     assert scores["conditions"]["clean"]["f1"] == 1
-    with pytest.raises(GunsetError, match="seems made for other pictures"):
+    with pytest.raises(GunsetError, match="seems made for other images"):
         gunset.evaluate(tmp_path / "data", predictions=saved(tmp_path, [guess(0), guess(1), guess(2)]))
 
 
@@ -134,7 +134,7 @@ def test_merged_classes_count_one_object_once(data, tmp_path):
         ([guess(9, bbox=[5, 5, -1, 9])], "negative"),
         ([guess(9, bbox=[0.2, 0.2, 0.5, 0.5])], "fractions of the image"),
         ([guess(9, bbox=[100, 80, 150, 110])] * 10, "seem to be corners"),
-        ([guess(99)], "picture 99, which this dataset lacks"),
+        ([guess(99)], "image 99, which this dataset lacks"),
         ([guess(5)], "Name their split with --split"),
         ([guess(8)], "could count from 0 or from 1"),
         ([guess(9, category_id=7)], "category id 7, and this dataset's are 1 gun, 2 knife"),

@@ -28,7 +28,7 @@ def weights(shared):
 
 @pytest.fixture(scope="module")
 def pistols(shared):
-    """Real pictures that each hold one large pistol."""
+    """Real images that each hold one large pistol."""
     dataset = gunset.read(shared / "data/guns-knives-coco").boxed()
     alone = dataset.boxes.drop_duplicates("file", keep=False).query("label == 'pistol' and x2 - x1 > 220")
     return dataset.select(dataset.images["file"].isin(alone["file"][:6]))
@@ -40,7 +40,7 @@ def test_an_ensemble_finds_the_same_boxes_in_pictures_and_in_a_sideways_video(we
     write_clip(source / "clip.mov", [np.rot90(frame, -1).copy() for frame in frames], display=(90, False), crf="8")
     for number, path in enumerate(pistols.images["path"]):
         shutil.copy(path, source / f"{number}.jpg")
-    (source / "broken.jpg").write_text("no picture")
+    (source / "broken.jpg").write_text("no image")
     (source / "broken.mp4").write_text("no video")
     save_ensemble(tmp_path / "pair", [weights, weights], 224, Fusion(method="nms", weights=(1, 2)))
 
@@ -95,7 +95,7 @@ def test_a_clusters_workers_find_what_this_machine_finds(weights, pistols, clust
     ("source", "options", "message"),
     [
         ("absent", {}, "does not exist"),
-        ("empty", {}, "holds no picture or video"),
+        ("empty", {}, "holds no image or video"),
         ("empty", {"min_score": 25}, "from 0 to 1"),
         ("empty", {"out": "empty/out"}, "never writes to"),
         ("empty", {"model": "empty"}, "is not a detector"),

@@ -81,7 +81,7 @@ def test_imfdb_trains_with_and_without_negatives_and_scores_both_on_them(data, t
     assert (split["train"]["Pictures"], split["test"]["Pictures"], without["pictures"]) == (36, 4, 4)
     assert sum(with_them["trained_on"].values()) == 36
     assert 6 <= with_them["trained_on"]["train"] - without["trained_on"]["train"] <= split["train"]["Negatives"]
-    by_picture = rows(without["protocol"], "Does a picture hold a firearm?")
+    by_picture = rows(without["protocol"], "Does an image hold a firearm?")
     assert [sum(row[count] for count in ("TP", "FP", "FN", "TN")) for row in by_picture] == [4, 4, 669]
     assert [*rows(without["protocol"], "Anchors")[0].values()] == ["208×156", pytest.approx(1)]
 
@@ -98,4 +98,4 @@ def test_folds_by_name_leave_out_what_would_leak(tmp_path):
     placed = [row for row in csv.DictReader((tmp_path / "out/split.csv").read_text().splitlines()) if row["split"]]
     assert len({(row["group"], row["split"]) for row in placed}) == len({row["group"] for row in placed}) == 20
     assert run["without_leaked"] is None
-    assert run["protocol"]["deviations"][0].startswith(f"{40 - len(placed)} pictures were left out")
+    assert run["protocol"]["deviations"][0].startswith(f"{40 - len(placed)} images were left out")

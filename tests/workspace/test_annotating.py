@@ -25,7 +25,7 @@ def test_accepted_person_boxes_complete_a_gun_dataset_and_the_card_says_so(tmp_p
     found = {"0.jpg": [("person", 1, 2, 30, 90, 0.9), ("person", 100, 2, 130, 90, 0.2), ("gun", 1, 1, 9, 9, 0.9)]}
     model = fake_model(monkeypatch, ["person", "gun"], found)
     done = gunset.annotate_accept("guns", model=model, class_map={"person": "person"}, workspace=tmp_path)
-    # The picture that lost a gun to its broken row is not the model's to complete.
+    # The image that lost a gun to its broken row is not the model's to complete.
     assert done == {"accepted": 10, "waiting": 1}
     assert boxes_of(tmp_path, "guns")["0.jpg"] == [("gun", 50, 25, 150, 75), ("person", 1, 2, 30, 90)]
     gunset.build("guns", workspace=tmp_path)

@@ -123,7 +123,7 @@ def test_200_pictures_go_round_through_two_annotators_and_review(studio, tmp_pat
     assert (first["annotator"], first["pictures"], first["median_seconds"]) == ("first@example.org", 200, 4)
     assert (second["pictures"], second["median_seconds"], reviewer["reviews"]) == (20, 10, 5)
     assert (second["box_f1"], second["mean_iou"]) == pytest.approx((40 / 45, 1))
-    assert "one, 200 pictures: 200 labelled" in run_gunset("status", "round", cwd=studio.root).stdout
+    assert "one, 200 images: 200 labelled" in run_gunset("status", "round", cwd=studio.root).stdout
     gunset.publish("round", tmp_path / "release", workspace=studio.root)
     assert len(gunset.read(tmp_path / "release").boxes[CORNERS]) == 200
     assert not any(b"first@example" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
@@ -429,6 +429,6 @@ def test_the_manuals_commands_work_in_their_order(studio, tmp_path, monkeypatch)
     assert [batch["pictures"] for batch in gunset.status("guns")["batches"]] == [2, 2, 1, 1]
     suggested = studio.tasks("guns", studio.first.projects("guns")["guns: batch-2"])
     assert [studio.shown(task) for task in suggested.values()] == [["person"]] * 2
-    assert "Nothing to send" in printed  # No picture is model-labelled.
+    assert "Nothing to send" in printed  # No image is model-labelled.
     assert len(gunset.read("waiting")) == 4
     assert boxes_of(studio.root, "guns")["new-0.jpg"] == [("gun", 30, 30, 70, 70)]

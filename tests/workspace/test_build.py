@@ -133,7 +133,7 @@ def test_a_newcomer_that_links_two_splits_is_held_out_and_nothing_moves(workspac
     gunset.build("guns")
     before = frozen(workspace)
     one_of = {split: file for file, split in before}
-    # It is a mirrored copy of a train picture, is kept, and is marked as one group with a test picture.
+    # It is a mirrored copy of a train image, is kept, and is marked as one group with a test image.
     ImageOps.mirror(Image.open(workspace / one_of["train"])).save(workspace / "data/images/link.jpg")
     rows = (workspace / one_of["train"].replace("images", "labels")).with_suffix(".txt").read_text()
     write_files(workspace / "data", {"labels/link.txt": rows})

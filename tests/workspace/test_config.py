@@ -18,7 +18,7 @@ MISTAKES = {
     "misspelt section": (("sources", "sorces"), ":4: 'sorces' is not a setting here; did you mean 'sources'?"),
     "misspelt kind": (("import", "imprt"), ":5: 'imprt' is no kind of source; did you mean 'import'?"),
     "missing folder": (("data\n", "gone\n"), "gone does not exist; correct the path"),
-    "empty source": (("data\n", "empty\n"), "empty holds no pictures; name the folder"),
+    "empty source": (("data\n", "empty\n"), "empty holds no images; name the folder"),
     "no classes": (("    classes: {gun: [pistol]}\n", ""), ":2: 'classes' is missing; add it."),
     "bad ratios": (("10, 10", "10, 20"), ":7: ratios: the shares add up to 110"),
     "bad value": (("licence: MIT", "group_by: hour"), ":6: group_by cannot be 'hour'; it should be 'video'"),

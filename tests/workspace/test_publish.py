@@ -94,7 +94,7 @@ def test_a_sources_leaky_split_is_published_only_when_asked(workspace):
         gunset.publish("guns", "out")
 
     gunset.publish("guns", "out", allow_leaks=True)
-    assert "1 val and test pictures share a group" in (workspace / "out/README.md").read_text()
+    assert "1 val and test images share a group" in (workspace / "out/README.md").read_text()
 
 
 def test_a_moved_release_opens_in_other_tools(workspace, monkeypatch):

@@ -1,1 +1,1 @@
-"""Classifiers of pictures and crops, and the detector that one makes with region proposals."""
+"""Classifiers of images and crops, and the detector that one makes with region proposals."""

@@ -11,7 +11,7 @@ _TURN, _STRETCH, _SHIFT = np.radians(10), 0.1, 0.04
 
 
 def cut(picture: np.ndarray, boxes: np.ndarray, size_px: int) -> np.ndarray:
-    """Return each box of an RGB picture in grey, with a margin, in its own proportions on a square of its mean."""
+    """Return each box of an RGB image in grey, with a margin, in its own proportions on a square of its mean."""
     grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
     margins = _MARGIN * (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True) * [-1, -1, 1, 1]
     crops = np.empty((len(boxes), size_px, size_px), np.uint8)

@@ -18,7 +18,7 @@ _LEAST_SIZE_PX, _CROPS_ACROSS = 416, 4
 
 
 class ClassifierDetector:
-    batch = 1  # One picture's proposals fill a batch.
+    batch = 1  # One image's proposals fill a batch.
 
     def __init__(self, weights: Path, device: str | None = None) -> None:
         self._model = Classifier(weights, device)

@@ -1,4 +1,4 @@
-"""Selective search (Uijlings and others, 2013): segments of a picture, merged in order of likeness."""
+"""Selective search (Uijlings and others, 2013): segments of an image, merged in order of likeness."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ _LEAST_SIDE_PX = 5
 
 
 def propose(picture: np.ndarray) -> np.ndarray:
-    """Return boxes that may each hold an object, in the pixels of an RGB picture."""
+    """Return boxes that may each hold an object, in the pixels of an RGB image."""
     height, width = picture.shape[:2]
     size = size_with_longer_side(width, height, _SIDE_PX)
     small = cv2.cvtColor(resize(picture, size), cv2.COLOR_RGB2LAB)
@@ -41,7 +41,7 @@ def _histograms(picture: np.ndarray, segments: np.ndarray) -> np.ndarray:
 
 
 def _merged_boxes(segments: np.ndarray, histograms: np.ndarray) -> list[tuple[int, int, int, int]]:
-    """Return the box of every segment and of every region on the way to the whole picture."""
+    """Return the box of every segment and of every region on the way to the whole image."""
     boxes = [(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(segments + 1)]
     sizes, box_of = np.bincount(segments.ravel()).tolist(), list(boxes)
 
@@ -50,7 +50,7 @@ def _merged_boxes(segments: np.ndarray, histograms: np.ndarray) -> list[tuple[in
         return min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3])
 
     def unlikeness(first: int, second: int) -> dict[str, float]:
-        # The paper's terms for size and for fill add up to the share of the picture that the joint box takes.
+        # The paper's terms for size and for fill add up to the share of the image that the joint box takes.
         x1, y1, x2, y2 = joint_box(first, second)
         alike = float(np.minimum(histograms[first], histograms[second]).sum())
         return {"weight": (x2 - x1) * (y2 - y1) / segments.size - alike}

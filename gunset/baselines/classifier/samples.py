@@ -19,7 +19,7 @@ _OBJECT_IOU, _BACKGROUND_IOU, _NEAR_IOU = 0.6, 0.3, 0.1
 
 
 class Quota(NamedTuple):
-    """How many of a picture's proposals become samples, at most."""
+    """How many of an image's proposals become samples, at most."""
 
     objects: int = 0
     background: int = 0
@@ -52,7 +52,7 @@ class _Picture(NamedTuple):
 
 
 def write_samples(dataset: Dataset, size_px: int, quota: Quota, path: Path) -> Samples:
-    """Cut a sample from each picture of a class folder, each box that is no crowd, and `quota` of the proposals."""
+    """Cut a sample from each image of a class folder, each box that is no crowd, and `quota` of the proposals."""
     dataset = dataset.usable()
     boxes, pictures, groups_of_pictures = dataset.boxes_by_file(), [], []
     for image in dataset.images.itertuples():
@@ -60,7 +60,7 @@ def write_samples(dataset: Dataset, size_px: int, quota: Quota, path: Path) -> S
         if image.label is None and not objects and not quota.background:
             continue
         if image.path is None:
-            raise GunsetError(f"{image.file} has labels but no picture; a classifier needs the pictures.")
+            raise GunsetError(f"{image.file} has labels but no image; a classifier needs the images.")
         crowds = [tuple(box[2:6]) for box in boxes[image.file] if box.crowd]
         pictures.append(_Picture(image.path, image.label, objects, crowds, size_px, quota))
         groups_of_pictures.append(image.group)

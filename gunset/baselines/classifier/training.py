@@ -50,11 +50,11 @@ def _classes(dataset: Dataset, train: Samples, val: Samples, background: bool) -
     objects = [name for name in dataset.classes if name in present]
     if not set(objects) & set(val.labels):
         raise GunsetError(
-            "A classifier needs boxes, or pictures in class folders, of the same classes in both train and val; "
-            "label more pictures, from more scenes."
+            "A classifier needs boxes, or images in class folders, of the same classes in both train and val; "
+            "label more images, from more scenes."
         )
     if background and BACKGROUND not in present:
-        raise GunsetError("Train has no background to learn from; add pictures with boxes, or negatives.")
+        raise GunsetError("Train has no background to learn from; add images with boxes, or negatives.")
     if not background and len(objects) < 2:
         raise GunsetError(
             f"Train holds only {objects[0]}, so there is nothing to tell apart; "

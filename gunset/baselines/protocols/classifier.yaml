@@ -33,9 +33,9 @@ deviations:
   - The net is in PyTorch. Its padding and channel counts are those that give the paper's 337,671 parameters for seven classes.
   - The VGGs train with batch normalisation, which is folded into their convolutions before they are saved.
   - The paper names no learning rate and no augmentation. Ours warms up and then falls, and train samples are mirrored, turned and moved.
-  - The paper's pictures were cleaned of their backgrounds by hand. Our crops keep theirs, with a margin, and are padded to a square.
-  - The split keeps related pictures together, and the epoch that does best on val is kept.
+  - The paper's images were cleaned of their backgrounds by hand. Our crops keep theirs, with a margin, and are padded to a square.
+  - The split keeps related images together, and the epoch that does best on val is kept.
   - Sensitivity and specificity are means over the classes. The paper does not define its own.
   - VGG-16 and the ResNets are torchvision's, with grey repeated in three channels.
-  - The paper's detector keeps one region a picture. Ours has a background class, trains on proposals, and is scored on every box.
+  - The paper's detector keeps one region an image. Ours has a background class, trains on proposals, and is scored on every box.
   - Selective search makes one pass, on scikit-image's segmentation.

@@ -15,8 +15,8 @@ baselines:
   - {<<: *each, name: small, model: yolov5s}
 
 tables:
-  - {title: Split, of: split, note: "The paper has 4,132, 898 and 892 pictures."}
-  - title: Clean pictures
+  - {title: Split, of: split, note: "The paper has 4,132, 898 and 892 images."}
+  - title: Clean images
     by_class: true
     columns: [precision, recall, f1, mean_precision, mean_recall, mean_f1, ap50, ap]
     note: For all classes, precision, recall and F1 pool the boxes. The paper's overall figures are means of its classes.
@@ -109,6 +109,6 @@ figures:
 deviations:
   - Ultralytics' YOLOv5 is the anchor-free YOLOv5u. The paper gives only ranges for its learning rate, so the default is used.
   - Equalisation is CLAHE on lightness, in place of Roboflow's. It is part of the detector, so it follows a distortion.
-  - Augmented copies keep the picture's size, so a turn can cut off a corner and shorten a box.
+  - Augmented copies keep the image's size, so a turn can cut off a corner and shorten a box.
   - A drop is (clean − distorted) / clean, for the paper's figures too. Its Table 17 divides some rows by the distorted score.
-  - The paper scores 100 pictures of its other dataset. We score every one that is unrelated to what was trained on.
+  - The paper scores 100 images of its other dataset. We score every one that is unrelated to what was trained on.

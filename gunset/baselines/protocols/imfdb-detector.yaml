@@ -14,9 +14,9 @@ baselines:
   - {<<: *each, name: with negatives, negatives: true}
 
 tables:
-  - {title: Split, of: split, note: "The paper trains on 5,916 pictures and tests on 669, of which 223 are negatives."}
+  - {title: Split, of: split, note: "The paper trains on 5,916 images and tests on 669, of which 223 are negatives."}
   - {title: Anchors, of: anchors}
-  - title: Does a picture hold a firearm?
+  - title: Does an image hold a firearm?
     columns: [picture_tp, picture_fp, picture_fn, picture_tn, sensitivity, specificity, accuracy, auc]
   - {title: Boxes, by_class: true, columns: [voc_ap, ap50]}
   - {title: What negatives add, columns: [gain, over]}
@@ -32,5 +32,5 @@ deviations:
   - The paper has no val. A tenth of train chooses the checkpoint.
   - The protocol gives both models 140 epochs, which is what the paper's 13,000 steps come to. The paper's first model had 6,000 steps.
   - The negatives are the dataset's own. The paper searched for what its first model took for guns.
-  - A picture counts as holding a firearm when a box of any class scores 0.5 or more. The paper names no threshold.
+  - An image counts as holding a firearm when a box of any class scores 0.5 or more. The paper names no threshold.
   - The paper's rates are worked out from its counts; it prints them cut short, as 95.73% and 97.30%.

@@ -57,10 +57,10 @@ def fit_to_data(
         else:
             lost = _differences(original[baseline.title], original[twin.title])
             lacking = {"without": " or ".join(original[twin.title].without + baseline.without), "negatives": "negative"}
-            causes = [f"no {lacking[key]} pictures" if key in lacking else f"{key} overridden" for key in lost]
+            causes = [f"no {lacking[key]} images" if key in lacking else f"{key} overridden" for key in lost]
             reasons[baseline.title] = f"with {' and '.join(causes) or 'these settings'}, it equals '{twin.title}'"
     if not kept:
-        raise GunsetError("This protocol needs complete boxes, and no picture has them; run 'gunset audit' to see why.")
+        raise GunsetError("This protocol needs complete boxes, and no image has them; run 'gunset audit' to see why.")
     notes = [f"'{title}' was not trained: {reasons[title]}." for title in original if title in reasons]
     return [kept[title] for title in original if title in kept], notes
 

@@ -45,11 +45,11 @@ class Checkpoints:
         write_atomically(self._notes, json.dumps(notes).encode())
 
     def count_pictures(self, trainer: Any) -> None:
-        # Ultralytics drops a picture that it dislikes with only a line in the log.
+        # Ultralytics drops an image that it dislikes with only a line in the log.
         loaded = {"train": len(trainer.train_loader.dataset), "val": len(trainer.test_loader.dataset)}
         if loaded != self.sizes and trainer.args.fraction == 1:
             raise GunsetError(
-                f"Ultralytics took {loaded} of the pictures {self.sizes}; {self.folder / 'train.log'} names the rest."
+                f"Ultralytics took {loaded} of the images {self.sizes}; {self.folder / 'train.log'} names the rest."
             )
 
     def stop_if_orphaned(self, trainer: Any) -> None:

@@ -120,7 +120,7 @@ class YoloDetector:
     def _boxes(self, output: np.ndarray) -> np.ndarray:
         if not self._needs_nms:
             return output[output[:, 4] > MIN_SCORE][:MOST_BOXES]
-        # Rows are centre x, centre y, width, height and a score for each class; columns are places in the picture.
+        # Rows are centre x, centre y, width, height and a score for each class; columns are places in the image.
         labels, places = np.nonzero(output[4:] > MIN_SCORE)
         centres, halves = output[:2, places], output[2:4, places] / 2
         return suppress(np.vstack([centres - halves, centres + halves, output[4 + labels, places], labels]).T)

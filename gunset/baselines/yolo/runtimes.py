@@ -20,7 +20,7 @@ class Runtime(Protocol):
     batch_pixels: int
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
-        """Return the network's output for RGB bytes laid out as picture, row, column, channel."""
+        """Return the network's output for RGB bytes laid out as image, row, column, channel."""
         ...
 
 

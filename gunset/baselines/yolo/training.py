@@ -24,7 +24,7 @@ def train_yolo(dataset: Dataset, settings: BaselineSettings, folder: Path, base:
     dataset = dataset.select(dataset.images["split"].isin(["train", "val"]))
     sizes = {str(split): len(part) for split, part in dataset.by_split().items() if len(part.boxes)}
     if len(sizes) < 2:
-        raise GunsetError("Training needs boxes in both train and val; label more pictures, from more scenes.")
+        raise GunsetError("Training needs boxes in both train and val; label more images, from more scenes.")
     written = lay_out(dataset, settings, folder / "data").images["split"].value_counts().to_dict()
     start = (base / settings.model).resolve()
     located = settings.model_copy(update={"model": str(start)}) if start.is_file() else settings

@@ -1,4 +1,4 @@
-"""Laying out the pictures and labels that Ultralytics trains on."""
+"""Laying out the images and labels that Ultralytics trains on."""
 
 import shutil
 from pathlib import Path
@@ -20,7 +20,7 @@ class _Order(NamedTuple):
     path: str
     size: tuple[int, int]
     boxes: list[tuple[str, list[float]]]
-    targets: list[str]  # The picture itself, then any augmented copies.
+    targets: list[str]  # The image itself, then any augmented copies.
     side_px: int
     preparation: prepared.Preparation
 
@@ -50,7 +50,7 @@ def _prepare(dataset: Dataset, settings: BaselineSettings, folder: Path) -> Data
     for split in dataset.images["split"].unique():
         (folder / images_folder(split)).mkdir(parents=True)
     images, rows = [], []
-    written = map_items(_write_copies, orders, "Preparing pictures")
+    written = map_items(_write_copies, orders, "Preparing images")
     for split, names, ((height, width), copies_boxes) in zip(dataset.images["split"], files, written, strict=True):
         for file, own in zip(names, copies_boxes, strict=True):
             images.append({"file": file, "split": split, "width": width, "height": height, "status": "labelled"})
@@ -59,7 +59,7 @@ def _prepare(dataset: Dataset, settings: BaselineSettings, folder: Path) -> Data
 
 
 def _write_copies(order: _Order) -> tuple[tuple[int, ...], list[list[dict[str, Any]]]]:
-    """Write a picture and its copies, and return their height and width, and the boxes of each."""
+    """Write an image and its copies, and return their height and width, and the boxes of each."""
     original = load_picture(order.path, min_side_px=order.side_px)
     picture = prepared.shrink_and_equalise(original, order.side_px, order.preparation)
     scale, margins = np.divide(picture.shape[1::-1], order.size), (0, 0)

@@ -84,7 +84,7 @@ class Video:
         ends: dict[int, int] = {}
         with suppress(av.FFmpegError):
             for packet in container.demux():
-                if packet.size and packet.pts is not None:  # Sound counts, since it may outlast the picture.
+                if packet.size and packet.pts is not None:  # Sound counts, since it may outlast the image.
                     end, index = packet.pts + (packet.duration or 0), packet.stream_index
                     ends[index] = max(end, ends.get(index, end))
                 if packet.size and packet.stream_index == self._stream_index:
@@ -132,7 +132,7 @@ class Video:
         runs = self._plan(rule)
         for done, found in enumerate(self._decode_runs(runs, render)):
             if len(found) < len(runs[done].wanted) and "video_damaged" not in self.faults:
-                # Cameras that refresh the picture strip by strip mark keyframes that cannot be decoded alone.
+                # Cameras that refresh the image strip by strip mark keyframes that cannot be decoded alone.
                 wanted = {pts: stamp for run in runs[done:] for pts, stamp in run.wanted.items()}
                 with self._open() as container:
                     yield from self._decode(self._decoder_of(container), self._demux(container), wanted, render)

@@ -21,7 +21,7 @@ from gunset.crawlers.video.decoding import Video
 from gunset.crawlers.video.pictures import to_picture
 from gunset.crawlers.video.rules import Rule, Stamp, by_step, by_time, whole_rate
 
-_JPEG_QUALITY = 95  # OpenCV's default, with which YouTube-GDD's own pictures would have been saved.
+_JPEG_QUALITY = 95  # OpenCV's default, with which YouTube-GDD's own images would have been saved.
 
 
 class _Still(NamedTuple):

@@ -10,7 +10,7 @@ from gunset.crawlers.outcome import Failure
 
 
 def to_picture(frame: av.VideoFrame, pixel_aspect: float) -> Image.Image:
-    """Return a picture in mode RGBX."""
+    """Return an image in mode RGBX."""
     try:
         # Pillow holds RGB in four bytes a pixel, so this layout is taken over without a copy.
         plane: Any = frame.reformat(width=round(frame.width * pixel_aspect), format="rgb0", threads=1).planes[0]

@@ -46,7 +46,7 @@ _SCRAPY_SETTINGS = {
 
 
 def run_spider(crawl: Crawl, send: Callable[[Any], None]) -> None:
-    """Send 1 for each picture, and at the end the Outcome."""
+    """Send 1 for each image, and at the end the Outcome."""
     own = {"USER_AGENT": user_agent(crawl.contact), "DOWNLOAD_TIMEOUT": crawl.settings.timeout_seconds}
     process = AsyncCrawlerProcess(_SCRAPY_SETTINGS | own)
     crawler = process.create_crawler(_SPIDERS[type(crawl.settings)])

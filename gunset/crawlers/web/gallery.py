@@ -16,7 +16,7 @@ from gunset.crawlers.web.spider import PictureSpider
 
 
 class GallerySpider(PictureSpider):
-    """Walks one site breadth first. Pictures may lie on any host."""
+    """Walks one site breadth first. Images may lie on any host."""
 
     name = "gallery"
 

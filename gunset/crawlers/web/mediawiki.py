@@ -76,7 +76,7 @@ class MediaWikiSpider(PictureSpider):
             yield sighting
 
     async def _model(self, name: str) -> AsyncIterator[Sighting]:
-        """Yield the pictures on a gun's own article, then the stills in its section of each film that links to it."""
+        """Yield the images on a gun's own article, then the stills in its section of each film that links to it."""
         article, name = await self._read_article(name), name.replace("_", " ")
         # A name that leads to one part of an article is one model of a series, and the others are not wanted.
         names, films = {name, article.part or article.title}, []
@@ -106,7 +106,7 @@ class MediaWikiSpider(PictureSpider):
         while waiting:
             category, level = waiting.popleft()
             yield category
-            if level < self.wiki.depth or not self.online:  # The journal may hold a deeper run's pictures.
+            if level < self.wiki.depth or not self.online:  # The journal may hold a deeper run's images.
                 async for title in self._members(category, _CATEGORIES):
                     if title not in seen:
                         seen.add(title)

@@ -1,4 +1,4 @@
-"""Finding the pictures and links in a page or a sitemap."""
+"""Finding the images and links in a page or a sitemap."""
 
 import re
 import zlib
@@ -30,7 +30,7 @@ _NO_PAGE = {f".{extension}" for extension in IGNORED_EXTENSIONS} | PICTURE_SUFFI
 
 @dataclass
 class Page:
-    """`listed` are the entries of a sitemap. `opted_out` holds the directives that keep us from its pictures."""
+    """`listed` are the entries of a sitemap. `opted_out` holds the directives that keep us from its images."""
 
     url: str
     pictures: list[Sighting] = field(default_factory=list)
@@ -99,7 +99,7 @@ def _pictures(root: Selector, base: str, of_page: Sighting) -> Iterator[Sighting
         urls = [url for url in linked if is_picture(url)]
         if element.root.tag == "img":
             urls += [url for url in _absolute(base, _sources(element)) if suffix_of_url(url) not in (".svg", ".ico")]
-        # A lazy picture is often repeated, smaller, inside <noscript>.
+        # A lazy image is often repeated, smaller, inside <noscript>.
         if urls and urls[0] not in seen:
             best, *smaller = dict.fromkeys(urls)
             seen.update(urls)
@@ -132,7 +132,7 @@ def _related(links: Iterable[Selector], relation: str) -> list[Selector]:
 
 
 def _only_licence(links: Iterable[Selector]) -> str | None:
-    """Return None if several are named, since nothing says which picture has which."""
+    """Return None if several are named, since nothing says which image has which."""
     licences = {licence_name(link.root.attrib.get("href")) for link in _related(links, "license")}
     return licences.pop() if len(licences) == 1 else None
 

@@ -1,11 +1,11 @@
-"""A picture as a page, a wiki or a list describes it."""
+"""An image as a page, a wiki or a list describes it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 
 class Sighting(NamedTuple):
-    """`smaller` are other addresses of the picture, best first, for when `url` turns out to hold none."""
+    """`smaller` are other addresses of the image, best first, for when `url` turns out to hold none."""
 
     url: str
     page: str | None = None

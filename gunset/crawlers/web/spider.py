@@ -1,4 +1,4 @@
-"""What every spider shares: fetching the pictures that it sights, once each and up to the limit."""
+"""What every spider shares: fetching the images that it sights, once each and up to the limit."""
 
 import asyncio
 import hashlib
@@ -27,7 +27,7 @@ IN_FLIGHT = 16
 class PictureSpider(Spider):
     """Walks its source through the journal alone to count what it has, and then online to fetch the rest.
 
-    A last walk through the journal describes the pictures, so the result is the same however many runs made it.
+    A last walk through the journal describes the images, so the result is the same however many runs made it.
     """
 
     def __init__(self, crawl: Crawl, advance: Callable[[int], None]) -> None:
@@ -41,7 +41,7 @@ class PictureSpider(Spider):
         self._error: BaseException | None = RuntimeError("the crawl did not finish")
 
     def sight(self) -> AsyncIterator[Sighting]:
-        """Yield the source's pictures, in the same order every time."""
+        """Yield the source's images, in the same order every time."""
         raise NotImplementedError
 
     async def start(self) -> AsyncIterator[Any]:
@@ -108,7 +108,7 @@ class PictureSpider(Spider):
                 tasks[sighting.url] = asyncio.create_task(self._take(sighting))
                 running.add(tasks[sighting.url])
             self._taken.append((sighting, tasks[sighting.url]))
-            # Never more under way than the limit has room for, so the pictures kept do not depend on who is quickest.
+            # Never more under way than the limit has room for, so the images kept do not depend on who is quickest.
             while running and len(running) >= min(IN_FLIGHT, limit - len(self._pictures) if limit else IN_FLIGHT):
                 done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                 await asyncio.gather(*done)  # A full disk ends the crawl now.
@@ -117,7 +117,7 @@ class PictureSpider(Spider):
         await asyncio.gather(*running)
 
     async def _take(self, sighting: Sighting) -> str | None:
-        """Return the address from which the picture was saved, if any."""
+        """Return the address from which the image was saved, if any."""
         for url in (sighting.url, *sighting.smaller):
             try:
                 record = await self._picture(url)
@@ -152,7 +152,7 @@ class UrlListSpider(PictureSpider):
 
 
 def _describe(sightings: list[Sighting]) -> Row:
-    """Return what is known of a picture from every place that shows it."""
+    """Return what is known of an image from every place that shows it."""
     columns = ("page", "licence", "author", "group")
     row = {name: next(filter(None, (getattr(seen, name) for seen in sightings)), None) for name in columns}
     return row | {"tags": "|".join(dict.fromkeys(tag for seen in sightings for tag in seen.tags)) or None}

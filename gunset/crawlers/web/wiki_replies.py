@@ -61,7 +61,7 @@ def describe_file(info: Row, api: str) -> Sighting:
 
 
 def read_sections(html: str) -> list[Section]:
-    """Return the parts of an article that hold pictures. The part before the first heading has an empty one."""
+    """Return the parts of an article that hold images. The part before the first heading has an empty one."""
     sections = [Section("", [], [])]
     for element in Selector(text=html, type="html").css(
         f"{', '.join(_HEADINGS)}, p a[title], a.image, a.mw-file-description"

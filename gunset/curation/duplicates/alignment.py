@@ -1,4 +1,4 @@
-"""Finding the affine map that lays one picture over another."""
+"""Finding the affine map that lays one image over another."""
 
 import cv2
 import numpy as np
@@ -39,7 +39,7 @@ def align_keypoints(source: np.ndarray, target: np.ndarray) -> np.ndarray | None
 
 
 def align_frames(source: np.ndarray, target: np.ndarray) -> np.ndarray | None:
-    """Return the quarter turn or mirroring under which two square pictures look alike as wholes, if there is one."""
+    """Return the quarter turn or mirroring under which two square images look alike as wholes, if there is one."""
     ours, theirs = (shrink(view, (16, 16)).astype(np.float32) for view in (source, target))
     ours, theirs = ours - ours.mean(), theirs - theirs.mean()
     poses = [(swap, x, y) for swap in (False, True) for x in (1, -1) for y in (1, -1)]

@@ -22,7 +22,7 @@ _MARGIN_PX = 4
 
 
 class Caption(NamedTuple):
-    """`owner` is the index of the picture that bears it."""
+    """`owner` is the index of the image that bears it."""
 
     outline: np.ndarray
     owner: int

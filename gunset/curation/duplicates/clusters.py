@@ -1,7 +1,7 @@
 """Gathering copies around the best of them.
 
-Likeness is not transitive: each frame of a slow movement passes for a copy of the next. So a picture joins a cluster
-only once it has been compared with the cluster's best picture itself.
+Likeness is not transitive: each frame of a slow movement passes for a copy of the next. So an image joins a cluster
+only once it has been compared with the cluster's best image itself.
 """
 
 from collections import defaultdict
@@ -12,7 +12,7 @@ from gunset.curation.duplicates.comparisons import Comparisons
 from gunset.curation.duplicates.nominations import Pair
 from gunset.curation.duplicates.relations import Relation
 
-# The first round also tries pictures that were merely alike, as two edited copies often are to each other.
+# The first round also tries images that were merely alike, as two edited copies often are to each other.
 _WEAKEST_LINK_BY_ROUND = (Relation.ALIKE, Relation.COPY, Relation.COPY)
 _TIE = 1.0
 
@@ -24,7 +24,7 @@ class _Rank(NamedTuple):
 
 
 def find_leaders(comparisons: Comparisons, priorities: Mapping[int, tuple[int, ...]]) -> dict[int, int]:
-    """Return the best copy of each picture that has one: that of lowest priority, then the most original."""
+    """Return the best copy of each image that has one: that of lowest priority, then the most original."""
     leaders: dict[int, int] = {}
 
     def unsettled(weakest: Relation) -> dict[int, list[int]]:

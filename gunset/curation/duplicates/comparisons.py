@@ -16,7 +16,7 @@ _ROUNDS = 4
 
 
 class Comparisons:
-    """The verdicts reached so far on pictures that are numbered in the order of their checksums."""
+    """The verdicts reached so far on images that are numbered in the order of their checksums."""
 
     def __init__(self, checksums: Sequence[str], paths: Mapping[str, str], cache: Cache):
         self._checksums, self._paths, self._cache = checksums, paths, cache
@@ -29,7 +29,7 @@ class Comparisons:
         new = sorted({(min(pair), max(pair)) for pair in pairs} - self.verdicts.keys())
         keys = [f"{self._checksums[first]}:{self._checksums[second]}" for first, second in new]
         work = dict(zip(keys, new, strict=True))
-        packed = compute_cached(judge_pair, work, VERDICTS_METHOD, self._cache, "Comparing pictures", self._load_pair)
+        packed = compute_cached(judge_pair, work, VERDICTS_METHOD, self._cache, "Comparing images", self._load_pair)
         self.verdicts.update((pair, unpack_verdict(packed[key])) for pair, key in zip(new, keys, strict=True))
 
     def _load_pair(self, pair: Pair) -> tuple[str, bytes, str, bytes]:
@@ -68,5 +68,5 @@ class Comparisons:
 
 
 def _patience(votes: int) -> int:
-    """After how many failures a picture gives up on a nominee: every revolver on white nominates dozens of others."""
+    """After how many failures an image gives up on a nominee: every revolver on white nominates dozens of others."""
     return 2 if votes < 12 else 4

@@ -1,4 +1,4 @@
-"""Where a picture's real content lies, inside its bars, rotation fill and plain background."""
+"""Where an image's real content lies, inside its bars, rotation fill and plain background."""
 
 from typing import NamedTuple
 
@@ -17,13 +17,13 @@ _MIN_BAR_STEP = 0.45
 _MIN_CAPTION_AREA = 0.01 * _SIDE**2
 _MAX_CAPTION_DEPTH = 0.16 * _SIDE
 _MIN_AREA = 64
-_MIN_PICTURE_SHARE = 0.16  # A smaller hull is an object, and not a picture within the picture.
+_MIN_PICTURE_SHARE = 0.16  # A smaller hull is an object, and not an image within the image.
 _MIN_WINDOW_SHARE = 0.45
 _MARGIN = 0.025  # Keeps an object's outline, and a little of its ground, in sight.
 
 
 class Content(NamedTuple):
-    """`hull` holds all that is not fill. From there out to `surround`, the picture is flat, of the grey level `fill`.
+    """`hull` holds all that is not fill. From there out to `surround`, the image is flat, of the grey level `fill`.
 
     `fill` is -1 where there is none. `to_unit` maps the content, squared up, to the unit square.
     """
@@ -72,7 +72,7 @@ def _rim_tones(small: np.ndarray, inside: np.ndarray, outer_fill: int) -> list[i
     counts = cv2.calcHist([small], [0], rim, [256], [0, 256]).ravel()
     near, tones = np.convolve(counts, [1, 1, 1.1, 1, 1], "same"), []
     if outer_fill >= 0 and near[outer_fill] > _MAX_OPEN_SHARE * counts.sum():
-        return []  # The ground shows inside the hull, so this is an object, and not a picture within a picture.
+        return []  # The ground shows inside the hull, so this is an object, and not an image within an image.
     while near[tone := int(near.argmax())] > _MIN_RIM_SHARE * counts.sum():
         around = slice(max(tone - _TOLERANCE, 0), tone + _TOLERANCE)
         if near[tone] > _MIN_PURITY * counts[around].sum():
@@ -108,7 +108,7 @@ def _wipe_captioned_bars(busy: np.ndarray) -> None:
 
 
 def _parallelogram(hull: np.ndarray) -> np.ndarray | None:
-    """Return the map that squares up a turned or sheared picture, if that is what the hull outlines."""
+    """Return the map that squares up a turned or sheared image, if that is what the hull outlines."""
     area = cv2.contourArea(hull)
     if len(hull) < 4 or area > 0.9 * np.ptp(hull, axis=0).prod():
         return None

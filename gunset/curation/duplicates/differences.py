@@ -1,4 +1,4 @@
-"""Where two aligned pictures differ by more than tone, blur, noise and resampling explain."""
+"""Where two aligned images differ by more than tone, blur, noise and resampling explain."""
 
 import math
 from typing import NamedTuple
@@ -21,7 +21,7 @@ _MIN_PATCH_PX = 4
 
 
 class Differences(NamedTuple):
-    """`first` and `second` are the pictures at equal sharpness. Signed values are positive where `second` has more.
+    """`first` and `second` are the images at equal sharpness. Signed values are positive where `second` has more.
 
     `blur` is half the variance of a Gaussian, in pixels squared. `grain` and `tone_change` are in grey levels.
     """
@@ -48,7 +48,7 @@ class _Fit(NamedTuple):
 def find_differences(
     first: np.ndarray, second: np.ndarray, mask: np.ndarray, tolerance: float, slip_px: float = 0.35
 ) -> Differences:
-    """Compare smoothed float pictures inside `mask`; in a clean pair, a step of `tolerance` grey levels counts.
+    """Compare smoothed float images inside `mask`; in a clean pair, a step of `tolerance` grey levels counts.
 
     `slip_px` is how far out of line they may be.
     """
@@ -63,14 +63,14 @@ def find_differences(
         softened = cv2.GaussianBlur(first if blur > 0 else second, (0, 0), sigmaX=across, sigmaY=down)
         first, second = (softened, second) if blur > 0 else (first, softened)
         fit, applied = _fit(first, second, sample), applied + blur
-    if applied:  # A blur smears the padding into the picture.
+    if applied:  # A blur smears the padding into the image.
         mask = cv2.erode(mask, None, iterations=math.ceil(abs(applied) ** 0.5), borderValue=0)
     slopes = [cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, None) for pixels in (first, second)]
     slope = cv2.min(*slopes)  # The lesser, or a new object's own edges would excuse it.
     slack = cv2.min(_TONE_SLACK * fit.tone_change, _MAX_TONE_SLACK)
     slack += (slip_px / 2 + 0.05 * min(float(np.abs(fit.blur).max()), 2)) * slope
     excess = cv2.copyTo(cv2.max(fit.residual - slack, 1e-3), mask)
-    # Noise shows everywhere, and where the picture is flat. Movement does neither, so it cannot pass for noise.
+    # Noise shows everywhere, and where the image is flat. Movement does neither, so it cannot pass for noise.
     flat = sample[slope.ravel()[sample].argpartition(len(sample) // 2)[: len(sample) // 2]]
     noise = _quantile(fit.residual.ravel()[flat], 0.75)
     step = len(mask) // _NOISE_BLOCKS
@@ -85,7 +85,7 @@ def find_differences(
 
 
 def _fit(first: np.ndarray, second: np.ndarray, sample: np.ndarray) -> _Fit:
-    """Explain one picture as a cubic tone curve of the other, plus a blur across and a blur down."""
+    """Explain one image as a cubic tone curve of the other, plus a blur across and a blur down."""
     source, target = first.ravel()[sample], second.ravel()[sample]
     sign = 1
     if source.sum() > target.sum():  # Brightening clips to white, which no curve undoes.

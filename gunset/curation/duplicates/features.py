@@ -1,4 +1,4 @@
-"""All that is remembered of one picture, in about 9 kB."""
+"""All that is remembered of one image, in about 9 kB."""
 
 import os
 from typing import Any, NamedTuple
@@ -34,9 +34,9 @@ _HEADER = np.dtype(
 
 
 class Features(NamedTuple):
-    """The *view* is the picture's content, stretched to a small grey square. Places are in its pixels.
+    """The *view* is the image's content, stretched to a small grey square. Places are in its pixels.
 
-    `to_view` starts from the upright picture of `size`. `hull`, `surround` and `fill` are as in `Content`.
+    `to_view` starts from the upright image of `size`. `hull`, `surround` and `fill` are as in `Content`.
     """
 
     fingerprint: int
@@ -54,7 +54,7 @@ class Features(NamedTuple):
 
 
 def describe_picture(path: str) -> bytes:
-    """Return what `unpack_features` reads, or nothing if the picture cannot be decoded."""
+    """Return what `unpack_features` reads, or nothing if the image cannot be decoded."""
     try:
         size = read_header(path)[:2]
         grey = load_picture(path, grey=True, min_side_px=VIEW_SIDE)
@@ -65,8 +65,8 @@ def describe_picture(path: str) -> bytes:
 
 @tuned_for_small_pictures()
 def describe_pixels(grey: np.ndarray, size: tuple[int, int], path: str) -> bytes:
-    """`size` is the upright picture's own, and `grey` may be smaller."""
-    if size[0] * size[1] <= 4 * VIEW_SIDE**2:  # In a larger picture, shrinking averages the specks away.
+    """`size` is the upright image's own, and `grey` may be smaller."""
+    if size[0] * size[1] <= 4 * VIEW_SIDE**2:  # In a larger image, shrinking averages the specks away.
         grey = _remove_speckle(grey)
     content = find_content(grey)
     to_view = shift(-0.5, -0.5) @ np.diag([VIEW_SIDE, VIEW_SIDE, 1]) @ content.to_unit
@@ -104,7 +104,7 @@ def unpack_features(packed: bytes) -> Features:
 
 
 def _remove_speckle(grey: np.ndarray) -> np.ndarray:
-    """Paint over salt-and-pepper noise, if the picture has any."""
+    """Paint over salt-and-pepper noise, if the image has any."""
     lone = cv2.max(cv2.subtract(grey, cv2.dilate(grey, _RING)), cv2.subtract(cv2.erode(grey, _RING), grey))
     if np.count_nonzero(lone > _SPECK_LEVELS) < _MIN_SPECKLED_SHARE * grey.size:
         return grey

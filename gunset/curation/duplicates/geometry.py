@@ -8,7 +8,7 @@ import numpy as np
 
 
 def stretch(source: Sequence[float], target: Sequence[float]) -> np.ndarray:
-    """Return the map from a picture of one (width, height) to the same picture resized to another."""
+    """Return the map from an image of one (width, height) to the same image resized to another."""
     x, y = target[0] / source[0], target[1] / source[1]
     return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
 
@@ -52,7 +52,7 @@ def shrink(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def warp(pixels: np.ndarray, affine: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Return the picture of `size` that `affine` maps `pixels` to, without aliasing where it shrinks them."""
+    """Return the image of `size` that `affine` maps `pixels` to, without aliasing where it shrinks them."""
     while True:
         steps = [1 / math.hypot(*affine[:2, axis]) for axis in (0, 1)]
         if max(steps) < 4:

@@ -1,4 +1,4 @@
-"""What the search holds in memory of every picture: its fingerprint and keypoints. The rest stays in the cache."""
+"""What the search holds in memory of every image: its fingerprint and keypoints. The rest stays in the cache."""
 
 import struct
 from collections.abc import Iterator, Mapping
@@ -19,9 +19,9 @@ _LOADED_AT_ONCE = 2000
 
 
 class Index(NamedTuple):
-    """The readable pictures, numbered by checksum so that the input's order is lost.
+    """The readable images, numbered by checksum so that the input's order is lost.
 
-    Picture `n` has `keypoints[starts[n] : starts[n + 1]]`.
+    Image `n` has `keypoints[starts[n] : starts[n + 1]]`.
     """
 
     checksums: list[str]
@@ -42,11 +42,11 @@ class Index(NamedTuple):
 def index_pictures(paths: Mapping[str, str], cache: Cache) -> Index:
     """Take each file by its checksum, and describe those that the cache lacks."""
     if len(paths) > 1 << PICTURE_BITS:
-        raise GunsetError(f"{len(paths):,} pictures are past the limit of {1 << PICTURE_BITS:,}; divide the dataset.")
+        raise GunsetError(f"{len(paths):,} images are past the limit of {1 << PICTURE_BITS:,}; divide the dataset.")
     checksums = sorted(paths)
     summaries = cache.load(_SUMMARIES_METHOD, checksums)
     missing = [sha256 for sha256 in checksums if sha256 not in summaries]
-    for chunk in compute_in_chunks(describe_picture, missing, [paths[key] for key in missing], "Describing pictures"):
+    for chunk in compute_in_chunks(describe_picture, missing, [paths[key] for key in missing], "Describing images"):
         summaries |= save_descriptions(chunk, cache)
     checksums = [sha256 for sha256 in checksums if summaries[sha256]]
     fingerprints, counts = np.frombuffer(b"".join(map(summaries.__getitem__, checksums)), "<u8").reshape(-1, 2).T

@@ -1,4 +1,4 @@
-"""Which pictures of a cluster may be dropped."""
+"""Which images of a cluster may be dropped."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

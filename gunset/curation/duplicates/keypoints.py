@@ -1,7 +1,7 @@
 """Spots that can be found again after a crop, turn or mirroring, each with a 64-bit hash of its patch.
 
 The hash is a pHash of the patch, turned upright and unstretched. Mirroring only negates its odd frequencies, so one
-set of keypoints serves a picture and its mirror image, where ORB needs two.
+set of keypoints serves an image and its mirror image, where ORB needs two.
 """
 
 import cv2
@@ -47,7 +47,7 @@ MIRROR_BITS = np.packbits(_IS_ODD).view("u8")[0]
 
 
 def find_keypoints(view: np.ndarray) -> np.ndarray:
-    """Return up to 120 `KEYPOINT`s of a square grey picture."""
+    """Return up to 120 `KEYPOINT`s of a square grey image."""
     atlas = cv2.GaussianBlur(_lay_out_levels(view).astype(np.float32), (9, 9), _BLOB_SIGMA)
     x, y, levels = _find_blobs(atlas)
     found = np.zeros(len(x), KEYPOINT)

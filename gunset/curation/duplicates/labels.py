@@ -13,7 +13,7 @@ _MIN_VISIBLE_SHARE = 0.5  # A box that a crop has cut down further may be left o
 
 
 class Labels(NamedTuple):
-    """`corners` are shares of the picture's sides. Labels are `whole` if what they leave out is not there."""
+    """`corners` are shares of the image's sides. Labels are `whole` if what they leave out is not there."""
 
     folder: str | None
     names: np.ndarray
@@ -28,13 +28,13 @@ def gather_labels(picture: Any, boxes: Sequence[Any], whole: bool) -> Labels:
 
 
 def describe_disagreement(copy: Labels, twin: Labels, to_twin: np.ndarray) -> str | None:
-    """Say how the copy's labels differ from its twin's once aligned, or return None if they add nothing."""
+    """Say how the copy's labels differ from the kept copy's once aligned, or return None if they add nothing."""
     if copy.folder is not None and copy.folder != twin.folder:
-        return f"it is labelled {copy.folder} and its twin {twin.folder or 'has no such label'}"
+        return f"it is labelled {copy.folder} and the kept copy {twin.folder or 'has no such label'}"
     moved = _move_boxes(twin.corners, np.linalg.inv(to_twin))
     visible = moved.clip(0, 1)
     expected = (areas(visible) > _MIN_VISIBLE_SHARE * areas(moved)) & (copy.whole and copy.folder is None)
-    # A box swells when it is turned, by more one way than the other. So less overlap will do, in either picture.
+    # A box swells when it is turned, by more one way than the other. So less overlap will do, in either image.
     min_iou = _MIN_IOU * area_ratio(to_twin) / np.abs(to_twin[:2, :2]).sum(axis=1).prod()
     for ours, theirs in ((copy.corners, visible), (_move_boxes(copy.corners, to_twin), twin.corners)):
         extra, missing = len(ours), int(expected.sum())
@@ -44,7 +44,7 @@ def describe_disagreement(copy: Labels, twin: Labels, to_twin: np.ndarray) -> st
             extra, missing = extra - len(matches), missing - sum(int(expected[same][j]) for _, j, _ in matches)
         if not extra and not missing:
             return None
-    return f"{extra} of its {len(copy.names)} boxes and {missing} of its twin's {len(twin.names)} have no match"
+    return f"{extra} of its {len(copy.names)} boxes and {missing} of the kept copy's {len(twin.names)} have no match"
 
 
 def _move_boxes(corners: np.ndarray, affine: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""How much of their fine detail two aligned pictures share."""
+"""How much of their fine detail two aligned images share."""
 
 from typing import NamedTuple
 
@@ -49,7 +49,7 @@ def is_cut_out(view: np.ndarray) -> bool:
 
 
 def share_only_a_silhouette(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> bool:
-    """Whether two pictures show one simple dark shape and nothing else in common, as drawings from one stencil do."""
+    """Whether two images show one simple dark shape and nothing else in common, as drawings from one stencil do."""
     darkest = [cv2.inRange(pixels, 0, cv2.minMaxLoc(pixels, mask)[0] + _FLAT_LEVELS) for pixels in (first, second)]
     shape = darkest[0] & darkest[1] & mask
     if not _SILHOUETTE_PX[0] < cv2.countNonZero(shape) < _SILHOUETTE_PX[1]:

@@ -1,6 +1,6 @@
-"""The keypoints that two pictures seem to share, remembered so that the next search need only look at newcomers.
+"""The keypoints that two images seem to share, remembered so that the next search need only look at newcomers.
 
-A *match* is two keypoints that are neighbours in some sort, packed into one number: both pictures, then each one's
+A *match* is two keypoints that are neighbours in some sort, packed into one number: both images, then each one's
 keypoint. It is kept with the number of those sorts. A newcomer can part two old neighbours but never join them, so
 subtracting what it parts and adding what it brings gives exactly the matches of a search from nothing.
 """
@@ -40,7 +40,7 @@ def find_matches(index: Index, cache: Cache, name: str | None) -> Iterator[Match
     codes, counts = index.keypoints["code"].copy(), np.diff(index.starts)
     ids = np.frombuffer(bytes.fromhex("".join(sha256[:16] for sha256 in index.checksums)), ">u8").astype(np.uint64)
     bucket_bits = max(0, len(codes).bit_length() - _BUCKET_SLACK_BITS)
-    # Parts are stretches of checksums, so a picture stays in its part when others join.
+    # Parts are stretches of checksums, so an image stays in its part when others join.
     parts = 1 << max(0, bucket_bits - _UNDIVIDED_BITS)
     firsts = np.searchsorted(ids, np.array([(part << 64) // parts for part in range(1, parts)], np.uint64))
     memory = _Memory(cache, name, bucket_bits)
@@ -68,7 +68,7 @@ def _find_changes(
     """Save what each sort gains and loses, by part: in a video, each keypoint has dozens of neighbours."""
     owners = np.repeat(np.arange(len(is_new), dtype=np.int32), np.diff(starts))
     new = None if is_new.all() else np.flatnonzero(np.repeat(is_new, np.diff(starts)))
-    with progress("Looking for similar pictures", _SORTS) as advance:
+    with progress("Looking for similar images", _SORTS) as advance:
         for number, sort in enumerate(draw_sorts(_SORTS, bucket_bits, _MAX_DISTANCE)):
             found = (find_neighbours(codes, sort),) if new is None else changed_neighbours(codes, new, sort)
             for kind, (ours, theirs) in zip(("gained", "lost"), found, strict=False):
@@ -116,14 +116,14 @@ def _unpack(matches: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 class _Memory:
-    """The last search's matches. Its list of pictures is erased first and written last, so a kill leaves no mixture."""
+    """The last search's matches. Its list of images is erased first and written last, so a kill leaves no mixture."""
 
     def __init__(self, cache: Cache, name: str | None, bucket_bits: int) -> None:
         self._cache, self._bucket_bits = cache, bucket_bits
         self._name = name and digest(name)[:16]
 
     def newcomers(self, ids: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Return which pictures are new: all of them, if one has left or changed, or the buckets have."""
+        """Return which images are new: all of them, if one has left or changed, or the buckets have."""
         record = np.frombuffer(self._load("pictures"), np.uint64)
         is_old = np.isin(ids, record[2:], assume_unique=True)
         now = [self._bucket_bits, int(codes.sum(where=np.repeat(is_old, counts)))]

@@ -23,7 +23,7 @@ _SECOND = 2**32 - 1
 
 
 def nominate_pairs(index: Index, namesakes: Iterable[Pair], cache: Cache, name: str | None) -> Counter[Pair]:
-    """Return votes for pairs of the index's pictures, each pair with its lower number first."""
+    """Return votes for pairs of the index's images, each pair with its lower number first."""
     pairs, counts = np.empty((2, 0), np.int64)
     for matches in find_matches(index, cache, name):
         pairs, counts = map(
@@ -39,7 +39,7 @@ def nominate_pairs(index: Index, namesakes: Iterable[Pair], cache: Cache, name: 
 
 
 def pair_namesakes(names: Iterable[tuple[str, int]]) -> set[Pair]:
-    """Pair each picture with the next few of its name: a set of augmented versions, but not every `frame1`."""
+    """Pair each image with the next few of its name: a set of augmented versions, but not every `frame1`."""
     by_name = defaultdict(set)
     for name, picture in names:
         by_name[name].add(picture)
@@ -50,7 +50,7 @@ def pair_namesakes(names: Iterable[tuple[str, int]]) -> set[Pair]:
 
 
 def count_votes(first: np.ndarray, second: np.ndarray, matches: Matches) -> tuple[np.ndarray, np.ndarray]:
-    """Return pairs and their votes. A match votes only if another puts the picture in about the same pose.
+    """Return pairs and their votes. A match votes only if another puts the image in about the same pose.
 
     `first` and `second` are the keypoints in which the matches' `ours` and `theirs` lie.
     """
@@ -84,7 +84,7 @@ def _near_fingerprints(fingerprints: np.ndarray) -> np.ndarray:
 
 
 def _best_for_each(pairs: np.ndarray, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Keep each of these ordered pairs that is among the `count` best of either of its pictures."""
+    """Keep each of these ordered pairs that is among the `count` best of either of its images."""
     pictures, places = np.r_[pairs >> 32, pairs & _SECOND], np.tile(np.arange(len(pairs)), 2)
     order = np.lexsort((places, -scores[places], pictures))
     ranks = np.arange(len(order)) - np.searchsorted(pictures[order], pictures[order])

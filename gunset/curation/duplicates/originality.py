@@ -46,7 +46,7 @@ def _beyond(value: float, slack: float) -> float:
 
 
 def _is_enlarged(paths: tuple[str, str], smaller: Features, to_larger: np.ndarray) -> bool:
-    """Whether the second picture was made by enlarging the first, rather than the first by shrinking the second.
+    """Whether the second image was made by enlarging the first, rather than the first by shrinking the second.
 
     Resampling either way weakens the finest detail that the smaller can hold, so the original has more of it.
     """

@@ -1,4 +1,4 @@
-"""One picture's view laid exactly over another's, with the region that both show."""
+"""One image's view laid exactly over another's, with the region that both show."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from gunset.curation.duplicates.features import VIEW_SIDE, Features
 from gunset.curation.duplicates.geometry import area_ratio, frame_corners, move, polygon_mask, warp
 from gunset.curation.duplicates.keypoints import places
 
-_INSET_PX = 4  # Keeps the edge of the padding, which unrelated pictures share, out of the comparison.
+_INSET_PX = 4  # Keeps the edge of the padding, which unrelated images share, out of the comparison.
 _MIN_SHARED_PX = 600
 _REFINEMENTS = 2
 _SMOOTHING_PX = 1.1
@@ -23,7 +23,7 @@ _CORNERS = frame_corners(*_SIZE)
 class Overlay(NamedTuple):
     """`affine` maps the upper view to the lower, in whose pixels all else is.
 
-    `edge` is the polygon that both pictures show, and `shown` the share of each one's content that lies in it.
+    `edge` is the polygon that both images show, and `shown` the share of each one's content that lies in it.
     """
 
     affine: np.ndarray
@@ -67,7 +67,7 @@ def lay_over(
     frames = [area_ratio(p.to_view) * p.size[0] * p.size[1] for p in (upper, lower)]
     frames[0] *= area_ratio(affine)
     padded = [cv2.contourArea(extent) < 0.95 * frame for extent, frame in zip(extents, frames, strict=True)]
-    # A small picture, magnified, has no detail finer than its own pixels to compare.
+    # A small image, magnified, has no detail finer than its own pixels to compare.
     magnified = max(area_ratio(affine @ upper.to_view), area_ratio(lower.to_view)) ** 0.5
     sigma = min(max(_SMOOTHING_PX, 0.8 * magnified), 2.5)
     return Overlay(
@@ -101,7 +101,7 @@ def _inset(mask: np.ndarray) -> np.ndarray:
 def _is_background(
     fill: int, hull: np.ndarray, surround: np.ndarray, other: np.ndarray, known: np.ndarray | None = None
 ) -> bool:
-    """Whether the other picture mostly has this fill too. Then it is no padding, and what appears on it counts."""
+    """Whether the other image mostly has this fill too. Then it is no padding, and what appears on it counts."""
     margin = cv2.subtract(_inset(polygon_mask(surround, _SIZE)), polygon_mask(hull, _SIZE))
     if known is not None:
         margin &= polygon_mask(known, _SIZE)

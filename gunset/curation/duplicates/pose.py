@@ -1,4 +1,4 @@
-"""How one picture's frame lies on another's."""
+"""How one image's frame lies on another's."""
 
 import math
 from typing import NamedTuple, Self
@@ -16,7 +16,7 @@ _MIN_TURN_RADIANS = 0.15
 
 
 class Pose(NamedTuple):
-    """`between_files` is in pixels. `affine` is the same map with each picture taken as a unit square."""
+    """`between_files` is in pixels. `affine` is the same map with each image taken as a unit square."""
 
     between_files: np.ndarray
     affine: np.ndarray

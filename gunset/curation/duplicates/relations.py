@@ -1,4 +1,4 @@
-"""The strengths in which two pictures can be related, and how much likeness each takes."""
+"""The strengths in which two images can be related, and how much likeness each takes."""
 
 from enum import IntEnum
 
@@ -41,7 +41,7 @@ def is_alike(likeness: Likeness, cut_out: bool) -> bool:
 
 
 def relate_scenes(likeness: Likeness, shown: tuple[float, float], fixed: bool, cut_out: bool) -> Relation:
-    """Return how two pictures that are not alike are related. A `fixed` camera is evidence in itself."""
+    """Return how two images that are not alike are related. A `fixed` camera is evidence in itself."""
     if cut_out:
         shared = min(likeness.exact, likeness.steady)
         enough = fixed and shared >= max(_MANY_BLOCKS, 0.45 * likeness.textured)

@@ -1,4 +1,4 @@
-"""Joining pictures into scenes, and into sets of siblings."""
+"""Joining images into scenes, and into sets of siblings."""
 
 from collections.abc import Collection
 
@@ -29,7 +29,7 @@ def link_siblings(comparisons: Comparisons, namesakes: Collection[Pair]) -> list
 def link_scenes(comparisons: Comparisons) -> list[Pair]:
     """Return the pairs that must share a group.
 
-    Strong links all count. Weak ones reach only a few hops from the largest set near them, or pictures that each
+    Strong links all count. Weak ones reach only a few hops from the largest set near them, or images that each
     overlap the next would chain into one giant group.
     """
     links = comparisons.links(Relation.SCENE)

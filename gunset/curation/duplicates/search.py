@@ -25,10 +25,10 @@ from gunset.curation.duplicates.tuning import tuned_for_small_pictures
 
 
 class Duplicates(NamedTuple):
-    """`table` has a row for each picture: `file`, `cluster`, `siblings`, `group`, `keep` and `twin`.
+    """`table` has a row for each image: `file`, `cluster`, `siblings`, `group`, `keep` and `twin`.
 
     Each cluster lies within a set of siblings, and each of those within a group. A set is named by its smallest
-    `file`. `twin` is the kept copy of a dropped picture.
+    `file`. `twin` is the kept copy of a dropped image.
     """
 
     table: pd.DataFrame
@@ -45,7 +45,7 @@ def find_duplicates(
 ) -> Duplicates:
     """Find copies, siblings and groups, and choose which copies to keep: first those of lowest `precedence`, by file.
 
-    Under a `name`, the cache also remembers the search, so that the next need only look for new pictures' matches.
+    Under a `name`, the cache also remembers the search, so that the next need only look for new images' matches.
     """
     dataset = with_checksums(dataset)
     files = dataset.images["file"].to_numpy()
@@ -78,7 +78,7 @@ def find_duplicates(
 def _compare_pictures(
     images: pd.DataFrame, cache: Cache, name: str | None
 ) -> tuple[np.ndarray, set[Pair], Comparisons]:
-    """Return the number of each row's picture, which is -1 if it cannot be read, the namesakes and the verdicts."""
+    """Return the number of each row's image, which is -1 if it cannot be read, the namesakes and the verdicts."""
     checksums = images["sha256"].where(images["path"].notna(), None)
     paths = {
         sha256: str(path) for sha256, path in zip(checksums.tolist(), images["path"].tolist(), strict=True) if path
@@ -100,7 +100,7 @@ def _compare_pictures(
 def _rival_sightings(
     dataset: Dataset, pictures: np.ndarray, comparisons: Comparisons, precedence: Mapping[str, int]
 ) -> dict[int, list[Candidate]]:
-    """Return the rows of each picture that has several, or that is like another picture."""
+    """Return the rows of each image that has several, or that is like another image."""
     has_rival = np.isin(pictures, comparisons.links(Relation.ALIKE)) | pd.Series(pictures).duplicated(keep=False)
     has_rival &= pictures >= 0
     sightings = defaultdict(list)

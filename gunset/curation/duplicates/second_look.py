@@ -22,7 +22,7 @@ _MAX_STILL_DRIFT = 0.001
 def differs_up_close(
     paths: tuple[str, str], pictures: tuple[Features, Features], overlay: Overlay, pose: Pose, tolerance: float
 ) -> bool:
-    """Whether two pictures differ in something that their views, once aligned, cannot show.
+    """Whether two images differ in something that their views, once aligned, cannot show.
 
     Two of one frame are compared whole and as they lie: trimming can hide a speck on a plain wall, and aligning
     can hide a person's sway.

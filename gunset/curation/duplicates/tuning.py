@@ -16,7 +16,7 @@ def tuned_for_small_pictures() -> Iterator[None]:
     if threads == 1:
         yield
         return
-    cv2.setNumThreads(1)  # On pictures this small, OpenCV's threads mostly spin.
+    cv2.setNumThreads(1)  # On images this small, OpenCV's threads mostly spin.
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""Judging one pair of pictures. A verdict depends on those two alone, so it can be cached."""
+"""Judging one pair of images. A verdict depends on those two alone, so it can be cached."""
 
 import struct
 from typing import NamedTuple
@@ -30,12 +30,12 @@ _MAX_STRAY_SHARE = 0.01
 _WHITE = 245
 _WHOLE_WITHIN = 0.01  # Of a side.
 # Grey levels. Frames of one camera were resampled alike, and are where a faint gun appears, so they get less.
-# A turned picture was resampled twice, and is no next frame, so it gets more.
+# A turned image was resampled twice, and is no next frame, so it gets more.
 _SAME_FRAME_TOLERANCE, _TOLERANCE, _TURNED_TOLERANCE = 6, 9, 14
 
 
 class Verdict(NamedTuple):
-    """`affine` maps the first picture to the second, each taken as a unit square.
+    """`affine` maps the first image to the second, each taken as a unit square.
 
     `advantage` is how much more original the first looks. `edited` says that pose, tone or noise differ.
     """
@@ -56,7 +56,7 @@ class Verdict(NamedTuple):
 
 @tuned_for_small_pictures()
 def judge_pair(pair: tuple[str, bytes, str, bytes]) -> bytes:
-    """Take each picture's path and packed features, and return what `unpack_verdict` reads."""
+    """Take each image's path and packed features, and return what `unpack_verdict` reads."""
     try:
         verdict = _judge((pair[0], pair[2]), (unpack_features(pair[1]), unpack_features(pair[3])))
     except UnreadablePicture:

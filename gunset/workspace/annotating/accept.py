@@ -22,20 +22,20 @@ def annotate_accept(
     workspace: PathLike | None = None,
     workers: int | None = None,
 ) -> dict[str, int]:
-    """Complete waiting pictures with a model's boxes. Return how many were `accepted`, and how many are `waiting`."""
+    """Complete waiting images with a model's boxes. Return how many were `accepted`, and how many are `waiting`."""
     with using_workers(workers), open_project(name, workspace, writing=True) as project:
         dataset = selecting.waiting(selecting.load_pool(project))
         images = dataset.images
         dataset = dataset.select(images["status"] != "uncertain")  # A model settles no dispute.
         if not len(dataset):
-            raise GunsetError(f"No picture of {name} waits for a model's boxes; see 'gunset status {name}'.")
+            raise GunsetError(f"No image of {name} waits for a model's boxes; see 'gunset status {name}'.")
         chosen = selecting.Model(model, class_map, min_score)
         detected, missing = selecting.detect(project, dataset, chosen), selecting.missing_classes(dataset)
         covered = dataset.select([missing[file] <= detected.classes for file in dataset.images["file"]])
         if not len(covered):
             lacking = ", ".join(sorted(min(missing.values(), key=len) - detected.classes))
             raise GunsetError(
-                f"The pictures also lack boxes of {lacking}, which the model does not draw and which would become "
+                f"The images also lack boxes of {lacking}, which the model does not draw and which would become "
                 f"background; send its boxes to annotators with 'gunset annotate push {name} --model'."
             )
         sets = []

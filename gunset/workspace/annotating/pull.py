@@ -74,7 +74,7 @@ def _pull_file(project: Project, path: Path, known: list[Batch]) -> dict[str, An
     new = sum(_keep(project, batch, stage, tasks, {}, is_whole=False) for batch, stage, tasks in parts)
     settled = settle_batches(project)
     if count := sum(map(len, settled.to_review.values())):
-        message = f"{count:,} pictures need review; a pull from the server sends those that are not there yet"
+        message = f"{count:,} images need review; a pull from the server sends those that are not there yet"
         settled.findings.append(Finding("needs_review", "", message))
     return {"new": new, "sent_to_review": 0, "findings": settled.findings}
 

@@ -1,4 +1,4 @@
-"""Which of a dataset's pictures make a batch, in what order, and with what already drawn."""
+"""Which of a dataset's images make a batch, in what order, and with what already drawn."""
 
 import os
 from collections import defaultdict
@@ -82,7 +82,7 @@ def detect(project: Project, dataset: Dataset, model: Model) -> Detected:
         raise GunsetError(f"The least score must be above 0 and at most 1, not {model.min_score}.")
     if not len(dataset):
         raise GunsetError(
-            f"{project.name} has no labelled pictures of that kind for the model to check; label some first."
+            f"{project.name} has no labelled images of that kind for the model to check; label some first."
         )
     predictions = predict(user_path(model.weights), dataset)
     names = choosing.map_model_classes(predictions.classes, model.class_map, class_map(project))

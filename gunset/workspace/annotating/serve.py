@@ -28,7 +28,7 @@ def annotate_serve(
     """Run the workspace's own Label Studio for as long as the block lasts."""
     folder = server_folder(find_config(workspace).path.parent)
     with run_server(folder, port, public_url) as running:
-        # The server knows the pictures' folder by its whole path, and the workspace may have been moved.
+        # The server knows the images' folder by its whole path, and the workspace may have been moved.
         with connect(running.login.url, running.login.token, folder) as client:
             for project in client.list_projects():
                 client.show_pictures(project.id)

@@ -38,7 +38,7 @@ def settle_batches(project: Project) -> Settled:
     """Work everything out afresh from what was pulled, and add the labels that have changed."""
     settled, pictures = Settled(defaultdict(list), []), []
     accounts: list[dict[str, Any]] = []
-    newer: set[str] = set()  # An edit in an old batch must not undo the picture's second look in a later one.
+    newer: set[str] = set()  # An edit in an old batch must not undo the image's second look in a later one.
     with project.catalogue.transaction():
         for batch in reversed(batches.load_batches(project.catalogue, project.name)):
             rows = batches.load_tasks(project.catalogue, batch)
@@ -71,7 +71,7 @@ def settle_batches(project: Project) -> Settled:
 
 
 def _load_answers(project: Project, batch: Batch, tasks: dict[str, Task]) -> dict[tuple[str, str], list[Answer]]:
-    """Return, by picture and stage, each person's latest answer."""
+    """Return, by image and stage, each person's latest answer."""
     mapping = class_map(project)
     found: dict[tuple[str, str], list[Answer]] = defaultdict(list)
     for author, sha256, stage, *columns in batches.load_annotations(project.catalogue, batch):
