@@ -94,25 +94,32 @@ def compare(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return assessed runs, each with a `name`, a `family` and a `split`, with `versus`, `repeats` and `control`.
 
     `versus` is a run's gain in AP50, on the classes that both know and on images that were drawn alike for both.
-    It is over the run that `against` names or else the first single model that was scored on those images.
+    It is over the run that `against` names, or its control, or else the first single model on those images.
     `repeats` is the spread over its family's seeds and folds, which no resampling of images shows.
     `control` has the gains of a run with `train_under` over the same run without it.
     """
     by_name = {run["name"]: run for run in runs}
-    first = {run["split"]: run for run in reversed(runs) if "against" not in run}
+    controls = {run["name"]: _over_control(run, runs) for run in runs}
+    against = {name: control["name"] for name, control in controls.items() if control}
+    against |= {run["name"]: run["against"] for run in runs if "against" in run}
+    first = {run["split"]: run for run in reversed(runs) if run["name"] not in against}
     families = defaultdict(list)
     for run in runs:
         families[run["family"]].append(run["conditions"]["clean"]["ap50"])
     compared = []
     for run in runs:
-        other, versus, repeats = by_name[run["against"]] if "against" in run else first[run["split"]], None, None
+        other, versus, repeats = (
+            by_name[against[run["name"]]] if run["name"] in against else first[run["split"]],
+            None,
+            None,
+        )
         if other is not run and (shared := [name for name in run[_DRAWS] if name in other[_DRAWS]]):
             ours, theirs = (mean_of_known(np.array([each[_DRAWS][name] for name in shared])) for each in (run, other))
             versus = {"name": other["name"], **estimate("gain", ours - theirs, run["effective_groups"])}
         if len(scores := [score for score in families[run["family"]] if score is not None]) > 1:
             repeats = {"runs": len(scores), "ap50": float(np.mean(scores)), "ap50_sd": float(np.std(scores, ddof=1))}
         own = {key: run[key] for key in run if key not in (_DRAWS, _CONDITION_DRAWS, "against", "recipe")}
-        compared.append(own | {"versus": versus, "repeats": repeats, "control": _over_control(run, runs)})
+        compared.append(own | {"versus": versus, "repeats": repeats, "control": controls[run["name"]]})
     return compared
 
 

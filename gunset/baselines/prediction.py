@@ -116,6 +116,8 @@ def find_weights(model: Path) -> Path:
     """Return the file that holds a detector, given that file or its run's folder."""
     weights = next((model / name for name in (WEIGHTS, ENSEMBLE) if (model / name).is_file()), model)
     if not weights.is_file() or not (weights.suffix == ".pt" or is_ensemble(weights)):
+        if runs := sorted(model.glob(f"*/{WEIGHTS}")):
+            raise GunsetError(f"{model} holds several runs; name one, such as {runs[0].parent}.")
         problem = "is not a detector" if weights.exists() else "does not exist"
         raise GunsetError(f"{weights} {problem}; name a .pt file of weights, or an {ENSEMBLE}.")
     return weights

@@ -54,8 +54,7 @@ class BaselineSettings(Settings):
     @property
     def scored_under(self) -> Suite:
         """Its suite, with any that it was trained under."""
-        first, *others = {self.suite, self.train_under} - {"none"} or {self.suite}
-        return "all" if others else first
+        return joint_suite(self.suite, self.train_under)
 
     @property
     def is_classifier(self) -> bool:
@@ -68,11 +67,6 @@ class BaselineSettings(Settings):
     def of_training(self) -> dict[str, Any]:
         """Return the settings that shape one run's weights."""
         return self.model_dump(mode="json", exclude={"name", "device", "seeds", "suite"})
-
-    def control(self) -> Self:
-        """Return the same baseline without `train_under`, which shows what that gains and costs."""
-        name = f"{self.name or model_title(self.model)} undistorted"
-        return self.model_copy(update={"train_under": "none", "suite": self.scored_under, "name": name})
 
     @model_validator(mode="before")
     @classmethod
@@ -104,6 +98,10 @@ class BaselineSettings(Settings):
         elif self.options.keys() & {"lr0", "momentum"} and self.options.get("optimizer", "auto") == "auto":
             raise ValueError("Ultralytics ignores lr0 and momentum unless you also name an optimizer, such as AdamW")
         return self
+
+
+def joint_suite(first: Suite, second: Suite) -> Suite:
+    return first if second in (first, "none") else second if first == "none" else "all"
 
 
 def model_title(model: str) -> str:

@@ -15,7 +15,7 @@ from gunset.baselines.prediction import predict
 from gunset.baselines.protocols.overrides import fit_to_data
 from gunset.baselines.protocols.tables import conditions_of
 from gunset.baselines.scheduling import Place, Training, train_all
-from gunset.baselines.settings import BaselineSettings, model_title
+from gunset.baselines.settings import model_title
 from gunset.baselines.yolo.checkpoints import RECORD, WEIGHTS, close_run
 from gunset.baselines.yolo.training import train_yolo
 from gunset.core.cache import Cache
@@ -23,7 +23,7 @@ from gunset.core.checksums import digest, file_sha256
 from gunset.core.dataset import Dataset
 from gunset.jobs.other_dataset import Other, read_other
 from gunset.jobs.plan import Plan
-from gunset.jobs.runs import Run, missing_controls, plan_runs, without_classes
+from gunset.jobs.runs import Run, plan_runs, with_controls, without_classes
 from gunset.jobs.scoring import Trial
 from gunset.splits.groups import find_leaked
 
@@ -33,7 +33,6 @@ Record = dict[str, Any]
 class Experiment:
     """Files that the plan names are sought from `base`. `prefix` tells its runs from those of other experiments.
 
-    A baseline with `train_under` gets a control, unless the plan has one or one is among those trained `beside` it.
     `test_on` stands in for the other dataset that the plan names.
     """
 
@@ -45,7 +44,6 @@ class Experiment:
         reference_px: int,
         cache: Cache,
         prefix: str = "",
-        beside: Sequence[BaselineSettings] = (),
         test_on: Dataset | None = None,
     ) -> None:
         self.plan, self.dataset, self.reference_px = plan, dataset, reference_px
@@ -55,7 +53,7 @@ class Experiment:
         baselines, self.untrained = plan.baselines, list[str]()
         if plan.entry:
             baselines, self.untrained = fit_to_data(plan.protocol, baselines, dataset)
-        baselines = [*baselines, *missing_controls(baselines, beside)]
+            baselines = [each for group in with_controls(baselines) for each in group]
         by_title = {settings.title: plan_runs(dataset, settings) for settings in baselines}
         self.runs = [run for runs in by_title.values() for run in runs]
         if (fusion := plan.protocol.fusion) and by_title.keys() >= set(fusion.members):
@@ -123,7 +121,7 @@ class Experiment:
         if (batch := record["settings"]["batch"]) != settings.batch:
             summary += f" For lack of memory, its batch was {batch} and not {settings.batch}."
         # Runs that differ only in `train_under` have this in common.
-        recipe = digest(settings.control().of_training(), run.held_out)[:12]
+        recipe = digest(settings.of_training() | {"train_under": None}, run.held_out)[:12]
         return record | {"weights": WEIGHTS, "model": model, "summary": summary, "recipe": recipe}
 
     def _fuse(self, run: Run, members: Sequence[Record], root: Path, folder: Path) -> Record:

@@ -8,6 +8,7 @@ from gunset.baselines.protocols.overrides import override
 from gunset.baselines.protocols.tables import conditions_of
 from gunset.baselines.settings import BaselineSettings
 from gunset.core.errors import GunsetError
+from gunset.jobs.runs import with_controls
 from gunset.splits.settings import SplitSettings
 
 
@@ -25,7 +26,7 @@ class Plan(NamedTuple):
 def make_plan(entry: BaselineSettings | ProtocolSettings, base: Path) -> Plan:
     """A protocol's file is sought from `base`."""
     if isinstance(entry, BaselineSettings):
-        return Plan(entry.title, Protocol(baselines=[entry]), [entry], SplitSettings())
+        return Plan(entry.title, Protocol(baselines=[entry]), with_controls([entry])[0], SplitSettings())
     file = load_protocol(entry.protocol, base)
     place: tuple[str | int, ...] = ("split",)
     try:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from gunset.baselines.settings import BaselineSettings, Method
+from gunset.baselines.settings import BaselineSettings, Method, joint_suite
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import Dataset, in_split_order
 from gunset.core.errors import GunsetError, suggest
@@ -68,16 +69,26 @@ def plan_runs(dataset: Dataset, settings: BaselineSettings) -> list[Run]:
     return runs
 
 
-def missing_controls(
-    baselines: Sequence[BaselineSettings], beside: Sequence[BaselineSettings]
-) -> list[BaselineSettings]:
-    """Return the controls of baselines with `train_under`, less those that another baseline serves as."""
-    controls: list[BaselineSettings] = []
-    for control in (each.control() for each in baselines if each.train_under != "none"):
-        alike = [each for each in (*baselines, *beside, *controls) if each.of_training() == control.of_training()]
-        if not any(each.seeds >= control.seeds and each.suite in (control.suite, "all") for each in alike):
-            controls.append(control)
-    return controls
+def with_controls(baselines: Sequence[BaselineSettings]) -> list[list[BaselineSettings]]:
+    """Return each baseline and, after one with `train_under`, its control: the same without the distortions.
+
+    Another baseline that is the same serves as the control, and is then scored under that suite too.
+    """
+    groups = [[each] for each in baselines]
+    for own, baseline in zip(groups, baselines, strict=True):
+        if baseline.train_under == "none":
+            continue
+        control = baseline.model_copy(update={"train_under": "none", "suite": baseline.scored_under})
+        present = [(group, at, each) for group in groups for at, each in enumerate(group)]
+        for group, at, each in present:
+            if each.of_training() == control.of_training() and each.seeds >= control.seeds:
+                group[at] = each.model_copy(update={"suite": joint_suite(each.suite, control.suite)})
+                break
+        else:
+            stem, taken = baseline.title.partition(" under ")[0], {each.title.casefold() for *_, each in present}
+            names = (f"{stem} undistorted{f' ({number})' * (number > 1)}" for number in count(1))
+            own.append(control.model_copy(update={"name": next(n for n in names if n.casefold() not in taken)}))
+    return groups
 
 
 def without_classes(dataset: Dataset, names: tuple[str, ...]) -> Dataset:

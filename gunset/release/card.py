@@ -124,6 +124,7 @@ def _baseline(run: Mapping[str, Any]) -> list[str]:
             "under that suite's conditions say nothing of distortions that it has not seen."
             for suite in run.get("trained_under", ())
         ),
+        *_over_control(run.get("control")),
         _table(
             ["Condition", "AP50", "95% interval", "AP", "Drop", "95% interval"],
             (
@@ -131,6 +132,17 @@ def _baseline(run: Mapping[str, Any]) -> list[str]:
                 for name, s in rows.items()
             ),
         ),
+    ]
+
+
+def _over_control(control: Mapping[str, Any] | None) -> list[str]:
+    if not control:
+        return []
+    gains = [("clean", control["conditions"]["clean"], "gain"), ("mean of the distorted", control, "mean_gain")]
+    rows = [[name, own[key], _interval(own, key, "z.3f")] for name, own, key in gains]
+    return [
+        f"Its control is {_text(control['name'])}, which was trained in the same way but without the distortions.",
+        _table(["Condition", "Gain in AP50 over the control", "95% interval"], rows),
     ]
 
 

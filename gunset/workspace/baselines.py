@@ -13,7 +13,7 @@ from gunset.core.errors import GunsetError
 from gunset.jobs.experiment import Experiment, Record, by_kind
 from gunset.jobs.plan import make_plan
 from gunset.jobs.protocol_account import protocol_account
-from gunset.jobs.runs import Run, distinct
+from gunset.jobs.runs import Run, distinct, with_controls
 from gunset.release.gate import require_sound_files
 from gunset.store import members
 from gunset.store.catalogue import Step
@@ -57,18 +57,18 @@ def _experiments(project: Project) -> list[Experiment]:
             plans.append(make_plan(entry, project.root))
     # Baselines are comparable only under the same distortions.
     reference_px = reference_size(settings.imgsz for plan in plans for settings in plan.baselines)
-    for position, (plan, name) in enumerate(zip(plans, distinct([plan.name for plan in plans]), strict=True)):
-        if plan.entry is None and name != plan.name:
-            plan = plan._replace(baselines=[plan.baselines[0].model_copy(update={"name": name})])
+    names = distinct([plan.name for plan in plans])
+    singles = [
+        plan.baselines[0].model_copy(update={"name": name})
+        for plan, name in zip(plans, names, strict=True)
+        if plan.entry is None
+    ]
+    controlled = iter(with_controls(singles))  # One entry can be another's control.
+    for position, (plan, name) in enumerate(zip(plans, names, strict=True)):
+        plan = plan._replace(name=name, baselines=plan.baselines if plan.entry else next(controlled))
         prefix = f"{name}: " if plan.entry else ""
-        # A protocol's tables need their own controls.
-        beside = [] if plan.entry else [each.baselines[0] for each in plans if each.entry is None]
         with _blaming(project, position):
-            experiments.append(
-                Experiment(
-                    plan._replace(name=name), dataset, project.root, reference_px, project.catalogue, prefix, beside
-                )
-            )
+            experiments.append(Experiment(plan, dataset, project.root, reference_px, project.catalogue, prefix))
     return experiments
 
 

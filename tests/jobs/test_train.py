@@ -12,7 +12,7 @@ import gunset
 from gunset import GunsetError
 from gunset.baselines.settings import BaselineSettings
 from gunset.core.dataset import Dataset
-from gunset.jobs.runs import plan_runs
+from gunset.jobs.runs import plan_runs, with_controls
 from tests.baselines.fixtures import network_attempts  # noqa: F401
 from tests.baselines.folders import contents, yolo_folder
 from tests.support import GUNSET, run_gunset
@@ -137,18 +137,41 @@ def test_training_under_distortions_is_compared_with_a_control_and_declared_wher
     assert (control["name"], control["control"], control["trained_under"]) == ("yolov8n undistorted", None, [])
     assert run["weights_sha256"] != control["weights_sha256"]
     assert len(run["control"]["conditions"]) == 17
-    assert (tmp_path / "release/README.md").read_text(encoding="utf-8").count("has seen these distortions") == 1
+    card = (tmp_path / "release/README.md").read_text(encoding="utf-8")
+    assert (card.count("has seen these distortions"), card.count("Its control is yolov8n undistorted")) == (1, 1)
     assert "AP50 of its control" in (tmp_path / "release/report.html").read_text(encoding="utf-8")
     (weights,) = (tmp_path / "release").rglob("*under-paper.pt")
-    assert (
-        "It was trained with distortions (train_under: paper)"
-        in run_gunset("evaluate", data, "--model", weights).stdout
-    )
+    tuned = run_gunset("train", data, tmp_path / "tuned", *TINY, "--pretrained", "--model", weights, "--epochs", 1)
+    assert "It was trained with distortions (train_under: paper)" in tuned.stdout
 
     settings["baselines"].append(plain)
     (tmp_path / "datasets.yaml").write_text(yaml.safe_dump({"datasets": {"toy": settings}}))
     run, listed = gunset.build("toy", workspace=tmp_path)["baselines"]
     assert (run["control"]["name"], listed["folder"]) == ("yolov8n", control["folder"])
+
+
+@pytest.mark.parametrize(
+    ("entries", "expected"),
+    [
+        (
+            [{"train_under": "paper"}, {"train_under": "camera"}, {"train_under": "camera", "imgsz": 64}],
+            "yolo11n under paper: paper, yolo11n undistorted: all, yolo11n under camera: paper, "
+            "yolo11n under camera: paper, yolo11n undistorted (2): all",
+        ),
+        (
+            [{"name": "a", "train_under": "paper"}, {"name": "A undistorted", "imgsz": 64}],
+            "a: paper, a undistorted (2): paper, A undistorted: paper",
+        ),
+        (
+            [{"name": "a", "train_under": "camera", "suite": "none"}, {"name": "b", "suite": "none"}],
+            "a: none, b: camera",
+        ),
+    ],
+)
+def test_a_control_is_trained_once_under_a_name_of_its_own(entries, expected):
+    groups = with_controls([BaselineSettings(**entry) for entry in entries])
+
+    assert ", ".join(f"{each.title}: {each.suite}" for group in groups for each in group) == expected
 
 
 def test_new_settings_leave_the_keys_of_stored_runs_alone():

@@ -101,9 +101,11 @@ def _architecture(path: Path, name: str) -> Any:
 def _keep(kept: Checkpoints, settings: BaselineSettings, device: str) -> dict[str, Any]:
     weights = kept.folder / WEIGHTS
     shutil.copyfile(kept.best, weights)
+    start = Path(settings.model)
+    inherited = load_model(start).ckpt.get("trained_under", []) if start.is_file() and start.suffix == ".pt" else []
     carried = {
         "preparation": settings.model_dump(include=set(Preparation._fields)),
-        "trained_under": [settings.train_under] * (settings.train_under != "none"),
+        "trained_under": sorted({*inherited, settings.train_under} - {"none"}),
     }
     saved = strip_optimizer(weights, updates=carried)
     with (kept.scratch / "results.csv").open(newline="") as file:  # An epoch that was cut short is listed twice.
