@@ -81,6 +81,8 @@ def to_fiftyone(dataset: Dataset, name: str | None) -> Any:
         samples.append(sample)
     made = fiftyone.Dataset(name)
     made.default_classes = dataset.classes
+    for field in _FIFTYONE_FIELDS:  # One that no image has a value for would otherwise not exist.
+        made.add_sample_field(field, fiftyone.BooleanField if field == "complete" else fiftyone.StringField)
     made.add_samples(samples, progress=False)
     return made
 
