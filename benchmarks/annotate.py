@@ -18,7 +18,7 @@ from timing import GUNSET, run_timed
 
 import gunset
 from gunset.annotation.form import make_form
-from gunset.workspace.init import create_workspace
+from gunset.workspace.commands.init import create_workspace
 
 BOX = {
     "id": "drawn",

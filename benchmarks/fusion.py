@@ -9,8 +9,8 @@ import ensemble_boxes
 import numpy as np
 import pandas as pd
 
-from gunset.baselines.ensemble import fuse_tables
-from gunset.baselines.fusion import Fusion
+from gunset.baselines.ensemble.detector import fuse_tables
+from gunset.baselines.ensemble.fusion import Fusion
 from gunset.core.dataset import CORNERS
 
 PICTURES, MODELS, CLASSES = 5000, 3, ["knife", "pistol"]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from gunset.baselines.assessment import assess
+from gunset.evaluation.assessment import assess
 from tests.baselines.scenes import pycocotools_run, random_scene
 from tests.baselines.simulation import coverage
 

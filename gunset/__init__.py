@@ -28,16 +28,16 @@ if TYPE_CHECKING:  # For editors and type checkers. A test holds these equal to 
     from gunset.workspace.annotating.push import annotate_push as annotate_push
     from gunset.workspace.annotating.serve import annotate_invite as annotate_invite
     from gunset.workspace.annotating.serve import annotate_serve as annotate_serve
-    from gunset.workspace.build import build as build
-    from gunset.workspace.export import export as export
-    from gunset.workspace.export import load as load
-    from gunset.workspace.init import init as init
-    from gunset.workspace.label import label as label
-    from gunset.workspace.mark import mark as mark
-    from gunset.workspace.publish import publish as publish
-    from gunset.workspace.remove import remove as remove
-    from gunset.workspace.status import status as status
-    from gunset.workspace.verify import verify as verify
+    from gunset.workspace.commands.build import build as build
+    from gunset.workspace.commands.export import export as export
+    from gunset.workspace.commands.export import load as load
+    from gunset.workspace.commands.init import init as init
+    from gunset.workspace.commands.label import label as label
+    from gunset.workspace.commands.mark import mark as mark
+    from gunset.workspace.commands.publish import publish as publish
+    from gunset.workspace.commands.remove import remove as remove
+    from gunset.workspace.commands.status import status as status
+    from gunset.workspace.commands.verify import verify as verify
 
 # Names load on first use, so that `gunset --help` does not wait for pandas.
 _MODULE_OF = {
@@ -50,7 +50,7 @@ _MODULE_OF = {
     "annotate_push": "workspace.annotating.push",
     "annotate_serve": "workspace.annotating.serve",
     "audit": "jobs.audit",
-    "build": "workspace.build",
+    "build": "workspace.commands.build",
     "convert": "jobs.convert",
     "crawl": "jobs.crawl",
     "dedup": "jobs.dedup",
@@ -58,21 +58,21 @@ _MODULE_OF = {
     "diff": "jobs.diff",
     "distort": "jobs.distort",
     "evaluate": "jobs.evaluate",
-    "export": "workspace.export",
+    "export": "workspace.commands.export",
     "frames": "jobs.frames",
-    "init": "workspace.init",
-    "label": "workspace.label",
-    "load": "workspace.export",
-    "mark": "workspace.mark",
+    "init": "workspace.commands.init",
+    "label": "workspace.commands.label",
+    "load": "workspace.commands.export",
+    "mark": "workspace.commands.mark",
     "predict": "jobs.predict",
-    "publish": "workspace.publish",
+    "publish": "workspace.commands.publish",
     "read": "formats.reading",
     "rebuild": "jobs.rebuild",
-    "remove": "workspace.remove",
+    "remove": "workspace.commands.remove",
     "split": "jobs.split",
-    "status": "workspace.status",
+    "status": "workspace.commands.status",
     "train": "jobs.train",
-    "verify": "workspace.verify",
+    "verify": "workspace.commands.verify",
 }
 
 

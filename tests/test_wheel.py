@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 USE = """
 import pathlib, gunset
-from gunset.baselines.protocols.definition import load_protocol
+from gunset.experiments.protocols.definition import load_protocol
 from gunset.report.page import template
 
 assert pathlib.Path.cwd() / "unpacked" in pathlib.Path(gunset.__file__).parents

@@ -10,7 +10,7 @@ from gunset.annotation.server import PICTURES
 from gunset.annotation.tasks import Task, task_json
 from gunset.core.executor import map_items
 from gunset.core.progress import progress
-from gunset.formats.picture_files import Placement, place_picture
+from gunset.formats.image_files import Placement, place_picture
 
 _TASKS_AT_ONCE = 500  # Annotators wait for the database while a request is written.
 _FILES_AT_ONCE, _BYTES_AT_ONCE = 100, 50_000_000  # The server takes 100 files and 250 MB in a request.

@@ -5,7 +5,7 @@ from concurrent.futures import as_completed
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from gunset.baselines.devices import choose_device, run_with_torch, torch_device
+from gunset.core.devices import choose_device, run_with_torch, torch_device
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers, worker_count
 from gunset.core.processes import in_background

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from gunset.baselines.ensemble import is_ensemble, load_ensemble, save_ensemble
+from gunset.baselines.ensemble.detector import is_ensemble, load_ensemble, save_ensemble
 from gunset.baselines.yolo.environment import run_with_ultralytics
 from gunset.core.checksums import file_sha256
 from gunset.core.files import link_or_copy
@@ -39,7 +39,7 @@ def copy_in_child(originals: dict[Path, Path], send: Callable[[Any], None]) -> N
     """Ultralytics records in a checkpoint the folders and the git remote that it was trained in."""
     import torch
 
-    from gunset.baselines.detectors import is_classifier
+    from gunset.baselines.inference.detectors import is_classifier
     from gunset.baselines.yolo.weights import load_model
 
     for target, weights in originals.items():

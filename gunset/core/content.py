@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gunset.core import jpeg
-from gunset.core.pictures import Header, header_or_reason
+from gunset.core.images import Header, header_or_reason
 
 _JPEG_NOTES = {*range(0xE0, 0xF0), 0xFE}
 _PNG_PIXELS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")

@@ -4,7 +4,7 @@ import imagehash
 import numpy as np
 from PIL import Image
 
-from gunset.core.pictures import Source, load_picture
+from gunset.core.images import Source, load_picture
 
 _DECODE_SIDE_PX = 128  # pHash looks at 32×32 pixels.
 

@@ -2,7 +2,7 @@
 
 import math
 
-from gunset.core.pictures import UnreadablePicture, load_picture, read_header
+from gunset.core.images import UnreadablePicture, load_picture, read_header
 from gunset.curation.duplicates.features import VIEW_SIDE, describe_picture, describe_pixels
 from gunset.curation.measures import SIDE_PX, measure_picture, measure_pixels
 

@@ -1,4 +1,4 @@
-"""For an image whose group reaches across a divide, the best evidence on the other side."""
+"""Which images leak from one split into another, and the best evidence for each."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -6,6 +6,12 @@ from collections import defaultdict
 import pandas as pd
 
 _RELATIONS = {"cluster": "is a copy of", "siblings": "is another version of", "group": "shares a scene or video with"}
+
+
+def find_leaked(images: pd.DataFrame) -> pd.Series:
+    """Return which images outside train have a group that reaches into another split."""
+    splits = images["split"]
+    return (splits.groupby(images["group"]).transform("nunique") > 1) & splits.notna() & (splits != "train")
 
 
 def find_partners(table: pd.DataFrame, asked: pd.Series) -> list[tuple[str, str, str]]:

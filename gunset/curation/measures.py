@@ -5,7 +5,7 @@ import json
 import cv2
 import numpy as np
 
-from gunset.core.pictures import UnreadablePicture, load_picture
+from gunset.core.images import UnreadablePicture, load_picture
 
 METHOD = "measures-1"
 SIDE_PX = 256  # Sharpness is judged at one size, so that it means the same on a thumbnail and a photograph.

@@ -12,11 +12,11 @@ from gunset.demonstration.drawing import CLASSES
 from gunset.demonstration.site import FPS, Truth, draw_site, serve
 from gunset.formats.reading import read
 from gunset.formats.writing import write
-from gunset.workspace.build import build
-from gunset.workspace.export import export
-from gunset.workspace.init import create_workspace, importing
-from gunset.workspace.label import label
-from gunset.workspace.publish import publish
+from gunset.workspace.commands.build import build
+from gunset.workspace.commands.export import export
+from gunset.workspace.commands.init import create_workspace, importing
+from gunset.workspace.commands.label import label
+from gunset.workspace.commands.publish import publish
 
 NAME = "shapes"
 _SCENES = 400

@@ -8,9 +8,9 @@ from gunset.core.boxes import Corners, pairwise_iou
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.executor import map_items
 from gunset.core.findings import Finding
+from gunset.core.images import Header, header_or_reason
 from gunset.core.labels import ROUNDING_PX, SAME_OBJECT_IOU, Box, status_of, unmatched
 from gunset.core.names import stem_of
-from gunset.core.pictures import Header, header_or_reason
 from gunset.formats import coverage
 from gunset.formats.records import Record
 from gunset.formats.split_names import split_of_folder

@@ -9,7 +9,7 @@ from gunset.core.dataset import CORNERS, Dataset, plain_values
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, require_outside, user_path
 from gunset.core.findings import Findings
-from gunset.core.pictures import load_picture
+from gunset.core.images import load_picture
 from gunset.formats.reading import as_dataset
 from gunset.formats.writing import write
 

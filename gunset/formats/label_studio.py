@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from gunset.core.boxes import Corners, enclose, enclose_rotated
 from gunset.core.findings import Finding
-from gunset.core.pictures import PICTURE_SUFFIXES
+from gunset.core.images import PICTURE_SUFFIXES
 from gunset.formats.records import Box, Record, class_name, corners_of, corners_of_xywh, declared_size
 from gunset.formats.text import parse_number
 from gunset.formats.tree import Tree

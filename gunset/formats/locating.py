@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from functools import lru_cache
 
-from gunset.core.pictures import PICTURE_SUFFIXES
+from gunset.core.images import PICTURE_SUFFIXES
 from gunset.formats.split_names import split_of_name
 
 # Such folders say what kind of file lies in them, not which images.

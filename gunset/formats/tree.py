@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
-from gunset.core.pictures import PICTURE_SUFFIXES
+from gunset.core.images import PICTURE_SUFFIXES
 from gunset.formats.locating import PictureIndex
 from gunset.formats.text import ASSUMED_ENCODINGS, decode, read_bytes
 

@@ -15,7 +15,7 @@ from gunset.core.findings import Finding
 from gunset.core.names import safe_name, stem_of
 from gunset.core.tables import write_csv
 from gunset.formats import bbox_label_tool, box_csv, class_folders, coco, coverage, provenance, voc, yolo
-from gunset.formats.picture_files import Placement, place_picture
+from gunset.formats.image_files import Placement, place_picture
 
 
 def images_folder(split: str | None) -> str:

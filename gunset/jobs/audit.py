@@ -18,16 +18,15 @@ from gunset.core.files import PathLike, require_outside, user_path, write_atomic
 from gunset.core.findings import Finding, Findings
 from gunset.core.names import class_key
 from gunset.core.tables import write_findings
+from gunset.curation.grouping import find_groups
+from gunset.curation.image_checks import check_pictures
+from gunset.curation.label_checks import check_labels
 from gunset.curation.label_errors import find_label_errors
-from gunset.curation.labels import check_labels
-from gunset.curation.leaks import find_partners
-from gunset.curation.pictures import check_pictures
+from gunset.curation.leaks import find_leaked, find_partners
 from gunset.curation.settings import QualityLimits
 from gunset.formats.reading import as_beside, as_dataset
-from gunset.jobs.grouping import find_groups
 from gunset.report.notebook import show_audit
 from gunset.report.page import render_report
-from gunset.splits.groups import find_leaked
 from gunset.splits.tables import compare_parts
 
 _OTHER = "[other]"
@@ -156,7 +155,7 @@ def _relate(
 
 
 def _ask_model(dataset: Dataset, weights: Path) -> list[Finding]:
-    from gunset.baselines.prediction import predict
+    from gunset.baselines.inference.prediction import predict
 
     boxed = dataset.boxed()
     predictions = predict(weights, boxed)

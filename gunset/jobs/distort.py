@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from gunset.baselines.copies import write_copies
-from gunset.baselines.distortions import choose_conditions, reference_size, size_with_longer_side
-from gunset.baselines.views import shots_of
 from gunset.core.dataset import CORNERS, Data, Dataset
 from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside, user_path
 from gunset.core.findings import Findings
+from gunset.evaluation.distortions.conditions import choose_conditions, reference_size, size_with_longer_side
+from gunset.evaluation.distortions.copies import write_copies
+from gunset.evaluation.distortions.views import shots_of
 from gunset.formats.reading import as_dataset
 from gunset.formats.split_names import choose_split
 from gunset.formats.writing import format_name, write

@@ -7,13 +7,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from gunset.baselines import prediction
+from gunset.baselines.inference import prediction
 from gunset.baselines.yolo.environment import run_with_ultralytics
 from gunset.core.dataset import CORNERS, Data, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_outside, user_path
-from gunset.core.pictures import PICTURE_SUFFIXES, header_or_reason
+from gunset.core.images import PICTURE_SUFFIXES, header_or_reason
 from gunset.core.progress import progress
 from gunset.core.tables import write_csv
 from gunset.crawlers.video.records import VIDEO_SUFFIXES

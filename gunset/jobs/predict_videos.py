@@ -10,8 +10,8 @@ from typing import Any
 import av
 from PIL import Image
 
-from gunset.baselines.detection import in_threads
-from gunset.baselines.detectors import open_detector
+from gunset.baselines.inference.detection import in_threads
+from gunset.baselines.inference.detectors import open_detector
 from gunset.core.detector import Detector
 from gunset.crawlers.outcome import Failure
 from gunset.crawlers.video.decoding import Video

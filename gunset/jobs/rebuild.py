@@ -17,7 +17,7 @@ from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside, user_path
 from gunset.core.findings import Finding
-from gunset.core.pictures import Header, header_or_reason
+from gunset.core.images import Header, header_or_reason
 from gunset.core.tables import write_csv, write_findings
 from gunset.crawlers.addresses import is_web_address
 from gunset.crawlers.links import fetch_links

@@ -9,11 +9,11 @@ from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_new_folder, require_outside, user_path, write_atomically
 from gunset.core.findings import Findings
 from gunset.core.tables import write_csv
+from gunset.curation.grouping import find_groups
 from gunset.formats.reading import as_dataset
 from gunset.formats.writing import write
-from gunset.jobs.grouping import find_groups
 from gunset.report.page import render_report
-from gunset.splits.groups import declared_groups
+from gunset.splits.declared_groups import declared_groups
 from gunset.splits.placement import Split, split_dataset
 from gunset.splits.settings import GroupingSettings, SplitSettings
 

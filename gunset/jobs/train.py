@@ -8,10 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from gunset.baselines.distortions import reference_size
-from gunset.baselines.protocols.definition import ProtocolSettings
 from gunset.baselines.settings import BaselineSettings
-from gunset.baselines.user_cache import UserCache
 from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import digest, with_checksums
 from gunset.core.dataset import CORNERS, Data, Dataset
@@ -20,14 +17,17 @@ from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_new_folder, require_outside, user_path, write_atomically
 from gunset.core.names import safe_name
 from gunset.core.tables import write_csv
+from gunset.core.user_cache import UserCache
+from gunset.curation.grouping import find_groups
+from gunset.evaluation.distortions.conditions import reference_size
+from gunset.experiments.experiment import Experiment, by_kind
+from gunset.experiments.plan import Plan, make_plan
+from gunset.experiments.protocol_summary import protocol_account
+from gunset.experiments.protocols.definition import ProtocolSettings
+from gunset.experiments.runs import Run
+from gunset.experiments.trial import condition_samples
 from gunset.formats.reading import as_dataset
 from gunset.jobs.evaluate import Scores
-from gunset.jobs.experiment import Experiment, by_kind
-from gunset.jobs.grouping import find_groups
-from gunset.jobs.plan import Plan, make_plan
-from gunset.jobs.protocol_account import protocol_account
-from gunset.jobs.runs import Run
-from gunset.jobs.scoring import condition_samples
 from gunset.report.scores_page import write_scores_page
 from gunset.report.table_files import write_tables
 from gunset.splits.placement import split_dataset

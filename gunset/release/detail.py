@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from gunset.core.fingerprint import fingerprint, fingerprint_pixels
-from gunset.core.pictures import UnreadablePicture, load_picture
+from gunset.core.images import UnreadablePicture, load_picture
 
 _CELLS = 32  # A 40×20 px pistol in a 720p frame fills about one cell.
 _SAME_WITHIN_LEVELS = 10  # Resizing and heavy compression move a cell's mean by up to about 6.

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from gunset.core.pictures import load_picture
+from gunset.core.images import load_picture
 
 _COLOURS = ("#d55e00", "#0072b2", "#009e73", "#b8569a", "#8a6d00", "#5b4bb5", "#00808c", "#555555")
 _LINES_ACROSS, _LETTERS_ACROSS, _LEAST_LETTER_PX = 300, 45, 11

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from gunset.core.dataset import CORNERS, Dataset
-from gunset.core.pictures import UnreadablePicture, load_picture
+from gunset.core.images import UnreadablePicture, load_picture
 from gunset.report.classifier_tables import classifier_tables
 from gunset.report.drawing import draw_boxes
 from gunset.report.kinds import by_kind

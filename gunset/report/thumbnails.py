@@ -5,7 +5,7 @@ import io
 
 from PIL import Image
 
-from gunset.core.pictures import UnreadablePicture, load_picture
+from gunset.core.images import UnreadablePicture, load_picture
 
 SIDE_PX = 240
 

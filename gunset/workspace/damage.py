@@ -9,7 +9,7 @@ from gunset.store.backup import backup_matches, changed_table, read_seal
 from gunset.store.catalogue import BACKUP, CATALOGUE, Catalogue, DamagedCatalogue
 from gunset.store.files import stored_path
 from gunset.store.tombstones import load_tombstones
-from gunset.workspace.opening import STORE_NAME, open_workspace
+from gunset.workspace.project import STORE_NAME, open_workspace
 
 
 class Damage(NamedTuple):
@@ -62,7 +62,7 @@ def _weights(catalogue: Catalogue, root: Path, datasets: list[str]) -> dict[str,
         path = root / run["folder"] / run["weights"]
         expected[str(path)] = "weights", run["name"], run["weights_sha256"]
         if path.suffix == ".yaml" and checksum_or_none(str(path)) == run["weights_sha256"]:
-            from gunset.baselines.ensemble import load_ensemble
+            from gunset.baselines.ensemble.detector import load_ensemble
 
             for member in map(path.with_name, load_ensemble(path).members):  # Named by how its checksum starts.
                 expected[str(member)] = "weights", run["name"], member.stem

@@ -21,7 +21,7 @@ from gunset.store.files import stored_path
 from gunset.store.identities import load_frames, record_successor
 from gunset.store.members import Placement
 from gunset.store.tombstones import load_tombstones, note_lookalikes
-from gunset.workspace.opening import Project
+from gunset.workspace.project import Project
 
 
 class _Member(NamedTuple):

@@ -12,9 +12,9 @@ from gunset.core.errors import GunsetError
 from gunset.store.catalogue import AMONG, Step
 from gunset.store.decisions import last_decision, load_marks
 from gunset.store.files import stored_path
-from gunset.workspace.gather import note_privacy
-from gunset.workspace.keys import has_changed, local_paths, origin_of, source_stamp
-from gunset.workspace.opening import NamedSource, Project
+from gunset.workspace.project import NamedSource, Project
+from gunset.workspace.steps.gather import note_privacy
+from gunset.workspace.steps.keys import has_changed, local_paths, origin_of, source_stamp
 
 PRIVATE, RESEMBLES_PRIVATE = "private", "resembles_private"
 # The record of the look-alikes that `publish` has named, each with the last decision before it did.

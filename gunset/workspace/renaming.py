@@ -2,7 +2,7 @@
 
 from gunset.core.names import class_key
 from gunset.store.decisions import datasets_with_work, decide, rename_dataset
-from gunset.workspace.opening import Project
+from gunset.workspace.project import Project
 
 _SET_ASIDE = " (set aside)"
 

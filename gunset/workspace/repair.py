@@ -12,11 +12,11 @@ from gunset.store.backup import backup_matches, read_seal, restore_backup, write
 from gunset.store.catalogue import BACKUP
 from gunset.store.releases import holders
 from gunset.store.tombstones import forget_computed
-from gunset.workspace.build import curate_if_due
+from gunset.workspace.commands.build import curate_if_due
 from gunset.workspace.damage import Damage, find_damage
-from gunset.workspace.gather import fetch_source
-from gunset.workspace.keys import is_current
-from gunset.workspace.opening import STORE_NAME, Project, open_workspace, turn_to_write
+from gunset.workspace.project import STORE_NAME, Project, open_workspace, turn_to_write
+from gunset.workspace.steps.gather import fetch_source
+from gunset.workspace.steps.keys import is_current
 
 
 def repair_store(root: Path) -> tuple[list[Damage], list[Damage]]:

@@ -2,12 +2,12 @@
 
 from gunset.core.dataset import Dataset
 from gunset.core.files import write_atomically
-from gunset.jobs.scoring import condition_samples
+from gunset.experiments.trial import condition_samples
 from gunset.report.page import render_report
 from gunset.splits.tables import compare_parts
-from gunset.workspace.opening import Project
-from gunset.workspace.standing import load_standing
-from gunset.workspace.status import account
+from gunset.workspace.commands.status import account
+from gunset.workspace.current import load_standing
+from gunset.workspace.project import Project
 
 
 def write_report(project: Project, curated: Dataset | None) -> None:

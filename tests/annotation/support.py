@@ -7,8 +7,8 @@ import yaml
 
 import gunset
 from gunset.core.dataset import CORNERS
-from gunset.workspace.opening import open_project
-from gunset.workspace.standing import load_standing
+from gunset.workspace.current import load_standing
+from gunset.workspace.project import open_project
 from tests.support import save_picture, write_files
 
 
@@ -73,7 +73,7 @@ def fake_model(monkeypatch, classes, found):
             classes=classes, boxes={"clean": pd.DataFrame(rows, columns=["file", "label", *CORNERS, "score"])}
         )
 
-    monkeypatch.setattr("gunset.baselines.prediction.predict", predict)
+    monkeypatch.setattr("gunset.baselines.inference.prediction.predict", predict)
     return "fake.pt"
 
 

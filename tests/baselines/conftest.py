@@ -1,7 +1,7 @@
 import pytest
 
 import gunset
-from gunset.baselines.prediction import predict
+from gunset.baselines.inference.prediction import predict
 from tests.baselines.fixtures import network_attempts  # noqa: F401
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from gunset.baselines.bootstrap import Resamples, interval
-from gunset.baselines.matching import Matcher
 from gunset.core.dataset import Dataset
+from gunset.evaluation.intervals import Resamples, interval
+from gunset.evaluation.matching import Matcher
 
 FIGURES = ("ap50", "gain", "drop")
 

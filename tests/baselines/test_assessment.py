@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy.stats import mannwhitneyu
 
-from gunset.baselines.assessment import assess, compare
-from gunset.baselines.counts import best_threshold
-from gunset.baselines.matching import Matcher
+from gunset.evaluation.assessment import assess, compare
+from gunset.evaluation.counts import best_threshold
+from gunset.evaluation.matching import Matcher
 from tests.baselines.scenes import dataset_of, guesses_of, pycocotools_run, random_scene
 
 HERE, THERE = (0, 0, 100, 100), (300, 300, 400, 400)

@@ -18,7 +18,7 @@ from gunset.core.boxes import pairwise_iou
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
-from gunset.core.pictures import load_picture
+from gunset.core.images import load_picture
 from gunset.core.progress import watched_by
 from gunset.report.classifier_tables import classifier_tables, classifiers_view
 from gunset.report.page import template

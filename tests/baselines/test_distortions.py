@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gunset.baselines.distortions import SUITES, choose_conditions, distort
-from gunset.baselines.views import Shot, load_views
 from gunset.core.errors import GunsetError
+from gunset.evaluation.distortions.conditions import SUITES, choose_conditions, distort
+from gunset.evaluation.distortions.views import Shot, load_views
 
 SEED = "ab" * 32
 

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gunset import GunsetError
-from gunset.baselines.counts import fit_of_matches
-from gunset.baselines.ensemble import fuse_tables, load_ensemble
-from gunset.baselines.fusion import Cells, Fusion, fuse
-from gunset.baselines.fusion_tuning import merits, tune_fusion
-from gunset.baselines.matching import Matcher
+from gunset.baselines.ensemble.detector import fuse_tables, load_ensemble
+from gunset.baselines.ensemble.fusion import Cells, Fusion, fuse
+from gunset.baselines.ensemble.tuning import merits, tune_fusion
 from gunset.baselines.settings import METHODS
 from gunset.core.dataset import CORNERS, Dataset
+from gunset.evaluation.counts import fit_of_matches
+from gunset.evaluation.matching import Matcher
 
 CLASSES = 3
 

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gunset.baselines.assessment import assess, compare
-from gunset.baselines.bootstrap import Resamples, mean_of_known
-from gunset.baselines.matching import Matcher
 from gunset.core.dataset import concatenate
+from gunset.evaluation.assessment import assess, compare
+from gunset.evaluation.intervals import Resamples, mean_of_known
+from gunset.evaluation.matching import Matcher
 from tests.baselines.scenes import dataset_of, guesses_of, pycocotools_run, random_scene
 from tests.baselines.simulation import coverage
 

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gunset.baselines import prediction
-from gunset.baselines.prediction import predict
-from gunset.baselines.scoring import score_conditions
-from gunset.baselines.suppression import suppress
-from gunset.baselines.user_cache import UserCache
+from gunset.baselines.inference import prediction
+from gunset.baselines.inference.prediction import predict
 from gunset.baselines.yolo.environment import run_with_ultralytics
 from gunset.core.boxes import match_boxes
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
-from gunset.core.pictures import load_picture
+from gunset.core.images import load_picture
+from gunset.core.user_cache import UserCache
+from gunset.evaluation.coco_scores import score_conditions
+from gunset.evaluation.nms import suppress
 from tests.baselines import ultralytics_peer
 
 PEER = ultralytics_peer.__name__

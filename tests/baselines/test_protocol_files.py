@@ -3,12 +3,12 @@ from pathlib import Path
 import pytest
 
 from gunset import GunsetError
-from gunset.baselines.distortions import SUITES
-from gunset.baselines.protocols.definition import ProtocolSettings
-from gunset.baselines.protocols.overrides import fit_to_data
-from gunset.baselines.protocols.tables import score_rows
 from gunset.core.dataset import Dataset
-from gunset.jobs.plan import make_plan
+from gunset.evaluation.distortions.conditions import SUITES
+from gunset.experiments.plan import make_plan
+from gunset.experiments.protocols.definition import ProtocolSettings
+from gunset.experiments.protocols.overrides import fit_to_data
+from gunset.experiments.protocols.tables import score_rows
 
 
 def plan(protocol, base=Path(), **changes):

@@ -8,8 +8,9 @@ import psutil
 import pytest
 import torch
 
-from gunset.baselines import devices, scheduling
+from gunset.baselines import scheduling
 from gunset.baselines.scheduling import Place, train_all
+from gunset.core import devices
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
 from gunset.core.processes import run_in_child

@@ -12,7 +12,7 @@ import gunset
 from gunset import GunsetError
 from gunset.core.cluster import Cluster
 from gunset.core.executor import map_items, on_cluster, using_workers
-from gunset.core.pictures import header_or_reason
+from gunset.core.images import header_or_reason
 from tests.cluster import cluster, running_cluster  # noqa: F401
 from tests.crawlers.clips import write_clip
 from tests.manual.reader import follow
@@ -48,7 +48,7 @@ def test_even_short_work_runs_on_the_workers_and_keeps_its_order(cluster):
 
 def test_an_audit_on_the_cluster_equals_the_local_one(cluster, data, monkeypatch):
     local = gunset.audit(data)
-    forbid_here(monkeypatch, "gunset.core.pictures._open")
+    forbid_here(monkeypatch, "gunset.core.images._open")
 
     spread = gunset.audit(data, scheduler=cluster.address)
 

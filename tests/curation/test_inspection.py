@@ -2,7 +2,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from gunset.core import pictures
+from gunset.core import images as pictures
 from gunset.curation.duplicates.features import describe_picture
 from gunset.curation.inspection import inspect_picture
 from gunset.curation.measures import measure_picture

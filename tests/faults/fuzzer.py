@@ -25,17 +25,17 @@ import psutil
 
 import gunset
 from gunset.annotation.tasks import Task, read_answer, read_export
-from gunset.baselines.ensemble import load_ensemble
-from gunset.baselines.protocols.definition import load_protocol
-from gunset.baselines.results_file import read_results
+from gunset.baselines.ensemble.detector import load_ensemble
+from gunset.baselines.inference.results_file import read_results
 from gunset.core.dataset import CORNERS
 from gunset.core.executor import using_workers
-from gunset.core.pictures import load_picture
+from gunset.core.images import load_picture
 from gunset.crawlers.lists import read_picture_list, read_video_list
+from gunset.experiments.protocols.definition import load_protocol
 from gunset.formats.writing import FORMATS, write
 from gunset.release.data import read_release
 from gunset.workspace.config_file import ConfigFile
-from gunset.workspace.opening import Project
+from gunset.workspace.project import Project
 from tests.faults import samples
 from tests.faults.mutations import as_zip, mutate_files
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from gunset.baselines import protocols
-from gunset.core.pictures import SUFFIX_OF_FORMAT
+from gunset.core.images import SUFFIX_OF_FORMAT
+from gunset.experiments import protocols
 
 
 def _picture(kind, orientation=1):

@@ -12,7 +12,7 @@ import pytest
 
 import gunset
 from gunset.demonstration.site import draw_site, serve
-from gunset.workspace.init import create_workspace
+from gunset.workspace.commands.init import create_workspace
 from tests.annotation.support import add_dataset, box, rejection
 from tests.faults.victim import Victim
 from tests.support import write_files, yolo_files

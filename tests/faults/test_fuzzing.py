@@ -9,8 +9,8 @@ import pytest
 from PIL import Image, ImageOps
 
 import gunset
-from gunset.baselines.results_file import read_results
-from gunset.core.pictures import load_picture
+from gunset.baselines.inference.results_file import read_results
+from gunset.core.images import load_picture
 from tests.faults import samples
 from tests.formats.test_messy_input import BOX, CSV_HEADER, ROW, boxes, coco
 from tests.support import kinds_of, save_picture, write_files

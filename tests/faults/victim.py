@@ -18,7 +18,8 @@ import psutil
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        *(f"gunset.workspace.{name}" for name in ("build", "curate", "freeze", "reporting", "publish", "blocklist")),
+        *(f"gunset.workspace.{name}" for name in ("commands.build", "commands.publish", "reporting")),
+        *(f"gunset.workspace.{name}" for name in ("steps.curate", "steps.split", "takedowns.blocklist")),
         *("gunset.cli.main", "gunset.crawlers.gather", "gunset.crawlers.web.launch", "gunset.crawlers.video.source"),
         *("gunset.workspace.annotating.pull", "gunset.annotation.sending", "scipy.fftpack", __name__),
     ]

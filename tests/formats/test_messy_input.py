@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import gunset
-from gunset.core.pictures import load_picture
+from gunset.core.images import load_picture
 from tests.support import kinds_of, save_picture, write_files
 
 ROW = "0 0.25 0.5 0.2 0.4"

@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 
 import gunset
 from gunset.core.dataset import CORNERS, Dataset
-from gunset.formats.picture_files import Placement, place_picture
+from gunset.formats.image_files import Placement, place_picture
 from gunset.formats.writing import write
 from tests.support import save_picture, snapshot, write_files
 

@@ -3,9 +3,9 @@ import pytest
 
 import gunset
 from gunset import GunsetError
-from gunset.baselines.views import load_views, shots_of
 from gunset.core.dataset import CORNERS
-from gunset.core.pictures import load_picture
+from gunset.core.images import load_picture
+from gunset.evaluation.distortions.views import load_views, shots_of
 from tests.baselines.folders import contents, yolo_folder
 from tests.support import run_gunset
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 import gunset
 from gunset import GunsetError
-from gunset.baselines import prediction
-from gunset.baselines.ensemble import save_ensemble
-from gunset.baselines.fusion import Fusion
+from gunset.baselines.ensemble.detector import save_ensemble
+from gunset.baselines.ensemble.fusion import Fusion
+from gunset.baselines.inference import prediction
 from gunset.core.boxes import pairwise_iou
 from gunset.core.dataset import CORNERS
 from gunset.core.executor import using_workers

@@ -12,7 +12,7 @@ import gunset
 from gunset import GunsetError
 from gunset.baselines.settings import BaselineSettings
 from gunset.core.dataset import Dataset
-from gunset.jobs.runs import plan_runs, with_controls
+from gunset.experiments.runs import plan_runs, with_controls
 from tests.baselines.fixtures import network_attempts  # noqa: F401
 from tests.baselines.folders import contents, yolo_folder
 from tests.support import GUNSET, run_gunset

@@ -21,23 +21,23 @@ from tests.machine.workspace import Workspace
 
 FAULTS = {
     "labelling one class erases the others": {
-        "workspace.resolving.coverage_of": lambda looked, left, mapping: dict.fromkeys(mapping.values(), WHOLE)
+        "workspace.labels.resolving.coverage_of": lambda looked, left, mapping: dict.fromkeys(mapping.values(), WHOLE)
     },
     "a model outranks an import": {
         "core.labels._RANKS": {"person": 2, "model": 1, "import": 0},
-        "workspace.label_changes.Reading._news": lambda self, given, now, looked_for: looked_for,
+        "workspace.labels.changes.Reading._news": lambda self, given, now, looked_for: looked_for,
     },
-    "an image that a COCO file only lists is a negative": {"workspace.label._LISTING_FORMATS": ()},
+    "an image that a COCO file only lists is a negative": {"workspace.commands.label._LISTING_FORMATS": ()},
     "a box that a source adds after an answer is lost": {"core.labels._added_since": lambda *_: []},
     "writers drop the boxes of partly labelled images": {"formats.writing._write_partial_labels": lambda *_: None},
     "decisions follow the bytes": {
         "store.files.content_checksum": lambda content: hashlib.sha256(content).hexdigest(),
-        "workspace.curate.follow_images": lambda project, dataset, *_: dataset,
+        "workspace.steps.curate.follow_images": lambda project, dataset, *_: dataset,
     },
-    "a renamed dataset starts afresh": {"workspace.build.follow_rename": lambda project: None},
-    "publish misses a changed source": {"workspace.publish.changed_sources": lambda project: []},
+    "a renamed dataset starts afresh": {"workspace.commands.build.follow_rename": lambda project: None},
+    "publish misses a changed source": {"workspace.commands.publish.changed_sources": lambda project: []},
     "a public copy of a private image is released": {"workspace.privacy._private_sources": lambda project: []},
-    "an edited copy of a removed image comes back": {"workspace.blocklist.match_traces": lambda *_: {}},
+    "an edited copy of a removed image comes back": {"workspace.takedowns.blocklist.match_traces": lambda *_: {}},
 }
 
 

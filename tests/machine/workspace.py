@@ -286,7 +286,7 @@ class Workspace(RuleBasedStateMachine):
         if self.call("annotate_push", dry_run=True)["files"] and not any(
             k.in_doubt(self.classes) for k in self.images.values()
         ):
-            with patch("gunset.baselines.prediction.predict", predict):
+            with patch("gunset.baselines.inference.prediction.predict", predict):
                 self.call("annotate_accept", model="model.pt")
 
     @rule(drawn=st.tuples(cells, cells, cells))

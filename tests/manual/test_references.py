@@ -5,9 +5,9 @@ import pytest
 import typer
 
 import gunset
-from gunset.baselines.protocols.definition import Protocol, TableSettings
-from gunset.baselines.protocols.measures import TITLES
 from gunset.cli.main import app
+from gunset.experiments.protocols.definition import Protocol, TableSettings
+from gunset.experiments.protocols.measures import TITLES
 from gunset.workspace import config
 from gunset.workspace.config_file import ConfigFile
 from tests.manual.reader import PAGES, blocks

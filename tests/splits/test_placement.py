@@ -8,8 +8,8 @@ from scipy.spatial.distance import jensenshannon
 import gunset
 from gunset.core.dataset import Dataset
 from gunset.core.groups import join_groups
+from gunset.splits.declared_groups import declared_groups
 from gunset.splits.divergence import js_divergence
-from gunset.splits.groups import declared_groups
 from gunset.splits.placement import split_dataset, with_val
 from gunset.splits.settings import GroupingSettings, SplitSettings
 from gunset.splits.tables import compare_parts

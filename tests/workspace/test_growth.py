@@ -11,10 +11,10 @@ from PIL import Image
 
 import gunset
 from gunset.store import members
-from gunset.workspace import keys
-from gunset.workspace.curate import curate
-from gunset.workspace.opening import open_project
-from gunset.workspace.standing import load_curated
+from gunset.workspace.current import load_curated
+from gunset.workspace.project import open_project
+from gunset.workspace.steps import keys
+from gunset.workspace.steps.curate import curate
 from tests.support import write_files, yolo_files
 
 RECIPE = "datasets: {guns: {classes: [gun], sources: [{import: ../data}]}}"
@@ -88,7 +88,7 @@ def test_what_curation_hands_on_is_what_it_stored(data, tmp_path):
 
 
 def test_status_and_frames_do_not_wait_for_pandas():
-    modules = "gunset.cli.main, gunset.workspace.status, gunset.jobs.frames, gunset.crawlers.video.source"
+    modules = "gunset.cli.main, gunset.workspace.commands.status, gunset.jobs.frames, gunset.crawlers.video.source"
     code = f"import sys, {modules}; print('pandas' in sys.modules)"
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import gunset
-from gunset.core.pictures import load_picture
+from gunset.core.images import load_picture
 from gunset.curation.duplicates.features import FEATURES_METHOD, unpack_features
 from gunset.demonstration.site import serve
 from gunset.release.detail import fingerprints, matches_detail

@@ -193,9 +193,8 @@ def test_verify_names_what_is_wrong_in_a_release_and_in_the_store(workspace):
 
 def test_a_killed_publish_leaves_no_release(workspace):
     build(workspace, OPEN)
-    script = (
-        "import os, gunset.workspace.publish as p; p.write_checksums = lambda *_: os._exit(9); p.publish('guns', 'out')"
-    )
+    script = "import os, gunset.workspace.commands.publish as p; "
+    script += "p.write_checksums = lambda *_: os._exit(9); p.publish('guns', 'out')"
 
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 9
 

@@ -8,12 +8,12 @@ from unittest.mock import Mock
 import pytest
 
 import gunset
-from gunset.baselines.user_cache import UserCache
 from gunset.core.checksums import file_sha256
+from gunset.core.user_cache import UserCache
 from gunset.demonstration.site import serve
 from gunset.store.catalogue import Step, open_catalogue
 from gunset.store.decisions import load_marks
-from gunset.workspace.opening import open_project
+from gunset.workspace.project import open_project
 from tests.support import kinds_of, run_gunset, write_files, yolo_files
 from tests.workspace.test_build import configure
 
@@ -133,7 +133,9 @@ def test_damaged_weights_are_named_and_dropped_for_the_next_build(workspace):
 def test_a_publish_that_fails_takes_no_number_and_leaves_an_empty_folder_empty(workspace, monkeypatch):
     (workspace / "out").mkdir()
     with monkeypatch.context() as full_disk:
-        full_disk.setattr("gunset.workspace.publish.write_checksums", Mock(side_effect=OSError("No space left")))
+        full_disk.setattr(
+            "gunset.workspace.commands.publish.write_checksums", Mock(side_effect=OSError("No space left"))
+        )
         with pytest.raises(OSError, match="No space"):
             gunset.publish("guns", "out")
     write_files(workspace / "out", {".gunset.partial/images/left-by-a-kill.jpg": 0})

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from gunset.baselines.distortions import resize, size_with_longer_side
 from gunset.core.boxes import whole_pixels
+from gunset.evaluation.distortions.conditions import resize, size_with_longer_side
 
 _MARGIN = 0.125  # Of the box's longer side. What lies just outside shows whether a region is a whole object or a part.
 _TURN, _STRETCH, _SHIFT = np.radians(10), 0.1, 0.04

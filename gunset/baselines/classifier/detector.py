@@ -10,8 +10,8 @@ from gunset.baselines.classifier.crops import cut
 from gunset.baselines.classifier.model import Classifier
 from gunset.baselines.classifier.proposals import propose
 from gunset.baselines.classifier.samples import BACKGROUND
-from gunset.baselines.suppression import MIN_SCORE, suppress
 from gunset.core.errors import GunsetError
+from gunset.evaluation.nms import MIN_SCORE, suppress
 
 _NMS_IOU = 0.3  # Regions nest, and a part of an object overlaps the whole by much less than YOLO's repeats do.
 _LEAST_SIZE_PX, _CROPS_ACROSS = 416, 4

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from gunset.baselines.bootstrap import known, mean_of_known
 from gunset.baselines.classifier.crops import vary
 from gunset.baselines.classifier.measures import confusion_matrix, losses, rates
 from gunset.baselines.classifier.model import logits_of, open_device, save
 from gunset.baselines.classifier.networks import build_network, folded, load_imagenet, measure_norms
 from gunset.baselines.classifier.samples import BACKGROUND, Samples
-from gunset.baselines.devices import fastest_layout
 from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.yolo.checkpoints import WEIGHTS
+from gunset.core.devices import fastest_layout
 from gunset.core.errors import GunsetError
+from gunset.evaluation.intervals import known, mean_of_known
 
 _RATE, _PRETRAINED_RATE, _WARM_UP = 0.002, 0.0002, 0.1
 _BACKGROUND_PER_OBJECT = 2

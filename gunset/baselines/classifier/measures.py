@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from gunset.baselines.bootstrap import ratio
+from gunset.evaluation.intervals import ratio
 
 
 def confusion_matrix(

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from gunset.baselines.classifier.networks import build_network
-from gunset.baselines.devices import choose_device, describe_hardware, fastest_layout, torch_device
+from gunset.core.devices import choose_device, describe_hardware, fastest_layout, torch_device
 from gunset.core.errors import GunsetError
 from gunset.core.files import write_atomically
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from skimage import graph, segmentation
 
-from gunset.baselines.distortions import resize, size_with_longer_side
+from gunset.evaluation.distortions.conditions import resize, size_with_longer_side
 
 _SIDE_PX = 160
 _SCALE, _SIGMA, _LEAST_SEGMENT_PX = 100, 0.5, 20

@@ -12,7 +12,7 @@ from gunset.core.boxes import pairwise_iou
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items
-from gunset.core.pictures import UnreadablePicture, load_picture
+from gunset.core.images import UnreadablePicture, load_picture
 
 BACKGROUND = "(background)"
 _OBJECT_IOU, _BACKGROUND_IOU, _NEAR_IOU = 0.6, 0.3, 0.1

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gunset.baselines.bootstrap import Resamples, estimate, known, mean_of_known, ratio
 from gunset.baselines.classifier.measures import confusion_matrix, losses, rates
 from gunset.baselines.classifier.samples import BACKGROUND, NO_PROPOSALS, TO_SCORE, Samples, write_samples
-from gunset.baselines.devices import run_with_torch
 from gunset.core.dataset import Dataset
+from gunset.core.devices import run_with_torch
 from gunset.core.errors import GunsetError
+from gunset.evaluation.intervals import Resamples, estimate, known, mean_of_known, ratio
 
 _LATENCY_RUNS = 15
 

@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 from gunset.baselines.classifier.samples import BACKGROUND, NO_PROPOSALS, TO_SCORE, TO_TRAIN, Samples, write_samples
-from gunset.baselines.devices import follow_training, run_with_torch
 from gunset.baselines.scheduling import Place
 from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.yolo.checkpoints import RECORD, WEIGHTS
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import Dataset
+from gunset.core.devices import follow_training, run_with_torch
 from gunset.core.errors import GunsetError
 from gunset.core.files import write_atomically
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from gunset.baselines.suppression import MIN_SCORE, MOST_CANDIDATES, NMS_IOU
+from gunset.evaluation.nms import MIN_SCORE, MOST_CANDIDATES, NMS_IOU
 
 _MOST_PAIRS = 2**24  # Of boxes whose overlap is worked out at once.
 

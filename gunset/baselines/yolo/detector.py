@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from gunset.baselines.devices import describe_hardware, to_device, torch_device
-from gunset.baselines.preparation import Preparation, centre_on, shrink_and_equalise
 from gunset.baselines.settings import STRIDE_PX
-from gunset.baselines.suppression import MIN_SCORE, MOST_BOXES, suppress
 from gunset.baselines.yolo.boxes import best_boxes
 from gunset.baselines.yolo.environment import prepare, require_detector, use_every_thread
+from gunset.baselines.yolo.preparation import Preparation, centre_on, shrink_and_equalise
 from gunset.baselines.yolo.runtimes import PyTorch, fastest_runtime
 from gunset.baselines.yolo.weights import load_model
+from gunset.core.devices import describe_hardware, to_device, torch_device
+from gunset.evaluation.nms import MIN_SCORE, MOST_BOXES, suppress
 
 _PADDING_GREY = 114
 _MOST_BATCH_PIXELS, _GPU_BYTES_A_PIXEL = 128 * 640**2, 800  # Twice what the largest YOLO takes in float16.

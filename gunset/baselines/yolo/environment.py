@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gunset.baselines.devices import choose_device, run_with_torch
+from gunset.core.devices import choose_device, run_with_torch
 from gunset.core.errors import GunsetError
 
 _REPORTERS = ("sync", "clearml", "comet", "dvc", "mlflow", "raytune")

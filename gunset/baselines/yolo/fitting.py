@@ -15,14 +15,14 @@ from ultralytics.cfg import get_cfg
 from ultralytics.utils import remove_colorstr
 from ultralytics.utils.torch_utils import get_flops, get_num_params, strip_optimizer
 
-from gunset.baselines.devices import describe_hardware
-from gunset.baselines.preparation import Preparation
 from gunset.baselines.scheduling import Place
 from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.yolo.checkpoints import WEIGHTS, Checkpoints
 from gunset.baselines.yolo.environment import prepare, require_detector
+from gunset.baselines.yolo.preparation import Preparation
 from gunset.baselines.yolo.trainers import FastTrainer, OrdinaryTrainer, configured, reason_for_ordinary_path
 from gunset.baselines.yolo.weights import download_pretrained, load_model
+from gunset.core.devices import describe_hardware
 from gunset.core.errors import GunsetError
 
 

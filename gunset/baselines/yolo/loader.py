@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from ultralytics.utils.ops import xywh2xyxy
 
-from gunset.baselines.devices import to_device
 from gunset.baselines.yolo.augmentation import Mosaics, draw_mosaics, lay_tiles, move_boxes, warp
+from gunset.core.devices import to_device
 
 # A mosaic's tiles come from one block, so no more has to be on the device. Ultralytics' own buffer is as large.
 _BLOCK_IMAGES = 128

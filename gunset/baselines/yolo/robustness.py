@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from gunset.baselines.distortions import distort, needs_host, size_with_longer_side
-from gunset.baselines.tensor_canvas import distort_batch, resize_batch
-from gunset.baselines.views import Shot, load_scaled
 from gunset.baselines.yolo.detector import YoloDetector
+from gunset.evaluation.distortions.conditions import distort, needs_host, size_with_longer_side
+from gunset.evaluation.distortions.tensor_canvas import distort_batch, resize_batch
+from gunset.evaluation.distortions.views import Shot, load_scaled
 
 # Enough to keep the GPU's queue full while some wait for their boxes. More would only take memory.
 _AT_THE_GPU = ThreadPoolExecutor(3)

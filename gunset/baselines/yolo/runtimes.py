@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from gunset.baselines.devices import fastest_layout, torch_device
+from gunset.core.devices import fastest_layout, torch_device
 
 _CPU_BATCH_PIXELS = 20 * 224**2  # Larger batches only take more memory.
 _GPU_BATCH_PIXELS = 32 * 640**2

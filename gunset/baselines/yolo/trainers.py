@@ -12,16 +12,16 @@ from ultralytics.cfg import DEFAULT_CFG_DICT
 from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.utils import RANK
 
-from gunset.baselines.distortions import reference_size
 from gunset.baselines.scheduling import OUT_OF_MEMORY
 from gunset.baselines.settings import BaselineSettings
-from gunset.baselines.tensor_canvas import distort_at_random
 from gunset.baselines.yolo import weights  # noqa: F401  # Its patches are needed wherever a trainer runs.
 from gunset.baselines.yolo.environment import use_every_thread
 from gunset.baselines.yolo.loader import MosaicLoader
 from gunset.baselines.yolo.step import Step
 from gunset.baselines.yolo.validation import QuickValidator, ValLoader
 from gunset.core.errors import GunsetError
+from gunset.evaluation.distortions.conditions import reference_size
+from gunset.evaluation.distortions.tensor_canvas import distort_at_random
 
 # What the fast path follows. With any other argument off its default, the ordinary path is taken.
 _COVERED = {

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-from gunset.baselines.devices import follow_training
 from gunset.baselines.scheduling import Place
 from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.yolo.checkpoints import RECORD, WEIGHTS, Checkpoints
@@ -11,6 +10,7 @@ from gunset.baselines.yolo.environment import run_with_ultralytics
 from gunset.baselines.yolo.training_data import lay_out
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import Dataset
+from gunset.core.devices import follow_training
 from gunset.core.errors import GunsetError
 from gunset.core.files import write_atomically
 

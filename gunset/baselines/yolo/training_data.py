@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from gunset.baselines import preparation as prepared
 from gunset.baselines.settings import BaselineSettings
+from gunset.baselines.yolo import preparation as prepared
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.executor import map_items
-from gunset.core.pictures import load_picture
+from gunset.core.images import load_picture
 from gunset.formats import yolo
 from gunset.formats.writing import images_folder, place_pictures
 

@@ -8,7 +8,7 @@ from urllib.parse import urlencode, urljoin
 
 from scrapy.http import Response
 
-from gunset.core.pictures import PICTURE_SUFFIXES
+from gunset.core.images import PICTURE_SUFFIXES
 from gunset.crawlers.addresses import host_of
 from gunset.crawlers.naming import suffix_of_url
 from gunset.crawlers.outcome import Failure, Row

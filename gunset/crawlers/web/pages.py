@@ -11,7 +11,7 @@ from scrapy.http import HtmlResponse, Response
 from scrapy.linkextractors import IGNORED_EXTENSIONS
 from w3lib.url import safe_url_string
 
-from gunset.core.pictures import PICTURE_SUFFIXES
+from gunset.core.images import PICTURE_SUFFIXES
 from gunset.crawlers.licences import licence_name
 from gunset.crawlers.naming import suffix_of_url
 from gunset.crawlers.outcome import Failure

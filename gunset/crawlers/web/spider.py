@@ -11,7 +11,7 @@ from scrapy.http import Response
 
 from gunset.core.files import write_atomically
 from gunset.core.findings import Finding
-from gunset.core.pictures import SUFFIX_OF_FORMAT, UnreadablePicture, read_header
+from gunset.core.images import SUFFIX_OF_FORMAT, UnreadablePicture, read_header
 from gunset.crawlers.journal import Journal
 from gunset.crawlers.licences import reason_to_refuse
 from gunset.crawlers.naming import stem_for_url

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from gunset.curation.duplicates.candidates import Pair
 from gunset.curation.duplicates.comparisons import Comparisons
-from gunset.curation.duplicates.nominations import Pair
 from gunset.curation.duplicates.relations import Relation
 
 # The first round also tries images that were merely alike, as two edited copies often are to each other.

@@ -7,8 +7,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from gunset.core.cache import Cache, compute_cached
 from gunset.core.groups import join_pairs
+from gunset.curation.duplicates.candidates import Pair
 from gunset.curation.duplicates.features import FEATURES_METHOD
-from gunset.curation.duplicates.nominations import Pair
 from gunset.curation.duplicates.relations import Relation
 from gunset.curation.duplicates.verdicts import VERDICTS_METHOD, Verdict, judge_pair, unpack_verdict
 

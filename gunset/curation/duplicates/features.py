@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from gunset.core.fingerprint import fingerprint_pixels
-from gunset.core.pictures import UnreadablePicture, load_picture, read_header
+from gunset.core.images import UnreadablePicture, load_picture, read_header
 from gunset.curation.duplicates.content import find_content
 from gunset.curation.duplicates.geometry import move, shift, stretch, warp
 from gunset.curation.duplicates.keypoints import KEYPOINT, find_keypoints
-from gunset.curation.duplicates.tuning import tuned_for_small_pictures
+from gunset.curation.duplicates.threads import tuned_for_small_pictures
 
 FEATURES_METHOD = "duplicate-features-4"
 VIEW_SIDE = 160

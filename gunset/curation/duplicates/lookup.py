@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from gunset.core.cache import Cache
+from gunset.curation.duplicates.candidates import Pair, count_votes
 from gunset.curation.duplicates.comparisons import Comparisons
 from gunset.curation.duplicates.features import FEATURES_METHOD, unpack_features
 from gunset.curation.duplicates.geometry import area_ratio
@@ -20,9 +21,8 @@ from gunset.curation.duplicates.keypoints import MIRROR_BITS, places
 from gunset.curation.duplicates.likeness import is_cut_out
 from gunset.curation.duplicates.matches import Matches
 from gunset.curation.duplicates.neighbours import bit_mask, draw_sorts
-from gunset.curation.duplicates.nominations import Pair, count_votes
 from gunset.curation.duplicates.relations import Relation
-from gunset.curation.duplicates.tuning import tuned_for_small_pictures
+from gunset.curation.duplicates.threads import tuned_for_small_pictures
 from gunset.curation.duplicates.verdicts import Verdict
 
 _FINGERPRINT_DISTANCE, _KEYPOINT_DISTANCE = 8, 14

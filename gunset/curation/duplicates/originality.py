@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from gunset.core.pictures import load_picture
+from gunset.core.images import load_picture
 from gunset.curation.duplicates.captions import Caption
 from gunset.curation.duplicates.differences import Differences
 from gunset.curation.duplicates.features import Features

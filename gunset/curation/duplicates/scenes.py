@@ -5,9 +5,9 @@ from collections.abc import Collection
 import numpy as np
 
 from gunset.core.groups import join_pairs
+from gunset.curation.duplicates.candidates import Pair
 from gunset.curation.duplicates.clusters import list_neighbours
 from gunset.curation.duplicates.comparisons import Comparisons
-from gunset.curation.duplicates.nominations import Pair
 from gunset.curation.duplicates.relations import Relation
 
 _MAX_WEAK_HOPS = 3

@@ -14,14 +14,14 @@ from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 from gunset.core.groups import join_keys, join_pairs, smallest_of_each
 from gunset.core.names import roboflow_original
+from gunset.curation.duplicates.candidates import Pair, nominate_pairs, pair_namesakes
 from gunset.curation.duplicates.clusters import find_leaders
 from gunset.curation.duplicates.comparisons import Comparisons
 from gunset.curation.duplicates.index import index_pictures
 from gunset.curation.duplicates.keeping import Candidate, choose_twins, list_candidates
-from gunset.curation.duplicates.nominations import Pair, nominate_pairs, pair_namesakes
 from gunset.curation.duplicates.relations import Relation
 from gunset.curation.duplicates.scenes import link_scenes, link_siblings
-from gunset.curation.duplicates.tuning import tuned_for_small_pictures
+from gunset.curation.duplicates.threads import tuned_for_small_pictures
 
 
 class Duplicates(NamedTuple):

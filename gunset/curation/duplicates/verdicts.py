@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gunset.core.pictures import UnreadablePicture
+from gunset.core.images import UnreadablePicture
 from gunset.curation.duplicates.alignment import align_frames, align_keypoints
 from gunset.curation.duplicates.captions import Caption, find_caption
 from gunset.curation.duplicates.differences import Differences, find_differences
@@ -18,7 +18,7 @@ from gunset.curation.duplicates.overlay import Overlay, lay_over, smooth
 from gunset.curation.duplicates.pose import Pose
 from gunset.curation.duplicates.relations import MOST, Relation, is_alike, is_enough_for_a_copy, relate_scenes
 from gunset.curation.duplicates.second_look import differs_up_close
-from gunset.curation.duplicates.tuning import tuned_for_small_pictures
+from gunset.curation.duplicates.threads import tuned_for_small_pictures
 
 VERDICTS_METHOD = f"duplicate-verdicts-1/{FEATURES_METHOD}"
 

@@ -9,8 +9,8 @@ from gunset.core.files import PathLike, user_path
 from gunset.core.labels import status_of, unmatched
 from gunset.store.decisions import AddedSet, append_sets, decide
 from gunset.workspace.annotating import selecting
-from gunset.workspace.build import curate_if_due
-from gunset.workspace.opening import open_project
+from gunset.workspace.commands.build import curate_if_due
+from gunset.workspace.project import open_project
 
 
 def annotate_accept(

@@ -13,10 +13,10 @@ from gunset.store.batches import Batch
 from gunset.workspace.annotating import servers
 from gunset.workspace.annotating.servers import FIRST, REVIEW, STAGES, marker_of
 from gunset.workspace.annotating.settling import settle_batches
-from gunset.workspace.build import curate_if_due
-from gunset.workspace.keys import is_current
-from gunset.workspace.opening import Project, open_project
-from gunset.workspace.status import annotation_account
+from gunset.workspace.commands.build import curate_if_due
+from gunset.workspace.commands.status import annotation_account
+from gunset.workspace.project import Project, open_project
+from gunset.workspace.steps.keys import is_current
 
 if TYPE_CHECKING:
     from gunset.annotation.client import Client

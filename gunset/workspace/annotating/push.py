@@ -16,7 +16,7 @@ from gunset.store.batches import Batch
 from gunset.workspace.annotating import servers
 from gunset.workspace.annotating.selecting import MIN_SCORE, SELECTIONS, Model, Selection, load_pool
 from gunset.workspace.annotating.settling import as_task, settle_batches
-from gunset.workspace.opening import Project, open_project
+from gunset.workspace.project import Project, open_project
 
 
 def annotate_push(

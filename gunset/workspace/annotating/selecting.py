@@ -15,13 +15,13 @@ from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
 from gunset.curation.label_errors import find_label_errors
 from gunset.store.batches import task_states
-from gunset.workspace.build import curate_if_due
-from gunset.workspace.classes import class_map
-from gunset.workspace.keys import is_current
-from gunset.workspace.opening import Project
-from gunset.workspace.resolving import covered_classes
-from gunset.workspace.standing import load_standing
-from gunset.workspace.status import DONE
+from gunset.workspace.commands.build import curate_if_due
+from gunset.workspace.commands.status import DONE
+from gunset.workspace.current import load_standing
+from gunset.workspace.labels.class_mapping import class_map
+from gunset.workspace.labels.resolving import covered_classes
+from gunset.workspace.project import Project
+from gunset.workspace.steps.keys import is_current
 
 MIN_SCORE = 0.5
 _SECOND_LOOKS = ("false-alarms", "label-errors")
@@ -76,7 +76,7 @@ def waiting(pool: Dataset) -> Dataset:
 
 
 def detect(project: Project, dataset: Dataset, model: Model) -> Detected:
-    from gunset.baselines.prediction import predict
+    from gunset.baselines.inference.prediction import predict
 
     if not 0 < model.min_score <= 1:
         raise GunsetError(f"The least score must be above 0 and at most 1, not {model.min_score}.")

@@ -10,7 +10,7 @@ from gunset.annotation.server import Running, new_password, run_server, saved_lo
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike
 from gunset.workspace.annotating.servers import open_server, server_folder
-from gunset.workspace.opening import find_config
+from gunset.workspace.project import find_config
 
 
 class Account(NamedTuple):

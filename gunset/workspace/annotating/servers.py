@@ -15,7 +15,7 @@ from gunset.store.batches import Batch, keep_emails, save_batch
 from gunset.store.decisions import load_marks
 from gunset.store.identities import load_frames
 from gunset.store.tombstones import load_tombstones, still_held
-from gunset.workspace.opening import STORE_NAME, Project
+from gunset.workspace.project import STORE_NAME, Project
 
 if TYPE_CHECKING:  # The SDK takes a second to import.
     from gunset.annotation.client import Client

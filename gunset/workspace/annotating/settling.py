@@ -16,9 +16,9 @@ from gunset.store.batches import Batch, TaskRow
 from gunset.store.catalogue import Step
 from gunset.store.decisions import AddedSet, append_sets, decide, load_sets, withdraw
 from gunset.workspace.annotating.servers import FIRST, REVIEW
-from gunset.workspace.classes import class_map, in_classes
-from gunset.workspace.opening import Project
-from gunset.workspace.status import ANNOTATION, DONE, TASK_STATES
+from gunset.workspace.commands.status import ANNOTATION, DONE, TASK_STATES
+from gunset.workspace.labels.class_mapping import class_map, in_classes
+from gunset.workspace.project import Project
 
 _PULL = "annotate pull"
 

@@ -3,14 +3,14 @@ import pytest
 import torch
 from PIL import Image
 
-from gunset.baselines.detection import detect_shots
-from gunset.baselines.distortions import SUITES, distort, needs_host, resize
-from gunset.baselines.suppression import MIN_SCORE, suppress
-from gunset.baselines.tensor_canvas import distort_at_random, distort_batch, resize_batch
-from gunset.baselines.views import Shot
+from gunset.baselines.inference.detection import detect_shots
 from gunset.baselines.yolo.boxes import best_boxes
 from gunset.baselines.yolo.detector import YoloDetector
 from gunset.core.boxes import match_boxes
+from gunset.evaluation.distortions.conditions import SUITES, distort, needs_host, resize
+from gunset.evaluation.distortions.tensor_canvas import distort_at_random, distort_batch, resize_batch
+from gunset.evaluation.distortions.views import Shot
+from gunset.evaluation.nms import MIN_SCORE, suppress
 
 
 def noise(*shape):

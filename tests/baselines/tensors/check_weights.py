@@ -10,12 +10,12 @@ from ultralytics import YOLO
 from ultralytics.nn import tasks
 from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES
 
-from gunset.baselines.protocols.definition import load_protocol
 from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.yolo import fitting
 from gunset.baselines.yolo.weights import load_model
 from gunset.core.errors import GunsetError
 from gunset.demonstration.site import serve
+from gunset.experiments.protocols.definition import load_protocol
 
 PROTOCOLS = ("youtube-gdd", "distortions", "imfdb-detector", "ensemble")
 MODELS = sorted({baseline.model for name in PROTOCOLS for baseline in load_protocol(name, Path()).config.baselines})

@@ -1,0 +1,1 @@
+"""Several detectors fused into one."""

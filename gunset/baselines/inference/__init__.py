@@ -1,0 +1,1 @@
+"""Getting any detector's predictions."""

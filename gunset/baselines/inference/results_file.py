@@ -1,0 +1,155 @@
+"""Reading predictions from a COCO results file."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gunset.baselines.inference.prediction import Predictions
+from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.errors import GunsetError
+from gunset.core.names import stem_of
+from gunset.formats import coco
+from gunset.formats.opening import open_tree
+from gunset.formats.records import MALFORMED, cause_of, class_name, corners_of_xywh
+from gunset.formats.text import parse_number, read_text
+
+_ENOUGH_TO_TELL = 10
+_SHAPE = 'a list of {"image_id", "category_id", "bbox": [x, y, width, height], "score"}'
+
+
+def read_results(
+    path: Path, dataset: Dataset, scored: pd.Series, categories: Mapping[str, str], first_class_id: int | None = None
+) -> Predictions:
+    """Return a file's predictions. Ids are sought among the `scored` images first, since splits can share them.
+
+    `categories` names the category ids, if the dataset has its own.
+    """
+    rows = [_row(path, number, entry) for number, entry in enumerate(_entries(path), start=1)]
+    table = pd.DataFrame(rows, columns=["file", "label", *CORNERS, "score"])
+    table = table.astype(dict.fromkeys([*CORNERS, "score"], float) | {"file": object, "label": object})
+    require_pixels(table, str(path))
+    names = _class_names(path, list(table["label"].unique()), dataset.classes, categories, first_class_id)
+    files = files_named(str(path), list(table["file"].unique()), dataset.images, scored)
+    table = table.assign(file=table["file"].map(files), label=table["label"].map(names))
+    sizes = dataset.images.set_index("file").loc[table["file"], ["width", "height"]].to_numpy()
+    # Corners read as a width and height overshoot the image, and yet each "width" exceeds its x.
+    starts, ends = table[["x1", "y1"]].to_numpy(), table[["x2", "y2"]].to_numpy()
+    if len(table) >= _ENOUGH_TO_TELL and (ends >= 2 * starts).all() and (ends > 1.1 * sizes).any():
+        raise GunsetError(f"The boxes in {path} seem to be corners; write them as [x, y, width, height].")
+    return Predictions(list(dict.fromkeys(names.values())) or dataset.classes, None, {"clean": table}, {})
+
+
+def require_pixels(table: pd.DataFrame, subject: str) -> None:
+    if len(table) and table[["x2", "y2"]].to_numpy().max() <= 2:
+        raise GunsetError(f"{subject} has boxes in fractions of the image; give them in pixels.")
+
+
+def coco_categories(source: Path, files: pd.Series) -> dict[str, str]:
+    """Return the class names by id in the COCO file, of the dataset at `source`, that lists most of these images."""
+    tree, chosen = open_tree(source.expanduser())
+    stems, best, most = set(map(stem_of, files)), {}, 0
+    for file in [chosen] if chosen else tree.files(".json"):
+        with suppress(*MALFORMED, RecursionError):
+            if coco.recognises(document := json.loads(tree.text(file), strict=False)):
+                names = (image.get("file_name") or image.get("coco_url", "") for image in document["images"])
+                if (listed := sum(_stem(name) in stems for name in names)) > most:
+                    best, most = {coco.coco_id(c["id"]): class_name(c["name"]) for c in document["categories"]}, listed
+    return best
+
+
+def _entries(path: Path) -> list[Any]:
+    if not path.is_file():
+        raise GunsetError(f"{path} does not exist; name a COCO results file.")
+    try:
+        entries = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise GunsetError(f"{path} is not valid JSON ({error}); it should hold {_SHAPE}.") from error
+    if not isinstance(entries, list):
+        raise GunsetError(f"{path} is not a COCO results file; it should hold {_SHAPE}.")
+    return entries
+
+
+def _row(path: Path, number: int, entry: Any) -> tuple[Any, ...]:
+    try:
+        picture = entry.get("file_name") or entry["image_id"]
+        label = entry.get("category_name") or entry["category_id"]
+        if not isinstance(entry["bbox"], list) or len(entry["bbox"]) != 4:
+            raise ValueError("its bbox is not four numbers")
+        (x1, y1, x2, y2), score = corners_of_xywh(*entry["bbox"]), parse_number(entry["score"])
+        if x2 < x1 or y2 < y1:
+            raise ValueError("its width or height is negative")
+        if not 0 <= score <= 1:
+            raise ValueError(f"its score is {score:g}, not from 0 to 1")
+    except MALFORMED as error:
+        cause = cause_of(error) if isinstance(entry, dict) else "not an object"
+        raise GunsetError(f"{path}: prediction {number} cannot be read ({cause}); write {_SHAPE}.") from error
+    return coco.coco_id(picture), coco.coco_id(label), x1, y1, x2, y2, score
+
+
+def _class_names(
+    path: Path, ids: list[str], classes: list[str], categories: Mapping[str, str], first: int | None
+) -> dict[str, str]:
+    number_of = {text: int(text) for text in ids if re.fullmatch(r"-?\d{1,100}", text)}
+    numbers = set(number_of.values())
+    if numbers and (first is not None or not categories):
+        fits = [start for start in (0, 1) if all(0 <= number - start < len(classes) for number in numbers)]
+        if first is None and len(fits) == 2:
+            raise GunsetError(
+                f"The category ids in {path} could count from 0 or from 1; add --first-class-id 0 or 1 to say "
+                f"which stands for {classes[0]}."
+            )
+        start = first if first is not None else fits[0] if fits else 1
+        categories = {str(number): name for number, name in enumerate(classes, start)}
+    if unknown := sorted(number for number in numbers if categories.get(str(number)) not in classes):
+        known = [f"{number} {name}" for number, name in categories.items() if name in classes]
+        raise GunsetError(
+            f"{path} has category id {unknown[0]}, and this dataset's are {', '.join(known[:10])}; "
+            "write class names in place of ids, or add --first-class-id."
+        )
+    return {text: categories[str(number_of[text])] if text in number_of else text for text in ids}
+
+
+def files_named(path: str, ids: list[str], images: pd.DataFrame, scored: pd.Series) -> dict[str, str]:
+    named: dict[str, set[str]] = defaultdict(set)
+    for file, source_id in zip(images["file"], images["source_id"], strict=True):
+        # Where images have ids of their own, a bare number is an id and never a name.
+        for key in {_plain(source_id or stem_of(file)), file, file.rpartition("/")[2]}:
+            named[key].add(file)
+        if not stem_of(file).isdecimal():
+            named[stem_of(file)].add(file)
+    ours, files, shared = set(images["file"][scored]), {}, False
+    for text in ids:
+        slashed = text.replace("\\", "/")
+        anywhere = named.get(_plain(slashed)) or named.get(slashed.rpartition("/")[2])
+        if not anywhere:
+            example = images["source_id"][scored].iloc[0] or stem_of(images["file"][scored].iloc[0])
+            raise GunsetError(
+                f"{path} has predictions for the image {text}, which this dataset lacks; "
+                f"its images have ids like {example}. Name the dataset that the file was made for."
+            )
+        candidates = sorted(anywhere & ours or anywhere)
+        if len(anywhere & ours) > 1:
+            raise GunsetError(f"{text} in {path} could be {' or '.join(candidates[:2])}; give its whole file_name.")
+        files[text], shared = candidates[0], shared or len(anywhere) > 1
+    strays = [text for text, file in files.items() if file not in ours]
+    if strays and (shared or len(strays) == len(files)):
+        raise GunsetError(
+            f"{path} seems made for other images than those scored: {strays[0]} is {files[strays[0]]}. "
+            "Name their split with --split."
+        )
+    return files
+
+
+def _plain(picture_id: str) -> str:
+    """Ultralytics writes the stem 0007 as the number 7."""
+    return (picture_id.lstrip("0") or "0") if picture_id.isdecimal() else picture_id
+
+
+def _stem(name: str) -> str:
+    return stem_of(name.replace("\\", "/"))

@@ -1,0 +1,1 @@
+"""Scores and their intervals, and the distortions that they are taken under."""

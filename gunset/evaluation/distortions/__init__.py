@@ -1,0 +1,1 @@
+"""The conditions under which a detector is scored."""

@@ -1,0 +1,1 @@
+"""Plans, their runs and their scores: what `train`, `evaluate` and `build` share."""

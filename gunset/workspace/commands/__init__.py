@@ -1,0 +1,1 @@
+"""The commands that need a workspace, a file for each."""

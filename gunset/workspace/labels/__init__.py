@@ -1,0 +1,1 @@
+"""From sources' and users' labels to each image's boxes."""

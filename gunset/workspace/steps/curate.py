@@ -1,0 +1,220 @@
+"""The curate step: from the sources' sightings to the dataset's memberships."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from gunset.core.dataset import Dataset, concatenate
+from gunset.core.errors import GunsetError
+from gunset.core.findings import Finding
+from gunset.core.groups import join_groups
+from gunset.core.labels import LabelSet, join_names
+from gunset.curation.grouping import find_groups
+from gunset.curation.image_checks import check_pictures
+from gunset.curation.label_checks import check_labels
+from gunset.release.gate import require_sound_files
+from gunset.release.licences import allows_sharing
+from gunset.splits.declared_groups import declared_groups
+from gunset.store import members
+from gunset.store.catalogue import Step
+from gunset.store.decisions import Mark, load_marks
+from gunset.store.identities import fill_contents
+from gunset.store.sightings import load_source
+from gunset.store.tombstones import HELD, still_held
+from gunset.workspace.following import follow_images
+from gunset.workspace.labels.class_mapping import class_map, imported_sets
+from gunset.workspace.labels.negatives import count_by_folder, vouched_classes
+from gunset.workspace.labels.resolving import NEW_BOXES, resolve_labels
+from gunset.workspace.project import NamedSource, Project
+
+_COST_NO_PICTURE = {
+    "encoding_assumed",
+    "in_two_splits",
+    "missing_split",
+    "no_class_names",
+    "several_annotations",
+    "unread_file",
+}
+
+
+def curate(project: Project, key: str, changed: str | None = None) -> Dataset:
+    catalogue, name = project.catalogue, project.name
+    fill_contents(catalogue)
+    loaded = [_load(project, source) for source in project.sources]
+    dataset, imported = concatenate([each for each, _ in loaded]), [each for _, sets in loaded for each in sets]
+    placements = members.placements(catalogue, name, members.latest_version(catalogue, name))
+    dataset = follow_images(project, dataset, placements, changed)
+    marks = load_marks(catalogue, name)
+    dataset = resolve_labels(project, dataset, imported, marks)
+    del loaded, imported
+    identities = dataset.images["identity"]
+    verdicts, marked_groups = (identities.map({key: mark[field] for key, mark in marks.items()}) for field in (0, 1))
+    dataset = _hold_lookalikes(project, _check_quality(project, dataset, verdicts), marks)
+    # The search passes over an image with no detail, whose files must still share a split.
+    repeated = identities.where(identities.duplicated(keep=False))
+    declared = join_groups(dataset.images["file"], marked_groups, dataset.images["group"], repeated)
+    dataset = _drop_copies(project, dataset.assign(group=declared, declared_group=declared), verdicts, placements)
+    dataset = _reject(dataset, verdicts == "reject", "marked")
+
+    kept = dataset.select(dataset.images["status"] != "rejected").assign(split=None)
+    findings = dataset.findings + check_labels(kept, project.config.quality.min_box_side_px)
+    with catalogue.transaction():
+        members.replace_members(catalogue, name, dataset)
+        catalogue.record_step(name, "curate", Step(key, _summary(project, dataset)), findings)
+    return members.as_loaded(dataset)
+
+
+def _load(project: Project, source: NamedSource) -> tuple[Dataset, list[LabelSet]]:
+    settings = source.settings
+    dataset, sets = imported_sets(project, source, load_source(project.catalogue, source.key))
+    images = dataset.images
+    try:
+        groups = declared_groups(images, settings)
+    except GunsetError as error:
+        raise project.error(str(error), "sources", source.position) from error
+    if settings.split == "keep" and images["split"].isna().all():
+        raise project.error(f"{source.name} has no split to keep; remove 'split: keep'.", "sources", source.position)
+    # A video or a film's page is the same group in any source; a folder, a day or a file's name is not.
+    shared = groups.isin(images["video"].dropna()) | groups.str.contains("://", regex=False)
+    is_crawled = (
+        images["url"].notna() & (not hasattr(settings, "path")) & (not getattr(settings, "is_own_footage", False))
+    )
+    return dataset.assign(
+        group=groups.where(shared, f"{source.name}/" + groups),
+        source=source.name,
+        split=images["split"] if settings.split == "keep" else settings.split,
+        licence=[licence or settings.licence for licence in _own_licences(project, source, images["licence"])],
+        author=[author or settings.author for author in images["author"].tolist()],
+        scene_links=settings.group_by is None,
+        quality=settings.quality or ["reject-unlabelled" if each else "flag" for each in is_crawled.tolist()],
+    ).under(source.name), sets
+
+
+def _own_licences(project: Project, source: NamedSource, licences: pd.Series) -> list[str | None]:
+    """Format 1 gave a gallery's images the licence of their page, and did not record which ones."""
+    [(first_format,)] = project.catalogue.query("SELECT first_format FROM sources WHERE key = ?", source.key)
+    if first_format == 1 and hasattr(source.settings, "gallery"):
+        return [None if allows_sharing(licence) else licence for licence in licences.tolist()]
+    return licences.tolist()
+
+
+def _hold_lookalikes(project: Project, dataset: Dataset, marks: Mapping[str, Mark]) -> Dataset:
+    held = dataset.images["identity"].isin(still_held(project.catalogue, marks))
+    message = "resembles an image that was removed; free it with 'gunset mark --keep', or 'gunset remove' it too"
+    findings = [Finding(HELD, file, message) for file in dataset.images["file"][held]]
+    return _reject(dataset.noting(findings), held, HELD)
+
+
+def _check_quality(project: Project, dataset: Dataset, verdicts: pd.Series) -> Dataset:
+    images = dataset.images
+    findings = check_pictures(dataset, project.config.quality, project.catalogue)
+    faults = images["file"].map({finding.file: finding.kind for finding in reversed(findings)})
+    require_sound_files(dataset.select(faults == "unreadable"))
+    # Someone's work went into a labelled image, and night footage is dark by nature, so those are only flagged.
+    strict = (images["quality"] == "reject") | (
+        (images["quality"] == "reject-unlabelled") & (images["status"] == "unlabelled")
+    )
+    rejected = (faults == "unreadable") | (faults.notna() & strict & (verdicts != "keep"))
+    return _reject(dataset.noting(findings), rejected, faults)
+
+
+def _drop_copies(
+    project: Project, dataset: Dataset, verdicts: pd.Series, placements: list[members.Placement]
+) -> Dataset:
+    images = dataset.images
+    identities = dict(zip(images["file"].tolist(), images["identity"].tolist(), strict=True))
+    frozen = images["file"].isin({each.file for each in placements if identities.get(each.file) == each.identity})
+    by_model_alone = images["modelled"] == join_names(dataset.classes)
+    # A person's work must not be dropped for a copy that merely agrees with it. The split passes to the one that stays.
+    is_weak = by_model_alone | ~dataset.is_usable
+    precedence = (2 * is_weak + ~frozen).mask(images["answer"] > 0, -2 * images["answer"] + ~frozen)
+    table, findings = find_groups(
+        dataset,
+        images["scene_links"],
+        among=images["status"] != "rejected",
+        cache=project.catalogue,
+        precedence=dict(zip(identities, precedence.tolist(), strict=True)),
+        name=project.name,
+    )
+    same_image = table["twin"].map(identities.get, na_action="ignore") == images["identity"]
+    dropped = table["twin"].notna() & ((verdicts != "keep") | same_image)
+    spared = set(images["file"][table["twin"].notna() & ~dropped])
+    dataset = dataset.noting(f for f in findings if f.kind != "copy" or f.file not in spared)
+    dataset = dataset.assign(group=table["group"], siblings=table["siblings"], twin=table["twin"])
+    disagreeing = images["file"].isin({f.file for f in findings if f.kind == "labels_disagree"})
+    disputed = table["cluster"].isin(table["cluster"][disagreeing]) & ~dropped
+    if disputed.any():
+        authority = (1 + images["answer"].where(images["answered"], 0)).mask(by_model_alone, 0)
+        dataset = _settle_disputes(dataset, table["cluster"].where(disputed), authority, disagreeing, verdicts)
+    return _reject(dataset, dropped, "copy")
+
+
+def _settle_disputes(
+    dataset: Dataset, clusters: pd.Series, authority: pd.Series, disagreeing: pd.Series, verdicts: pd.Series
+) -> Dataset:
+    """Among copies whose labels disagree, the latest answer overrules the rest, and any labels overrule a model's.
+
+    Otherwise one with fewer boxes of some class would teach that an object is background, and so waits. With as many,
+    the one that is `disagreeing` with the best copy does.
+    """
+    images, contending = dataset.images, clusters.notna() & dataset.is_usable & (verdicts != "reject")
+
+    def highest(values: pd.Series) -> pd.Series:
+        return values.groupby(clusters).transform("max")
+
+    outranked = contending & (authority < highest(authority.where(contending)))
+    overruled = outranked & (verdicts != "keep")
+    boxes = dataset.select(clusters.notna() & ~overruled).boxes
+    counts = pd.crosstab(boxes["file"], boxes["label"]).reindex(images["file"], fill_value=0).set_axis(images.index)
+    is_short = (counts < counts.groupby(clusters).transform("max")).any(axis=1)
+    totals = counts.sum(axis=1)
+    is_short |= disagreeing & (totals <= highest(totals.where(contending & ~overruled & ~disagreeing)))
+    is_last_word = images["answered"] & (images["answer"] == highest(images["answer"].where(verdicts != "reject")))
+    is_last_word &= ~(images["reason"] == NEW_BOXES).groupby(clusters).transform("any").fillna(False).astype(bool)
+    winners = images["file"].where(contending & ~outranked).groupby(clusters).transform("first")
+    dataset = dataset.assign(
+        status=images["status"].mask(contending & ~overruled & ~is_last_word & is_short, "uncertain"),
+        twin=images["twin"].mask(overruled, winners),
+    )
+    return _reject(dataset, overruled, "overruled_copy")
+
+
+def _reject(dataset: Dataset, rejected: pd.Series, reason: Any) -> Dataset:
+    images = dataset.images
+    return dataset.assign(
+        status=images["status"].mask(rejected, "rejected"), reason=images["reason"].mask(rejected, reason)
+    )
+
+
+def _summary(project: Project, dataset: Dataset) -> dict[str, Any]:
+    images = dataset.images
+    kept = images["status"] != "rejected"
+    files = set(images["file"].tolist())
+    skipped = Counter(
+        f.kind for f in dataset.findings if f.file and f.file not in files and f.kind not in _COST_NO_PICTURE
+    )
+    return {
+        "classes": dataset.classes,
+        "images": images["status"].value_counts().to_dict(),
+        "boxes_read": dataset.boxes["label"].value_counts().to_dict(),
+        "failed": dict(skipped.most_common()),
+        "dropped": images["reason"][~kept].value_counts().to_dict(),
+        "waiting": int((kept & ~dataset.is_usable).sum()),
+        "usable": int(dataset.is_usable.sum()),
+        "held": images["file"][images["reason"] == HELD].tolist(),
+        "negative_folders": count_by_folder(
+            images["file"][images["vouched"] & dataset.is_usable & (images["status"] == "negative")]
+        ),
+        "not_negative": count_by_folder(
+            pd.Series([f.file for f in dataset.findings if f.kind == "not_negative" and f.file])
+        ),
+        "notes": [f.message for f in dataset.findings if f.kind == "not_negative" and not f.file],
+        "vouched_classes": {
+            source.key: vouched_classes(project, source, class_map(project, source))
+            for source in project.sources
+            if source.settings.negative
+        },
+        "digest": members.labels_digest(dataset.usable(), "file", "source", "split", "group", "siblings"),
+    }

@@ -1,0 +1,1 @@
+"""What a takedown erases, and what keeps it from coming back."""
