@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import gunset
-from gunset.cli.options import AsJson, DatasetName, Workers
+from gunset.cli.options import AsJson, DatasetName, Workers, parse_names
 from gunset.cli.printing import print_json, print_table, tally
 
 annotate = typer.Typer(help="Have images labelled in Label Studio.", no_args_is_help=True, rich_markup_mode=None)
@@ -60,7 +60,7 @@ def push(
         size=size,
         overlap=overlap,
         select=select,
-        class_map=_pairs(class_map),
+        class_map=parse_names([class_map] if class_map else [], "--class-map"),
         min_score=min_score,
         dry_run=dry_run,
         workers=workers,
@@ -110,7 +110,13 @@ def accept(
     workers: Workers = None,
 ) -> None:
     """Take a model's boxes into the dataset without review."""
-    done = gunset.annotate_accept(name, model=model, class_map=_pairs(class_map), min_score=min_score, workers=workers)
+    done = gunset.annotate_accept(
+        name,
+        model=model,
+        class_map=parse_names([class_map] if class_map else [], "--class-map"),
+        min_score=min_score,
+        workers=workers,
+    )
     typer.echo(f"Model-labelled: {done['accepted']:,} images, as the card will say. {done['waiting']:,} still wait.")
 
 
@@ -129,10 +135,3 @@ def print_annotation(account: dict[str, Any]) -> None:
     ]
     if rows:
         print_table([["", "images", "reviews", "compared", "median s", "box F1", "IoU", "untouched"], *rows])
-
-
-def _pairs(text: str | None) -> dict[str, str] | None:
-    pairs = [[name.strip() for name in pair.split("=")] for pair in text.split(",")] if text else []
-    if not all(len(pair) == 2 and all(pair) for pair in pairs):
-        raise typer.BadParameter(f"write it as pistol=gun,person=person, not {text!r}", param_hint="--class-map")
-    return dict(pairs) or None

@@ -6,8 +6,17 @@ from typing import Annotated, Literal
 import typer
 
 import gunset
-from gunset.cli.options import AsJson, Classes, DatasetPath, ImageSize, Scheduler, Workers, reading_options
-from gunset.cli.scores import Conditions, Device, ReferencePx, Rename, Suite, UseCache, parse_renames, print_scores
+from gunset.cli.options import (
+    AsJson,
+    Classes,
+    DatasetPath,
+    ImageSize,
+    Scheduler,
+    Workers,
+    parse_names,
+    reading_options,
+)
+from gunset.cli.scores import Conditions, Device, ReferencePx, Rename, Suite, UseCache, print_scores
 
 
 def evaluate(
@@ -53,7 +62,7 @@ def evaluate(
         suite=suite,
         condition=condition or (),
         reference_px=reference_px,
-        rename=parse_renames(rename),
+        rename=parse_names(rename, "--rename"),
         first_class_id=first_class_id,
         trained_on=trained_on,
         out=out,

@@ -32,3 +32,16 @@ def reading_options(classes: str | None, image_size: str | None) -> dict[str, An
         "classes": [name.strip() for name in classes.split(",")] if classes else None,
         "image_size": (int(size[1]), int(size[2])) if size else None,
     }
+
+
+def parse_pairs(pairs: list[str] | None, option: str) -> dict[str, str]:
+    parts = [[side.strip() for side in pair.split("=", 1)] for pair in pairs or ()]
+    for sides in parts:
+        if len(sides) < 2 or not all(sides):
+            raise typer.BadParameter(f"write it as a=b, not {'='.join(sides)!r}", param_hint=option)
+    return dict(parts)
+
+
+def parse_names(texts: list[str] | None, option: str) -> dict[str, str]:
+    """Return pairs of class names, of which one text can hold several, with commas between."""
+    return parse_pairs([pair for text in texts or () for pair in text.split(",")], option)

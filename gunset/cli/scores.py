@@ -21,18 +21,6 @@ Rename = Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Renam
 UseCache = Annotated[bool, typer.Option(help="Keep predictions and image comparisons for the next run.")]
 
 
-def parse_pairs(pairs: list[str] | None, option: str) -> dict[str, str]:
-    parts = [[side.strip() for side in pair.split("=", 1)] for pair in pairs or ()]
-    for sides in parts:
-        if len(sides) < 2 or not all(sides):
-            raise typer.BadParameter(f"write it as a=b, not {'='.join(sides)!r}", param_hint=option)
-    return dict(parts)
-
-
-def parse_renames(texts: list[str] | None) -> dict[str, str]:
-    return parse_pairs([pair for text in texts or () for pair in text.split(",")], "--rename")
-
-
 def detectors_of(result: dict[str, Any]) -> list[dict[str, Any]]:
     return [result, *result["others"]] if "conditions" in result else []
 

@@ -6,8 +6,17 @@ from typing import Annotated
 import typer
 
 import gunset
-from gunset.cli.options import AsJson, Classes, DatasetPath, Scheduler, Workers, reading_options
-from gunset.cli.scores import Device, Rename, Suite, UseCache, detectors_of, parse_pairs, parse_renames, print_scores
+from gunset.cli.options import (
+    AsJson,
+    Classes,
+    DatasetPath,
+    Scheduler,
+    Workers,
+    parse_names,
+    parse_pairs,
+    reading_options,
+)
+from gunset.cli.scores import Device, Rename, Suite, UseCache, detectors_of, print_scores
 
 
 def train(
@@ -64,7 +73,7 @@ def train(
         folds=folds,
         keep_split=keep_split,
         test_on=test_on,
-        rename=parse_renames(rename),
+        rename=parse_names(rename, "--rename"),
         device=device,
         suite=suite,
         train_under=train_under,

@@ -4,6 +4,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +13,8 @@ from gunset.core.errors import GunsetError
 _BATCHES_PER_SLOT = 3  # Keeps each worker busy, and bounds the results that wait in memory.
 _MOST_ITEMS = 2_000
 _TRIES_ALONE = 2
+
+allowed_workers: ContextVar[int | None] = ContextVar("workers", default=None)
 
 
 class Batch(NamedTuple):
@@ -35,8 +38,12 @@ class Pool(Protocol):
 
 
 def run_batch(function: Callable[[Any], Any], items: Sequence[Any]) -> Batch:
-    start = time.perf_counter()
-    return Batch([function(item) for item in items], time.perf_counter() - start)
+    """What a worker runs. It is one core's share of the work, so it starts no workers of its own."""
+    start, before = time.perf_counter(), allowed_workers.set(1)
+    try:
+        return Batch([function(item) for item in items], time.perf_counter() - start)
+    finally:
+        allowed_workers.reset(before)
 
 
 def map_batches(

@@ -9,9 +9,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import gunset
-from gunset.core.batches import Batch, WorkerDied, paths_in
+from gunset.core.batches import Batch, WorkerDied, paths_in, run_batch
 from gunset.core.errors import GunsetError
-from gunset.core.executor import run_alone
 
 try:
     import cloudpickle
@@ -117,7 +116,7 @@ def _run_checked(version: str, landmarks: list[str], work: bytes) -> Batch | Exc
                 f"{who} cannot see {missing}; keep the input and the output on a file system that every worker "
                 "mounts at the same path. A zip is unpacked under TMPDIR."
             )
-        return run_alone(*pickle.loads(work))
+        return run_batch(*pickle.loads(work))
     except (GunsetError, OSError) as error:
         return error
 

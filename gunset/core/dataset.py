@@ -178,11 +178,23 @@ class Dataset:
         )
         return replace(self, images=images, boxes=self.boxes.assign(file=self.boxes["file"].map(names)))
 
+    def resized(self, sizes: np.ndarray) -> Self:
+        """Return the dataset with this width and height for each image, and its boxes scaled to match."""
+        scales = pd.DataFrame(sizes / self.images[["width", "height"]].to_numpy(), self.images["file"])
+        boxes = self.boxes.copy()
+        boxes[CORNERS] *= np.tile(scales.loc[boxes["file"]].to_numpy(), 2)
+        return self._with(self.images, boxes).assign(width=sizes[:, 0], height=sizes[:, 1])
+
     def under(self, folder: str) -> Self:
-        """Return the dataset with `folder/` before each file's name, so that it can be joined to another."""
+        """Return the dataset with `folder/` before each file's and group's name, so that it can join another."""
+        groups = self.images["group"]
+        # A video or a film's page is the same group in any dataset; a folder, a day or a file's name is not.
+        shared = groups.isin(self.images["video"].dropna()) | groups.str.contains("://", regex=False)
         return replace(
             self,
-            images=self.images.assign(file=f"{folder}/" + self.images["file"]),
+            images=self.images.assign(
+                file=f"{folder}/" + self.images["file"], group=groups.where(shared, f"{folder}/" + groups)
+            ),
             boxes=self.boxes.assign(file=f"{folder}/" + self.boxes["file"]),
             findings=[
                 f._replace(file=f"{folder}/{f.file}") if f.file and "://" not in f.file else f for f in self.findings

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import loky
 
-from gunset.core.batches import Batch, Pool, WorkerDied, map_batches, run_batch
+from gunset.core.batches import Batch, Pool, WorkerDied, allowed_workers, map_batches, run_batch
 from gunset.core.errors import GunsetError
 from gunset.core.processes import ctrl_c_held, serve_parent
 from gunset.core.progress import progress
@@ -22,7 +22,6 @@ _POOL_PAYS_AFTER_S = 1.5  # Starting workers and their imports takes about half 
 _TRIAL_S = 0.2
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 
-_workers: ContextVar[int | None] = ContextVar("workers", default=None)
 _cluster: ContextVar[Pool | None] = ContextVar("cluster", default=None)
 
 
@@ -35,7 +34,7 @@ def using_workers(workers: int | None, scheduler: str | None = None) -> Iterator
     if workers is not None and workers < 1:
         raise GunsetError(f"workers must be 1 or more, not {workers}.")
     with ExitStack() as stack:
-        stack.callback(_workers.reset, _workers.set(workers or _workers.get()))
+        stack.callback(allowed_workers.reset, allowed_workers.set(workers or allowed_workers.get()))
         if scheduler is not None:
             from gunset.core.cluster import connect
 
@@ -45,7 +44,7 @@ def using_workers(workers: int | None, scheduler: str | None = None) -> Iterator
 
 def worker_count() -> int:
     """Return how many of this machine's cores may be used."""
-    return _workers.get() or loky.cpu_count()
+    return allowed_workers.get() or loky.cpu_count()
 
 
 def on_cluster() -> bool:
@@ -78,12 +77,6 @@ def map_items(function: Callable[[Item], Result], items: Sequence[Item], descrip
                 yield from results
 
 
-def run_alone(function: Callable[[Any], Any], items: Sequence[Any]) -> Batch:
-    """What a worker runs. It is one core's share of the work, so it starts no workers of its own."""
-    with using_workers(1):
-        return run_batch(function, items)
-
-
 class _LocalPool:
     batch_s = 0.2
 
@@ -94,7 +87,7 @@ class _LocalPool:
         try:
             executor = self._executor()
             with ctrl_c_held():
-                return executor.submit(run_alone, function, items)
+                return executor.submit(run_batch, function, items)
         except BrokenExecutor as error:
             failed: Future[Batch] = Future()
             failed.set_exception(error)

@@ -71,10 +71,7 @@ class Trial:
 def beside_training(dataset: Dataset, trained_on: Dataset, cache: Cache | None) -> Dataset:
     """Return the dataset joined by what another holds outside its test, as an unlabelled split, and all in groups."""
     other = trained_on.select(trained_on.images["split"] != "test").under(_ELSEWHERE)
-    # Only a video is the same group in two datasets.
-    groups = other.images["group"]
-    groups = groups.where(groups.isin(other.images["video"]), _ELSEWHERE + groups)
-    other = Dataset(other.assign(group=groups, split=_ELSEWHERE, status="unlabelled").images, other.boxes[:0], [])
+    other = Dataset(other.assign(split=_ELSEWHERE, status="unlabelled").images, other.boxes[:0], [])
     joined = concatenate([dataset, other])
     return joined.assign(group=find_groups(joined, cache=cache)[0]["group"])
 

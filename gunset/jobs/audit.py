@@ -12,11 +12,9 @@ from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import with_checksums
 from gunset.core.commands import as_typed
 from gunset.core.dataset import Data, Dataset, concatenate
-from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_outside, user_path, write_atomically
 from gunset.core.findings import Finding, Findings
-from gunset.core.names import class_key
 from gunset.core.tables import write_findings
 from gunset.curation.grouping import find_groups
 from gunset.curation.image_checks import check_pictures
@@ -122,11 +120,6 @@ def _relate(
 ) -> tuple[pd.Series, list[Finding], dict[tuple[str, str], str]]:
     """Return the dataset's groups, its findings about related images, and the partner in each of those."""
     both = concatenate([dataset, other]) if other is not None else dataset
-    if other is not None:  # Only a video is the same group in two datasets.
-        groups = both.images["group"]
-        both = both.assign(
-            group=groups.where((groups.index < len(dataset)) | groups.isin(both.images["video"]), _OTHER + groups)
-        )
     table, findings = find_groups(both, cache=cache)
     table = table.assign(file=both.images["file"], split=both.images["split"])
     ours = table[: len(dataset)]
@@ -155,16 +148,9 @@ def _relate(
 
 
 def _ask_model(dataset: Dataset, weights: Path) -> list[Finding]:
+    from gunset.baselines.inference.class_names import in_classes
     from gunset.baselines.inference.prediction import predict
 
     boxed = dataset.boxed()
-    predictions = predict(weights, boxed)
-    ours = {class_key(name): name for name in dataset.classes}
-    names = {name: ours[class_key(name)] for name in predictions.classes if class_key(name) in ours}
-    if not names:
-        raise GunsetError(
-            f"{weights} detects {', '.join(predictions.classes[:10])}, and none is a class of this dataset "
-            f"({', '.join(dataset.classes[:10])}); classes are matched by name, so name them alike with --classes."
-        )
-    boxes = predictions.boxes["clean"]
-    return find_label_errors(boxed, boxes.assign(label=boxes["label"].map(names)).dropna(subset="label"))
+    found = in_classes(dataset.classes, predict(weights, boxed), None, str(weights))
+    return find_label_errors(boxed, found.boxes["clean"])

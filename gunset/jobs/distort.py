@@ -2,12 +2,11 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from gunset.core.dataset import CORNERS, Data, Dataset
+from gunset.core.dataset import Data
 from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside, user_path
 from gunset.core.findings import Findings
@@ -44,7 +43,8 @@ def distort(
         if split is not None:
             dataset = dataset.select(dataset.images["split"] == choose_split(dataset.by_split(), split))
         dataset = dataset.select(dataset.images["status"] != "rejected")
-        shots, scaled = shots_of(dataset, conditions), _scaled(dataset, side_px)
+        shots = shots_of(dataset, conditions)
+        scaled = dataset.resized(np.array([size_with_longer_side(own.width, own.height, side_px) for own in shots]))
         with new_folder(user_path(out)) as folder, tempfile.TemporaryDirectory(dir=folder) as scratch:
             paths = [[f"{scratch}/{name}-{number}.png" for name in conditions] for number in range(len(shots))]
             list(map_items(write_copies, [(s, side_px, p) for s, p in zip(shots, paths, strict=True)], "Distorting"))
@@ -57,11 +57,3 @@ def distort(
                     child.rename(folder / child.name)
                 (folder / name).rmdir()
     return Findings(dataset.findings + losses)
-
-
-def _scaled(dataset: Dataset, side_px: int) -> Dataset:
-    old = dataset.images.set_index("file")[["width", "height"]]
-    new = np.array([size_with_longer_side(width, height, side_px) for width, height in old.to_numpy()])
-    boxes = dataset.boxes.copy()
-    boxes[CORNERS] *= np.tile((new / old).loc[boxes["file"]], 2)
-    return replace(dataset.assign(width=new[:, 0], height=new[:, 1]), boxes=boxes)

@@ -3,16 +3,14 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from gunset.core.boxes import is_same_shape
 from gunset.core.checksums import digest, file_sha256
-from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside, user_path
@@ -70,7 +68,11 @@ def rebuild(
             raise GunsetError(
                 f"No image of {release} could be had" + (f"; {checks[0].file}: {checks[0].message}." if checks else ".")
             )
-        found = _at_found_sizes(listed, verdicts).select(verdicts["kind"].isin(_FOUND))
+        found = (
+            listed.resized(verdicts[["width", "height"]].to_numpy())
+            .assign(path=verdicts["path"])
+            .select(verdicts["kind"].isin(_FOUND))
+        )
         with new_folder(out) as folder:
             placed = write_pictures_and_labels(found, folder)
             write_csv(placed.images[["file", "split", *provenance.COLUMNS]], folder / "manifest.csv")
@@ -129,10 +131,3 @@ def _explain(kind: str, image: dict[str, Any], width: int, height: int, reasons:
         "changed": "is now another image, and was left out",
         "gone": f"could not be fetched: {reasons.get(image['url'], 'it is not where the release says')}",
     }[kind]
-
-
-def _at_found_sizes(listed: Dataset, verdicts: pd.DataFrame) -> Dataset:
-    scales = (verdicts[["width", "height"]] / listed.images[["width", "height"]]).set_axis(listed.images["file"])
-    boxes = listed.boxes.copy()
-    boxes[CORNERS] *= np.tile(scales.loc[boxes["file"]].to_numpy(), 2)
-    return replace(listed, boxes=boxes).assign(**verdicts[["path", "width", "height"]])

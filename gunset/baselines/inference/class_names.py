@@ -24,23 +24,31 @@ def rename_classes(dataset: Dataset, rename: Mapping[str, str]) -> Dataset:
     return replace(dataset, boxes=boxes, classes=list(dict.fromkeys(names.values())))
 
 
-def match_classes(theirs: list[str], ours: list[str], rename: Mapping[str, str], subject: str) -> dict[str, str]:
-    """Return our name for each of their classes that we have. `subject` starts the error, as in "M detects"."""
+def match_classes(theirs: list[str], ours: list[str], rename: Mapping[str, str] | None, subject: str) -> dict[str, str]:
+    """Return our name for each of their classes that we have. `subject` starts the error, as in "M detects".
+
+    `rename` is None for a command that has no such option.
+    """
     by_key = {class_key(name): name for name in ours}
     names = {
         old: new if new in ours else by_key[class_key(new)]
-        for old, new in renaming(theirs, rename).items()
+        for old, new in renaming(theirs, rename or {}).items()
         if class_key(new) in by_key
     }
     if not names:
+        remedy = (
+            "name them alike with --classes" if rename is None else f"add --rename {theirs[0]}={ours[0]} or the like"
+        )
         raise GunsetError(
             f"{subject} {', '.join(theirs[:10])}, and none is a class of this dataset ({', '.join(ours[:10])}); "
-            f"classes are matched by name, so add --rename {theirs[0]}={ours[0]} or the like."
+            f"classes are matched by name, so {remedy}."
         )
     return names
 
 
-def in_classes(classes: list[str], predictions: Predictions, rename: Mapping[str, str], model: str) -> Predictions:
+def in_classes(
+    classes: list[str], predictions: Predictions, rename: Mapping[str, str] | None, model: str
+) -> Predictions:
     """Return the predictions under the dataset's names, less those of classes that it does not have."""
     names = match_classes(predictions.classes, classes, rename, f"{model} detects")
     matched = list(dict.fromkeys(names.values()))

@@ -76,13 +76,11 @@ def _load(project: Project, source: NamedSource) -> tuple[Dataset, list[LabelSet
         raise project.error(str(error), "sources", source.position) from error
     if settings.split == "keep" and images["split"].isna().all():
         raise project.error(f"{source.name} has no split to keep; remove 'split: keep'.", "sources", source.position)
-    # A video or a film's page is the same group in any source; a folder, a day or a file's name is not.
-    shared = groups.isin(images["video"].dropna()) | groups.str.contains("://", regex=False)
     is_crawled = (
         images["url"].notna() & (not hasattr(settings, "path")) & (not getattr(settings, "is_own_footage", False))
     )
     return dataset.assign(
-        group=groups.where(shared, f"{source.name}/" + groups),
+        group=groups,
         source=source.name,
         split=images["split"] if settings.split == "keep" else settings.split,
         licence=[licence or settings.licence for licence in _own_licences(project, source, images["licence"])],
