@@ -32,7 +32,7 @@ class Case(NamedTuple):
     command: str
     arguments: list[str]
     options: dict
-    peer: str | None  # None for a step that only prepares for later ones.
+    peer: str | None  # Empty where there is none, and None for a step that only prepares for later ones.
     note: str = ""
 
 
@@ -57,17 +57,17 @@ def cases(address, first):
         ),
         Case("evaluate", [DATA], {"model": WEIGHTS, "split": "train"}, "ultralytics_val"),
         Case("predict", [f"{DATA}/images"], {"model": WEIGHTS}, "ultralytics_predict"),
-        Case("init", ["fresh"], {}, "import_pandas"),
+        Case("init", ["fresh"], {}, ""),
         Case("build", ["guns"], {}, "cleanvision_and_supervision"),
-        Case("build", ["guns"], {}, "import_pandas", ", nothing due"),
-        Case("status", ["guns"], {}, "import_pandas"),
+        Case("build", ["guns"], {}, "", ", nothing due"),
+        Case("status", ["guns"], {}, ""),
         Case("export", ["guns", "export"], {}, "supervision_export"),
         Case("publish", ["guns", "release"], {}, "supervision_release"),
         Case("verify", ["release"], {}, "sha256_loop"),
         Case("diff", ["release", "export"], {}, "supervision_diff"),
         Case("publish", ["guns", "links"], {"links_only": True}, None),
         Case("rebuild", ["links", "rebuilt"], polite | {"private_hosts": ["127.0.0.1"]}, "scrapy_images"),
-        Case("mark", ["guns", f"{first:07}.jpg"], {"reject": True}, "import_pandas"),
+        Case("mark", ["guns", f"{first:07}.jpg"], {"reject": True}, ""),
         Case("build", ["waiting"], {}, None),
         Case("label", ["waiting", "export"], {"model_labelled": True, "empty": "negative"}, "supervision_read"),
         Case("label", ["waiting"], {"undo": True}, None),
@@ -98,6 +98,8 @@ def measure(case, root):
     _, twin_s = in_script(root / "python", "twin", name.replace(" ", "_"), arguments, options)
     if case.peer is None:
         return None
+    if not case.peer:
+        return [f"`{name}`{case.note}", "", f"{command.wall_s:.2f}", f"{command.cpu_s:.2f}", f"{twin_s:.2f}"]
     peer, work_s = in_script(root / "peer", case.peer)
 
     def beside(ours, theirs):

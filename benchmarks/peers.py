@@ -187,12 +187,6 @@ def ultralytics_predict():
         pass
 
 
-def import_pandas():
-    """What any script that looks at a table pays before it starts."""
-    yield
-    import pandas  # noqa: F401
-
-
 def twin(name, arguments, options):
     import gunset
 

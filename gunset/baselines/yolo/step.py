@@ -10,6 +10,7 @@ import torch
 from ultralytics.nn.modules import Conv
 
 from gunset.baselines.yolo.loss import HeadLoss
+from gunset.core.errors import GunsetError
 
 
 class Replayed:
@@ -39,8 +40,14 @@ class Replayed:
 
     def _record(self, tensors: tuple[Any, ...]) -> tuple[Any, list[Any], Any]:
         graph, inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in tensors]
-        with torch.cuda.graph(graph, self._memory, self._stream, capture_error_mode="thread_local"):
-            return graph, inputs, self._function(*inputs)
+        try:
+            with torch.cuda.graph(graph, self._memory, self._stream, capture_error_mode="thread_local"):
+                return graph, inputs, self._function(*inputs)
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:  # As from a custom layer that waits for the GPU.
+            cause = str(error).splitlines()[0]
+            raise GunsetError(f"This model cannot be replayed as a CUDA graph ({cause}); add --plain.") from error
 
 
 class Step:
