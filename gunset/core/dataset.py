@@ -58,12 +58,15 @@ BOX_COLUMNS: dict[str, tuple[type, Any]] = {
 
 
 class Origin(NamedTuple):
-    """Where a dataset was read from: `places` that are never written to, and its `files` and `findings` at the time."""
+    """Where a dataset was read from: `places` that are never written to, and its `images` and `findings` then."""
 
     name: str = "dataset"
     places: tuple[Path, ...] = ()
-    files: frozenset[str] = frozenset()
+    images: pd.DataFrame = pd.DataFrame(columns=["file", "path", "width", "height"])
     findings: tuple[Finding, ...] = ()
+
+    def files_gone_from(self, dataset: "Dataset") -> set[str]:
+        return set(self.images["file"].tolist()) - set(dataset.images["file"].tolist())
 
 
 @dataclass
@@ -145,7 +148,7 @@ class Dataset:
     def read_from(self, name: str, *places: Path) -> Self:
         """Return the dataset with its present state as its origin."""
         marked = copy(self)
-        marked.origin = Origin(name, places, frozenset(self.images["file"].tolist()), tuple(self.findings))
+        marked.origin = Origin(name, places, self.images[Origin().images.columns], tuple(self.findings))
         return marked
 
     def assign(self, **columns: Any) -> Self:

@@ -96,5 +96,8 @@ def describe_hardware(device: str) -> str:
     import torch
 
     if device in ("cpu", "mps"):
-        return f"{torch.cpu.get_capabilities()['cpu_name']} ({device})"
+        # Older PyTorch knows only the instruction set.
+        named = hasattr(torch.cpu, "get_capabilities")
+        processor = torch.cpu.get_capabilities()["cpu_name"] if named else torch.backends.cpu.get_cpu_capability()
+        return f"{processor} ({device})"
     return ", ".join(torch.cuda.get_device_name(int(number)) for number in device.split(","))

@@ -20,6 +20,9 @@ _UNFINISHED = ".gunset.partial"
 
 def user_path(path: PathLike) -> Path:
     """Return a path as a user gave it, with `~` for their home."""
+    if not isinstance(path, str | os.PathLike):
+        remedy = "save it with .write(folder), and name that" if hasattr(path, "origin") else "name one file or folder"
+        raise GunsetError(f"A path is needed here, and not a {type(path).__name__}; {remedy}.")
     return Path(os.path.expanduser(path))  # Path.expanduser raises on an unknown user.
 
 
@@ -40,7 +43,7 @@ def require_new_folder(folder: Path) -> None:
 
 def require_outside(output: PathLike, dataset: "Data") -> None:
     """Refuse to write into the dataset that is being read."""
-    for place in [dataset] if isinstance(dataset, str | os.PathLike) else dataset.origin.places:
+    for place in dataset.origin.places if hasattr(dataset, "origin") else [dataset]:
         if user_path(output).resolve().is_relative_to(user_path(place).resolve()):
             raise GunsetError(f"{output} is inside {place}, which gunset never writes to; name a place outside it.")
 

@@ -70,7 +70,9 @@ def _values_by_file(dataset: "Dataset", key: str) -> tuple[pd.Series, Collection
         case "size":
             return pd.Series(np.array(SCALES)[coco_scales(boxes[["x1", "y1", "x2", "y2"]])], boxes.index), SCALES
         case "tag":
-            return images["tags"].dropna().map(lambda tags: tags.split("|")).explode(), None
+            return images["tags"].dropna().map(
+                lambda tags: tags.split("|") if isinstance(tags, str) else tags
+            ).explode(), None
         case "finding":
             return pd.Series([each.kind for each in dataset.findings], [each.file for each in dataset.findings]), None
         case "file":

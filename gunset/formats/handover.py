@@ -8,8 +8,8 @@ import numpy as np
 from gunset.core.dataset import CORNERS, Dataset, plain_values
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, require_outside, user_path
-from gunset.core.findings import Findings
-from gunset.core.images import load_picture
+from gunset.core.findings import Finding, Findings
+from gunset.core.images import UnreadablePicture, load_picture
 from gunset.formats.reading import as_dataset
 from gunset.formats.writing import write
 
@@ -18,9 +18,12 @@ _FIFTYONE_FIELDS = ("file", "split", "group", "status", "complete", "source", "u
 
 def save(dataset: Dataset, out: PathLike, to: str | None) -> Findings:
     require_outside(out, dataset)
-    if not len(dataset):
-        raise GunsetError("The dataset has no images, so there is nothing to write; check the filter that made it.")
-    return Findings(write(as_dataset(dataset), user_path(out), to))
+    rejected = int((dataset.images["status"] == "rejected").sum())
+    if len(dataset) == rejected:
+        cause = "only rejected images, which are never written" if rejected else "no images to write"
+        raise GunsetError(f"The dataset has {cause}; check the filter that made it.")
+    left_out = [Finding("not_written", "", f"{rejected:,} images are rejected and are left out")] * bool(rejected)
+    return Findings(write(as_dataset(dataset), user_path(out), to) + left_out)
 
 
 class TorchDataset:
@@ -41,13 +44,15 @@ class TorchDataset:
         import torch
         from torchvision import tv_tensors
 
-        pixels, (corners, labels, crowd) = load_picture(self._paths[index]), self._boxes[index]
+        try:
+            pixels, (corners, labels) = load_picture(self._paths[index]), self._boxes[index]
+        except UnreadablePicture as error:
+            raise GunsetError(f"{self.files[index]} {error}; read or load the dataset again.") from error
         image = tv_tensors.Image(torch.tensor(pixels).permute(2, 0, 1).contiguous() / 255)
         target = {
             "boxes": tv_tensors.BoundingBoxes(corners.astype(np.float32), format="XYXY", canvas_size=pixels.shape[:2]),
             "labels": torch.tensor(labels + 1),
-            "iscrowd": torch.tensor(crowd, dtype=torch.int64),
-            "image_id": index,
+            "image_id": torch.tensor(index),
         }
         return self._transform(image, target) if self._transform else (image, target)
 
@@ -61,7 +66,7 @@ def to_supervision(dataset: Dataset) -> Any:
     paths = dataset.images["path"]
     if paths.duplicated().any():
         raise GunsetError(f"Two images share the file {paths[paths.duplicated()].iloc[0]}; select one of them.")
-    found = (supervision.Detections(corners, class_id=labels) for corners, labels, _ in _box_arrays(dataset))
+    found = (supervision.Detections(corners, class_id=labels) for corners, labels in _box_arrays(dataset))
     return supervision.DetectionDataset(dataset.classes, paths.tolist(), dict(zip(paths, found, strict=True)))
 
 
@@ -113,13 +118,12 @@ def _trainable(dataset: Dataset) -> Dataset:
     return boxed
 
 
-def _box_arrays(dataset: Dataset) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Return each image's corners, class indices and crowd marks."""
+def _box_arrays(dataset: Dataset) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return each image's corners and class indices."""
     boxes, index_of = dataset.boxes, {name: index for index, name in enumerate(dataset.classes)}
-    corners, labels, crowd = (
+    corners, labels, rows = (
         boxes[CORNERS].to_numpy(),
         boxes["label"].map(index_of).to_numpy(int),
-        boxes["crowd"].to_numpy(),
+        boxes.groupby("file").indices,
     )
-    rows = boxes.groupby("file").indices
-    return [(corners[own], labels[own], crowd[own]) for own in (rows.get(file, []) for file in dataset.images["file"])]
+    return [(corners[own], labels[own]) for own in (rows.get(file, []) for file in dataset.images["file"])]

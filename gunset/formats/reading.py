@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
+import numpy as np
 
-from gunset.core.dataset import CORNERS, Data, Dataset
+from gunset.core.dataset import Data, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
@@ -15,6 +15,7 @@ from gunset.core.names import parse_video_frame
 from gunset.formats import box_csv, coverage, provenance
 from gunset.formats.assembly import assemble
 from gunset.formats.class_folders import labels_from_folders
+from gunset.formats.consistency import require_consistent
 from gunset.formats.documents import NAMED_AS_LABELS, read_documents
 from gunset.formats.label_texts import read_label_texts
 from gunset.formats.opening import open_tree
@@ -42,6 +43,8 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
     A bad row or image becomes a finding; what is ambiguous raises `GunsetError`.
     """
     path = user_path(path)
+    if image_size is not None and np.shape(image_size) != (2,):
+        raise GunsetError(f"image_size is a width and a height, as in (1280, 720), and not {image_size!r}.")
     try:
         with collecting_rarely():
             tree, chosen = open_tree(path)
@@ -62,42 +65,15 @@ def as_dataset(data: Data, classes: Sequence[str] | None = None, image_size: tup
         return read(data, classes=classes, image_size=image_size)
     if classes or image_size:
         raise GunsetError("classes and image_size are for reading a path; give them to gunset.read instead.")
-    gone = data.origin.files - set(data.images["file"].tolist())
+    gone = data.origin.files_gone_from(data)
     dataset = replace(data, findings=[finding for finding in data.origin.findings if finding.file not in gone])
-    _require_consistent(dataset)
-    return dataset
+    require_consistent(dataset)
+    return dataset.assign(sha256=None)  # Caches go by it, and a path or its file may have changed since.
 
 
 def as_beside(data: Data, image_size: tuple[int, int] | None) -> Dataset:
     """Return a job's second dataset, which shares the first's `image_size` only if it is read from a path."""
     return as_dataset(data, image_size=None if isinstance(data, Dataset) else image_size)
-
-
-def _require_consistent(dataset: Dataset) -> None:
-    """Users can edit the tables, and a slip there would otherwise be saved or scored as if it were meant."""
-    images, boxes = dataset.images, dataset.boxes
-    files, has_boxes = images["file"], images["file"].isin(boxes["file"])
-    labelled, corners = dataset.is_usable & (images["status"] == "labelled"), boxes[CORNERS].to_numpy()
-    labels = pd.concat([boxes["label"], images["label"].dropna()])
-    faults = {
-        "is in .images twice; keep one row": files[files.duplicated()],
-        "has boxes but no row in .images; choose images with .where or .select": boxes["file"][
-            ~boxes["file"].isin(files)
-        ],
-        "is a label that .classes lacks; add it there": labels[~labels.isin(dataset.classes)],
-        "has a box with no area; put its corners in the order x1, y1, x2, y2": boxes["file"][
-            ~(corners[:, 2:] > corners[:, :2]).all(axis=1)
-        ],
-        "is 'labelled' but has no boxes; set its status to 'negative' or 'unlabelled'": files[
-            labelled & ~has_boxes & images["label"].isna()
-        ],
-        "is 'negative' but has boxes; set its status to 'labelled'": files[
-            (images["status"] == "negative") & has_boxes
-        ],
-    }
-    for fault, culprits in faults.items():
-        if len(culprits):
-            raise GunsetError(f"In this Dataset, {culprits.iloc[0]} {fault}.")
 
 
 def given_names(classes: Sequence[str] | None) -> list[str] | None:

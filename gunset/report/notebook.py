@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from gunset.core.dataset import CORNERS, Dataset
@@ -83,10 +84,11 @@ def _figure(dataset: Dataset, file: str, mistake: Mapping[str, Any] | None = Non
     small.thumbnail((SIDE_PX, SIDE_PX))
     boxes = [mistake] if mistake else dataset.boxes[dataset.boxes["file"] == file][:_MOST_BOXES].to_dict("records")
     classes = list(dict.fromkeys([*dataset.classes, *(box["label"] for box in boxes)]))
-    rows = np.array([[*(box[name] for name in (*CORNERS, "score")), classes.index(box["label"])] for box in boxes])
+    numbers = pd.DataFrame(boxes, columns=[*CORNERS, "score"]).astype("Float64").to_numpy(float, na_value=np.nan)
+    rows = np.column_stack([numbers, [classes.index(box["label"]) for box in boxes]])
     scale = [small.width / image.width] * 4 + [1, 1]
     encoded = io.BytesIO()
-    draw_boxes(np.asarray(small), rows.reshape(-1, 6) * scale, classes).save(encoded, "JPEG", quality=80)
+    draw_boxes(np.asarray(small), rows * scale, classes).save(encoded, "JPEG", quality=80)
     return data_address("image/jpeg", encoded.getvalue()), caption
 
 

@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 import torch
 
+from gunset.baselines.classifier import training
 from gunset.baselines.classifier.detector import ClassifierDetector
 from gunset.baselines.classifier.proposals import propose
 from gunset.baselines.classifier.samples import BACKGROUND, NO_PROPOSALS, TO_TRAIN, write_samples
 from gunset.baselines.classifier.scores import score_classifier
-from gunset.baselines.classifier.training import train_classifier
+from gunset.baselines.scheduling import Place
 from gunset.baselines.settings import BaselineSettings
+from gunset.baselines.yolo.checkpoints import close_run
 from gunset.core.boxes import pairwise_iou
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
@@ -46,6 +48,11 @@ def drawn(folder, train, val, test):
 
 def toy(**changes):
     return BaselineSettings(**{"model": "vgg-like", "imgsz": 48, "epochs": 4, "batch": 8, "device": "cpu"} | changes)
+
+
+def train_classifier(dataset, settings, folder):
+    training.train_classifier(dataset, settings, folder, Place(settings.device))
+    return close_run(folder)
 
 
 @pytest.fixture(scope="module", autouse=True)

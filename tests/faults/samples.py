@@ -5,10 +5,13 @@ import json
 import zipfile
 from pathlib import Path
 
+import pillow_heif
 from PIL import Image
 
 from gunset.core.images import SUFFIX_OF_FORMAT
 from gunset.experiments import protocols
+
+pillow_heif.register_heif_opener()  # To save one.
 
 
 def _picture(kind, orientation=1):

@@ -34,7 +34,7 @@ def test_a_killed_crawl_resumes_and_fetches_nothing_twice(tmp_path):
         second = run_gunset(*command)
 
     assert (rival.returncode, "Another gunset" in rival.stderr) == (1, True)
-    assert (second.returncode, second.stdout.split()[:2]) == (0, ["30", "pictures"])
+    assert (second.returncode, second.stdout.split()[:2]) == (0, ["30", "images"])
     assert {path for path, count in Counter(site.paths).items() if count > 1} == {"/7.jpg", "/robots.txt"}
     saved = {
         row["url"].removeprefix(site.url): (out / row["file"]).read_bytes() for row in read_rows(out / "sources.csv")

@@ -84,7 +84,11 @@ def test_nothing_is_written_into_the_folder_that_a_dataset_came_from(folder, dat
         (lambda d: replace(d, images=d.images[1:]), "has boxes but no row"),
         (lambda d: replace(d, boxes=d.boxes.assign(x2=0.0)), "has a box with no area"),
         (lambda d: d.assign(status="negative"), "is 'negative' but has boxes"),
+        (lambda d: replace(d, boxes=d.boxes.assign(x2=900.0)), "reaches outside"),
+        (lambda d: replace(d, boxes=d.boxes.assign(**d.boxes[[*CORNERS]] / 160)), "in fractions"),
+        (lambda d: d.assign(width=320), "is 160×120 and not 320×120"),
         (lambda d: d.where("tag:absent"), "has no images"),
+        (lambda d: d.assign(status="rejected"), "only rejected images"),
     ],
 )
 def test_a_slip_in_the_tables_is_not_saved(dataset, tmp_path, edit, message):
@@ -152,6 +156,21 @@ def test_predict_returns_boxes_that_score_as_the_weights_do(shared, tmp_path, mo
     assert scores["others"][0]["conditions"] == scores["conditions"]
     assert list(tmp_path.iterdir()) == []
 
+    Image.new("RGB", (300, 300)).save(tmp_path / "black.png")
+    blacked_out = scores.dataset.assign(path=str(tmp_path / "black.png"))
+    assert gunset.evaluate(blacked_out, model=weights)["conditions"]["clean"]["tp"] == 0
+
+
+def test_tables_and_answers_are_taken_as_people_write_them(dataset):
+    row = {"label": torch.tensor(0), **CORNERS, "score": torch.tensor(0.75)}
+    table = pd.DataFrame([row | {"file": "0012.jpg"}]).rename(columns=str.upper)
+
+    first = gunset.evaluate(
+        dataset, model=lambda image: [row], predictions=[table, pd.DataFrame([])], rename={0: "gun"}
+    )
+
+    assert [run["conditions"]["clean"]["tp"] for run in (first, *first["others"])] == [4, 1, 0]
+
 
 def test_pytorch_and_supervision_get_only_images_whose_boxes_are_complete(dataset):
     pairs, theirs = dataset.where("split:train").to_torch(), dataset.where("split:train").to_supervision()
@@ -181,6 +200,13 @@ def test_a_loaded_workspace_is_filtered_saved_and_handed_back_without_undoing_la
     for name in ("edited", "old"):
         gunset.label("toy", tmp_path / name, workspace=tmp_path)
     assert gunset.load("toy", tmp_path).where("file:0002.jpg").boxes["x2"].tolist() == [150]
+    other = loaded.where("file:0004.jpg")
+    replace(other, boxes=other.boxes[:0]).assign(status="negative").write(tmp_path / "emptied")
+    assert gunset.label("toy", tmp_path / "emptied", workspace=tmp_path).changes["negatives"] == 1
+    replace(one, boxes=one.boxes.assign(label="knife")).write(tmp_path / "voc", to="voc")
+    assert "No file names gun" in str(gunset.label("toy", tmp_path / "voc", dry_run=True, workspace=tmp_path).findings)
+    with pytest.raises(GunsetError, match=r"save it with \.write"):
+        gunset.label("toy", one, workspace=tmp_path)
     with pytest.raises(GunsetError, match="never writes to"):
         loaded.write(folder / "inside")
 

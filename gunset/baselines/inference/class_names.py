@@ -14,7 +14,9 @@ from gunset.evaluation.nms import suppress
 
 
 def renaming(names: Iterable[str], rename: Mapping[str, str]) -> dict[str, str]:
-    new = {class_key(old): name for old, name in rename.items()}
+    if not isinstance(rename, Mapping):
+        raise GunsetError(f"rename is a dict, as in {{'pistol': 'gun'}}, and not {rename!r}.")
+    new = {class_key(str(old)): str(name) for old, name in rename.items()}
     return {name: new.get(class_key(name), name) for name in names}
 
 

@@ -54,13 +54,16 @@ def call_function(
 def read_table(table: pd.DataFrame, dataset: Dataset, scored: pd.Series) -> Predictions:
     """Return a table's predictions. Those for images that a filter left out are passed over."""
     subject = "The table of predictions"
-    if missing := [column for column in _COLUMNS if column not in table]:
-        raise GunsetError(f"{subject} has no column {missing[0]}; it needs {', '.join(_COLUMNS)}.")
+    table = (
+        table.rename(columns=lambda name: str(name).strip().lower()) if len(table) else pd.DataFrame(columns=_COLUMNS)
+    )
+    if any([*table].count(column) != 1 for column in _COLUMNS):
+        raise GunsetError(f"{subject} has the columns {', '.join(table)}; it needs {', '.join(_COLUMNS)}, once each.")
     table = _checked(table[_COLUMNS].reset_index(drop=True), subject)
     images = dataset.images
     by_path = dict(zip(images["path"], images["file"], strict=True))
     files = table["file"].map(lambda file: by_path.get(str(file), str(file))).astype(object)
-    table = table.assign(file=files)[~files.isin(dataset.origin.files - set(images["file"]))]
+    table = table.assign(file=files)[~files.isin(dataset.origin.files_gone_from(dataset))]
     # A whole name cannot be mistaken, so predictions for other splits do no harm.
     exact = table["file"].isin(images["file"])
     named = files_named(subject, list(table["file"][~exact].unique()), images, scored)
@@ -81,7 +84,13 @@ def _rows_of(answer: Any, subject: str) -> list[tuple[Any, ...]]:
         ) from error
 
 
+def _plain(value: Any) -> Any:
+    """Take a number out of its tensor."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
 def _checked(table: pd.DataFrame, subject: str) -> pd.DataFrame:
+    table = table.apply(lambda column: column.map(_plain) if column.dtype == object else column)
     numbers = table[_NUMBERS].apply(pd.to_numeric, errors="coerce").astype(float)
     faults = {
         "a corner or score that is not a number": ~np.isfinite(numbers).all(axis=1),

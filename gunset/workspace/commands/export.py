@@ -28,7 +28,7 @@ def load(name: str, workspace: PathLike | None = None) -> Dataset:
         *stale,
         *(Finding(reason, file, f"was dropped or is held back, as {reason}") for file, reason in reasons),
     ]
-    declared = replace(dataset, images=dataset.images[list(IMAGE_COLUMNS)], findings=findings)
+    declared = replace(dataset, images=dataset.images[list(IMAGE_COLUMNS)], findings=findings, format="yolo")
     return with_export_record(declared, last).read_from(name, project.store, *sources)
 
 

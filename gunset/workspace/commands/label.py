@@ -14,7 +14,7 @@ from gunset.workspace.commands.build import bring_up_to_date
 from gunset.workspace.current import load_curated
 from gunset.workspace.labels.changes import CHANGES, Reading
 from gunset.workspace.labels.class_mapping import class_map
-from gunset.workspace.labels.pairs import keep_unnamed_labels, pair_labels
+from gunset.workspace.labels.pairs import keep_unnamed_labels, note_unnamed_classes, pair_labels
 from gunset.workspace.project import Project, open_project
 
 _LISTING_FORMATS = ("coco", "cvat", "via")
@@ -69,6 +69,7 @@ def label(
             raise GunsetError(f"{path} has labels for no image of {name}.{next(misfits, '')}")
         if empty != "negative" and not model_labelled:
             findings += keep_unnamed_labels(project, pairs, declared)
+        findings += note_unnamed_classes(pairs, declared)
         reading = Reading(ours.classes, declared, model_labelled, theirs.format in _LISTING_FORMATS, empty)
         sets = reading.new_sets(pairs)
         if sets and not dry_run:

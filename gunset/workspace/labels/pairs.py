@@ -101,6 +101,16 @@ def _given(image: Any, drawn: list[Box], now: Current, flags: Sequence[str]) -> 
     return Given(boxes, image.complete or bool(image.covered), rounding_px, now.every_box, unedited=is_as_written)
 
 
+def note_unnamed_classes(pairs: list[Pair], declared: Mapping[str, str]) -> list[Finding]:
+    """In a format with no list of classes, deleting or renaming a class's last box also takes the class out."""
+    names = {box.label for given, _ in pairs if given.is_exported for box in given.seen} - set(declared.values())
+    message = (
+        f"No file names {', '.join(sorted(names))}, so those exported boxes stay. "
+        "To remove them, list every class with --classes"
+    )
+    return [Finding("not_taken", "", message)] if names else []
+
+
 def keep_unnamed_labels(project: Project, pairs: list[Pair], declared: Mapping[str, str]) -> list[Finding]:
     """Add to the given labels the source's boxes of merged labels that the files do not name.
 
