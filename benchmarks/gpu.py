@@ -68,7 +68,7 @@ class Benchmark:
         (self.data / "data.yaml").write_text(json.dumps(folders | {"names": CLASSES}))
         (scratch / "Ultralytics").mkdir()
         (scratch / "Ultralytics/Arial.ttf").touch()  # Else the peer downloads it.
-        os.environ.update(YOLO_CONFIG_DIR=str(scratch), YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0")
+        os.environ.update(YOLO_CONFIG_DIR=str(scratch), YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", GUNSET_FAST_GPU="1")
         os.environ.update(TRITON_CACHE_DIR=str(scratch / "triton"), TORCHINDUCTOR_CACHE_DIR=str(scratch / "inductor"))
 
     def call(self, function, *arguments):

@@ -5,7 +5,7 @@ from concurrent.futures import as_completed
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from gunset.core.devices import choose_device, run_with_torch, torch_device
+from gunset.core.devices import choose_device, run_with_torch, torch_device, wants_fast_gpu
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers, worker_count
 from gunset.core.processes import in_background
@@ -28,7 +28,7 @@ def train_all(trainings: Sequence[Training], device: str | None) -> None:
     One that runs out of memory beside others goes on later with its GPU to itself, so sharing never shrinks a batch.
     """
     free_bytes = {}
-    if len(trainings) > 1 and device not in ("cpu", "mps"):
+    if wants_fast_gpu() and len(trainings) > 1 and device not in ("cpu", "mps"):
         (free_bytes,) = run_with_torch(f"{__name__}:free_bytes_in_child", device)
     if not free_bytes:
         for training in trainings:

@@ -13,6 +13,13 @@ from gunset.core.executor import worker_count
 from gunset.core.processes import run_in_child
 from gunset.core.progress import progress
 
+FAST_GPU = "GUNSET_FAST_GPU"
+
+
+def wants_fast_gpu() -> bool:
+    """The fast paths are held to Ultralytics on a CPU, and stay off until `benchmarks/gpu.py` has passed on a GPU."""
+    return os.environ.get(FAST_GPU, "").lower() in ("1", "true", "yes")
+
 
 def run_with_torch(
     function: str, argument: Any, log: Path | None = None, env: Mapping[str, str] = os.environ

@@ -22,6 +22,7 @@ GIB = 2**30
 def gpus(monkeypatch):
     """The free bytes of each card of a mock machine with 16 cores."""
     free = {}
+    monkeypatch.setenv("GUNSET_FAST_GPU", "1")
     monkeypatch.setattr(scheduling, "run_with_torch", lambda function, device: [free])
     with using_workers(16):
         yield free
@@ -70,6 +71,15 @@ def test_a_run_that_is_crowded_out_goes_on_alone_and_fails_only_if_it_never_fits
     assert tried == [2, 1]
     with pytest.raises(GunsetError, match="out of memory"):
         train_all([partial(large, 0), lambda place: None], None)
+
+
+def test_without_the_switch_a_gpu_takes_runs_in_turn(gpus, monkeypatch):
+    gpus["0"], places = 80 * GIB, []
+    monkeypatch.delenv("GUNSET_FAST_GPU")
+
+    train_all([places.append] * 2, "0")
+
+    assert places == [Place("0")] * 2
 
 
 def sleep_in_child(seconds, send):

@@ -15,7 +15,7 @@ from gunset.baselines.yolo.environment import prepare, require_detector, use_eve
 from gunset.baselines.yolo.preparation import Preparation, centre_on, shrink_and_equalise
 from gunset.baselines.yolo.runtimes import PyTorch, fastest_runtime
 from gunset.baselines.yolo.weights import load_model
-from gunset.core.devices import describe_hardware, to_device, torch_device
+from gunset.core.devices import describe_hardware, to_device, torch_device, wants_fast_gpu
 from gunset.evaluation.nms import MIN_SCORE, MOST_BOXES, suppress
 
 _PADDING_GREY = 114
@@ -68,7 +68,9 @@ class YoloDetector:
         self.batch = max(1, self._runtime.batch_pixels // self.size_px**2)
         self.device, self.batch_pixels = torch_device(device), _pixels_that_fit(torch_device(device))
         # Equalising is OpenCV's.
-        self.distorts_on_device = device.isdecimal() and not plain and not self._preparation.equalise
+        self.distorts_on_device = (
+            wants_fast_gpu() and device.isdecimal() and not plain and not self._preparation.equalise
+        )
         self.runs_on = f"{self._runtime.name} on {describe_hardware(device)}"
 
     def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -19,6 +19,7 @@ from gunset.baselines.yolo.environment import use_every_thread
 from gunset.baselines.yolo.loader import MosaicLoader
 from gunset.baselines.yolo.step import Step
 from gunset.baselines.yolo.validation import QuickValidator, ValLoader
+from gunset.core.devices import FAST_GPU, wants_fast_gpu
 from gunset.core.errors import GunsetError
 from gunset.evaluation.distortions.conditions import reference_size
 from gunset.evaluation.distortions.tensor_canvas import distort_at_random
@@ -46,6 +47,7 @@ def reason_for_ordinary_path(settings: BaselineSettings, device: str) -> str | N
         "it runs in float16": options.get("amp") in (True, "fp16"),
         "it runs on several GPUs": "," in device,
         f"it runs on {device}": device in ("cpu", "mps"),
+        f"{FAST_GPU} is not set": not wants_fast_gpu(),
     }
     return next((reason for reason, holds in reasons.items() if holds), None)
 

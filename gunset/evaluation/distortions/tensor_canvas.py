@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from gunset.core.devices import to_device
+from gunset.core.devices import to_device, wants_fast_gpu
 from gunset.evaluation.distortions.canvas import Canvas
 from gunset.evaluation.distortions.conditions import (
     SUITES,
@@ -111,7 +111,8 @@ def distort_at_random(pixels: Any, suite: str, reference_px: int, rng: Generator
     conditions, seeds = rng.choice(SUITES[suite][1:], len(chosen)).tolist(), [rng.bytes(8).hex() for _ in chosen]
     places = to_device(chosen, pixels.device)
     images = resize_batch(pixels[places], (reference_px,) * 2)
-    on_host = [at for at, name in enumerate(conditions) if needs_host(name) or not pixels.is_cuda]
+    stays = pixels.is_cuda and wants_fast_gpu()
+    on_host = [at for at, name in enumerate(conditions) if needs_host(name) or not stays]
     if on_host:
         arrays = images.cpu().numpy()
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:

@@ -87,3 +87,21 @@ def test_validation_gives_ultralytics_scores(shared, tmp_path, device):
 
     assert scores[0]["metrics/mAP50(B)"] > 0.5
     assert scores[0] == pytest.approx({name: scores[1][name] for name in scores[0]}, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "named", "switch", "reason"),
+    [
+        ({"options": {"degrees": 10, "mixup": 0, "amp": False}}, "0", "1", None),
+        ({}, "0", "", "GUNSET_FAST_GPU is not set"),
+        ({"plain": True}, "0", "1", "plain is set"),
+        ({"options": {"mixup": 0.1, "rect": True}}, "0", "1", "it sets mixup, rect"),
+        ({"options": {"amp": True}}, "0", "1", "it runs in float16"),
+        ({}, "0,1", "1", "it runs on several GPUs"),
+        ({}, "mps", "1", "it runs on mps"),
+    ],
+)
+def test_what_the_fast_path_does_not_cover_takes_the_ordinary_one(monkeypatch, settings, named, switch, reason):
+    monkeypatch.setenv("GUNSET_FAST_GPU", switch)
+
+    assert trainers.reason_for_ordinary_path(BaselineSettings(**settings), named) == reason

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0"}
+os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "GUNSET_FAST_GPU": "1"}
 
 
 @pytest.fixture(scope="session")
