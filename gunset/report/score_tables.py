@@ -82,7 +82,8 @@ def _over_controls(runs: Sequence[Scores]) -> Table:
             rows += own[1:]
     header = ["Model", "Condition", "AP50", "AP50 of its control", "Gain"]
     note = (
-        "A control has the same settings and seed, and was trained without the distortions. A negative gain is a cost."
+        "A control has the same settings and seed, and was trained without the distortions. A negative gain is a cost. "
+        "An interval covers the choice of images and not of the seed, so compare several seeds."
     )
     return Table("Training with distortions", header, rows, note)
 
