@@ -17,7 +17,7 @@ from gunset.core.cache import Cache
 from gunset.core.checksums import with_checksums
 from gunset.core.dataset import Data, Dataset
 from gunset.core.errors import GunsetError, suggest
-from gunset.core.executor import using_workers
+from gunset.core.executor import on_cluster, using_workers
 from gunset.core.files import PathLike, require_outside, user_path
 from gunset.core.processes import in_background
 from gunset.core.user_cache import UserCache
@@ -108,16 +108,16 @@ def evaluate(
             sizes = [run(file, nothing).facts["size_px"] for file in weights.values()]
             reference_px = reference_size(sizes, reference_px)
 
+        detectors = {
+            name: partial(call_function if callable(each) else run, each, reference_px=reference_px)
+            for name, each in zip(names, models, strict=False)
+        }
         # Weights run while the groups are sought. Groups can only take images out of val, so none is missed.
         ungrouped = Trial(dataset.assign(group=dataset.images["file"]), split, conditions)
         with in_background(1) as start:
-            asked = {
-                name: start(ungrouped.ask, partial(run, file, reference_px=reference_px))
-                for name, file in weights.items()
-            }
-            for name, function in zip(names, models, strict=False):
-                if callable(function):
-                    found[name] = ungrouped.ask(partial(call_function, function, reference_px=reference_px))
+            # Work on a cluster has no child here that Ctrl-C could kill.
+            asked = {name: start(ungrouped.ask, detectors[name]) for name in weights if not on_cluster()}
+            found |= {name: ungrouped.ask(detect) for name, detect in detectors.items() if name not in asked}
             dataset = _with_groups(dataset, split, other, kept)
             found |= {name: own.result() for name, own in asked.items()}
         found = {name: in_classes(dataset.classes, found[name], rename, name) for name in names}
