@@ -190,7 +190,7 @@ class Dataset:
 
     def under(self, folder: str) -> Self:
         """Return the dataset with `folder/` before each file's and group's name, so that it can join another."""
-        groups = self.images["group"]
+        groups = self.images["group"].astype(str).astype(object)  # A user may number them.
         # A video or a film's page is the same group in any dataset; a folder, a day or a file's name is not.
         shared = groups.isin(self.images["video"].dropna()) | groups.str.contains("://", regex=False)
         return replace(
