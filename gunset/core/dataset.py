@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gunset.formats.handover import TorchDataset
 
 CORNERS = ["x1", "y1", "x2", "y2"]
+_ORIGIN_COLUMNS = ["file", "path", "width", "height"]
 _SPLIT_ORDER = {"train": 0, "val": 1, "test": 2}
 
 # Each column's type and default. Text is kept as Python objects so that a missing value is None, not NaN.
@@ -62,7 +63,7 @@ class Origin(NamedTuple):
 
     name: str = "dataset"
     places: tuple[Path, ...] = ()
-    images: pd.DataFrame = pd.DataFrame(columns=["file", "path", "width", "height"])
+    images: pd.DataFrame = pd.DataFrame(columns=_ORIGIN_COLUMNS)
     findings: tuple[Finding, ...] = ()
 
     def files_gone_from(self, dataset: "Dataset") -> set[str]:
@@ -148,7 +149,7 @@ class Dataset:
     def read_from(self, name: str, *places: Path) -> Self:
         """Return the dataset with its present state as its origin."""
         marked = copy(self)
-        marked.origin = Origin(name, places, self.images[Origin().images.columns], tuple(self.findings))
+        marked.origin = Origin(name, places, self.images[_ORIGIN_COLUMNS], tuple(self.findings))
         return marked
 
     def assign(self, **columns: Any) -> Self:

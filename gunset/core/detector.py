@@ -12,6 +12,8 @@ class Detector(Protocol):
     batch: int  # How many images at once keep it busy.
     parameters: int
     runs_on: str  # The runtime and the hardware, for reports.
+    trained_under: list[str]  # The suites of distortions that it has seen.
+    distorts_on_device: bool
 
     def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return rows of `x1, y1, x2, y2, score, class index` for each RGB image, in its own pixels.

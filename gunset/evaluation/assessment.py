@@ -108,11 +108,8 @@ def compare(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
         families[run["family"]].append(run["conditions"]["clean"]["ap50"])
     compared = []
     for run in runs:
-        other, versus, repeats = (
-            by_name[against[run["name"]]] if run["name"] in against else first[run["split"]],
-            None,
-            None,
-        )
+        other = by_name[against[run["name"]]] if run["name"] in against else first[run["split"]]
+        versus = repeats = None
         if other is not run and (shared := [name for name in run[_DRAWS] if name in other[_DRAWS]]):
             ours, theirs = (mean_of_known(np.array([each[_DRAWS][name] for name in shared])) for each in (run, other))
             versus = {"name": other["name"], **estimate("gain", ours - theirs, run["effective_groups"])}

@@ -19,6 +19,7 @@ _LEAST_SIZE_PX, _CROPS_ACROSS = 416, 4
 
 class ClassifierDetector:
     batch = 1  # One image's proposals fill a batch.
+    distorts_on_device = False
 
     def __init__(self, weights: Path, device: str | None = None) -> None:
         self._model = Classifier(weights, device)
@@ -30,6 +31,7 @@ class ClassifierDetector:
             )
         self.size_px = max(_LEAST_SIZE_PX, _CROPS_ACROSS * self._model.size_px)
         self.parameters, self.runs_on = self._model.parameters, self._model.runs_on
+        self.trained_under: list[str] = []
 
     def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [self._find(picture) for picture in pictures]

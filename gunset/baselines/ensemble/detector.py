@@ -88,7 +88,8 @@ class EnsembleDetector:
         self.size_px = max(member.size_px for member in members)
         self.batch = min(member.batch for member in members)
         self.parameters = sum(member.parameters for member in members)
-        self.runs_on = members[0].runs_on
+        self.runs_on, self.distorts_on_device = members[0].runs_on, False
+        self.trained_under = sorted({suite for member in members for suite in member.trained_under})
 
     def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
         parts = []

@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 
 from gunset.baselines.inference.detectors import open_detector
-from gunset.baselines.yolo.detector import YoloDetector
-from gunset.baselines.yolo.robustness import detect_on_device, in_batches
 from gunset.core.detector import Detector
 from gunset.evaluation.distortions.conditions import reference_size, resize
 from gunset.evaluation.distortions.views import Shot, load_views
@@ -29,8 +27,7 @@ def detect_in_child(task: tuple[Path, dict[str, Any], int | None, list[Shot]], s
     reference_px = reference_size([detector.size_px], reference_px)
     # A classifier's time depends on how much there is in the image.
     sample = [view for shot in shots[:1] for view in load_views(shot, reference_px, detector.size_px)]
-    facts = {name: getattr(detector, name) for name in ("classes", "size_px", "parameters")}
-    facts["trained_under"] = detector.trained_under if isinstance(detector, YoloDetector) else []
+    facts = {name: getattr(detector, name) for name in ("classes", "size_px", "parameters", "trained_under")}
     send(facts | {"runtime": detector.runs_on, "latency_ms": latency_ms(detector, sample[0] if sample else None)})
     for found in detect_shots(detector, shots, reference_px):
         send(found)
@@ -48,7 +45,12 @@ def latency_ms(detector: Detector, sample: np.ndarray | None) -> float:
 
 
 def detect_shots(detector: Detector, shots: Sequence[Shot], reference_px: int) -> Iterator[list[np.ndarray]]:
-    if isinstance(detector, YoloDetector) and detector.distorts_on_device:
+    if detector.distorts_on_device:
+        # Imported here, so that a classifier does not wait for Ultralytics to load.
+        from gunset.baselines.yolo.detector import YoloDetector
+        from gunset.baselines.yolo.robustness import detect_on_device, in_batches
+
+        assert isinstance(detector, YoloDetector)
         return in_threads(partial(detect_on_device, detector, reference_px), in_batches(detector, shots, reference_px))
 
     def work(some: Sequence[Shot]) -> list[list[np.ndarray]]:

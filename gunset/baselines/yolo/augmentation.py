@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-GREY = 114
+from gunset.baselines.yolo.preparation import PADDING_GREY
+
 _LEAST_SIDE_PX, _LEAST_VISIBLE, _MOST_ASPECT = 2, 0.1, 100  # Ultralytics drops a box that is past one of these.
 _BEFORE_CENTRE = np.array([[1, 1], [0, 1], [1, 0], [0, 0]])  # For each tile of a mosaic, along x and y.
 
@@ -81,7 +82,7 @@ def lay_tiles(pixels: Any, mosaics: Mosaics) -> Any:
     left, top = mosaics.origins.view(count, 2, 1, 2, 1, 2).unbind(-1)
     x1, y1, x2, y2 = mosaics.windows.view(count, 2, 1, 2, 1, 4).unbind(-1)
     canvases = pixels[mosaics.tiles.view(count, 2, 1, 2, 1), (y - top) % side, (x - left) % side]
-    canvases.masked_fill_((x < x1) | (x >= x2) | ((y < y1) | (y >= y2)), GREY * 0x01010101)
+    canvases.masked_fill_((x < x1) | (x >= x2) | ((y < y1) | (y >= y2)), PADDING_GREY * 0x01010101)
     return canvases.view(count, 2 * side, 2 * side, 1).view(torch.uint8)
 
 
@@ -93,8 +94,8 @@ def warp(canvases: Any, warps: Any, colours: Any) -> Any:
     x, y, area = centres - c, centres[:, None] - f, (a * e - b * d) * side
     grid = torch.stack([e * x / area - 1, -d * x / area - 1], -1) + torch.stack([-b * y / area, a * y / area], -1)
     # Past the canvas, grid_sample reads zeros.
-    from_grey = canvases[..., :3].permute(0, 3, 1, 2) - float(GREY)
-    warped = torch.nn.functional.grid_sample(from_grey, grid, align_corners=False) + GREY
+    from_grey = canvases[..., :3].permute(0, 3, 1, 2) - float(PADDING_GREY)
+    warped = torch.nn.functional.grid_sample(from_grey, grid, align_corners=False) + PADDING_GREY
     return (_recolour(warped, colours) + 0.5).permute(0, 2, 3, 1).to(torch.uint8, memory_format=torch.contiguous_format)
 
 

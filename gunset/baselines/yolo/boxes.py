@@ -12,7 +12,7 @@ _MOST_PAIRS = 2**24  # Of boxes whose overlap is worked out at once.
 def best_boxes(output: Any, most: int, needs_nms: bool = True) -> tuple[Any, Any]:
     """Return each image's rows of `x1, y1, x2, y2, score, class`, best first, and how many of them are boxes.
 
-    They are those that `suppression.suppress` keeps.
+    They are those that `nms.suppress` keeps.
     """
     if not needs_nms:
         return output[:, :most], (output[:, :most, 4] > MIN_SCORE).sum(1)

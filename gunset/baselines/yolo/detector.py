@@ -12,13 +12,12 @@ import torch
 from gunset.baselines.settings import STRIDE_PX
 from gunset.baselines.yolo.boxes import best_boxes
 from gunset.baselines.yolo.environment import prepare, require_detector, use_every_thread
-from gunset.baselines.yolo.preparation import Preparation, centre_on, shrink_and_equalise
+from gunset.baselines.yolo.preparation import PADDING_GREY, Preparation, centre_on, shrink_and_equalise
 from gunset.baselines.yolo.runtimes import PyTorch, fastest_runtime
 from gunset.baselines.yolo.weights import load_model
 from gunset.core.devices import describe_hardware, to_device, torch_device, wants_fast_gpu
 from gunset.evaluation.nms import MIN_SCORE, MOST_BOXES, suppress
 
-_PADDING_GREY = 114
 _MOST_BATCH_PIXELS, _GPU_BYTES_A_PIXEL = 128 * 640**2, 800  # Twice what the largest YOLO takes in float16.
 
 
@@ -57,7 +56,7 @@ class YoloDetector:
         head.shape = None  # Its anchors are made anew.
         if head.reg_max > 1 and not plain:
             head.dfl = _ExpectedDistance(head.reg_max)
-        self._padding = 0 if self._preparation.letterbox else _PADDING_GREY
+        self._padding = 0 if self._preparation.letterbox else PADDING_GREY
         self._needs_nms = not network.end2end
         self._stride = max(STRIDE_PX, int(network.stride.max()))
         self._runtime = (

@@ -8,6 +8,7 @@ import numpy as np
 
 from gunset.evaluation.distortions.conditions import PAPER_SIZE_PX, resize, size_with_longer_side
 
+PADDING_GREY = 114  # Ultralytics' own, in training and in use.
 _CLIP_LIMIT, _TILES = 2.0, (8, 8)
 _LEAST_SIDE_PX = 2
 

@@ -91,7 +91,7 @@ def _mirrored(side: int, reach: int) -> np.ndarray:
 
 
 def resize_batch(pixels: Any, size: tuple[int, int]) -> Any:
-    """As `distortions.resize`."""
+    """As `conditions.resize`."""
     canvas = TensorCanvas(pixels)
     if size != (canvas.width, canvas.height):
         canvas.resize(*size, interpolation_for((canvas.width, canvas.height), size))
@@ -99,7 +99,7 @@ def resize_batch(pixels: Any, size: tuple[int, int]) -> Any:
 
 
 def distort_batch(pixels: Any, condition: str, checksums: Sequence[str]) -> Any:
-    """As `distortions.distort`, for a condition that does not need the host."""
+    """As `conditions.distort`, for a condition that does not need the host."""
     return apply_condition(TensorCanvas(pixels, [seed_of(sha256, condition) for sha256 in checksums]), condition)
 
 
