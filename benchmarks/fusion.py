@@ -13,7 +13,7 @@ from gunset.baselines.ensemble.detector import fuse_tables
 from gunset.baselines.ensemble.fusion import Fusion
 from gunset.core.dataset import CORNERS
 
-PICTURES, MODELS, CLASSES = 5000, 3, ["knife", "pistol"]
+IMAGES, MODELS, CLASSES = 5000, 3, ["knife", "pistol"]
 PEERS = {
     "wbf": ensemble_boxes.weighted_boxes_fusion,
     "nms": ensemble_boxes.nms,
@@ -24,7 +24,7 @@ PEERS = {
 
 def predictions(rng, boxes_each):
     """Return each model's corners, scores and labels by image: noisy views of objects that the models share."""
-    centres, halves = rng.uniform(0.25, 0.75, (2, PICTURES, boxes_each, 2))
+    centres, halves = rng.uniform(0.25, 0.75, (2, IMAGES, boxes_each, 2))
     objects, labels = np.dstack([centres - halves / 4, centres + halves / 4]), rng.integers(2, size=centres.shape[:2])
     return [
         (objects + rng.uniform(-0.02, 0.02, objects.shape), rng.uniform(0.01, 1, labels.shape), labels)
@@ -34,14 +34,14 @@ def predictions(rng, boxes_each):
 
 def compare(boxes_each):
     models = predictions(np.random.default_rng(boxes_each), boxes_each)
-    files = np.repeat([f"{number}.jpg" for number in range(PICTURES)], boxes_each)
+    files = np.repeat([f"{number}.jpg" for number in range(IMAGES)], boxes_each)
     tables = [
         pd.DataFrame(corners.reshape(-1, 4), columns=CORNERS).assign(
             file=files, label=np.take(CLASSES, labels.ravel()), score=scores.ravel()
         )
         for corners, scores, labels in models
     ]
-    lists = [[[model[part][picture] for model in models] for part in range(3)] for picture in range(PICTURES)]
+    lists = [[[model[part][picture] for model in models] for part in range(3)] for picture in range(IMAGES)]
     for method, peer in PEERS.items():
         peer(*lists[0])  # Lets numba compile.
         start = time.process_time()

@@ -14,7 +14,7 @@ FRAME_STEP = 60
 TRAINING = {"imgsz": 224, "epochs": 1, "batch": 32}
 
 
-def _pictures():
+def _images():
     return sorted((DATA / "images").iterdir())
 
 
@@ -104,7 +104,7 @@ def opencv_blur():
 
     yield
     shutil.copytree(DATA / "labels", "blurred/labels")
-    for path in _pictures():
+    for path in _images():
         picture = cv2.imread(str(path))
         scale = 416 / max(picture.shape)
         cv2.imwrite(
@@ -140,7 +140,7 @@ def scrapy_images():
     process = AsyncCrawlerProcess(settings)
     process.crawl(Gallery)
     process.start()
-    assert len(list(Path("crawled/full").iterdir())) == len(_pictures())
+    assert len(list(Path("crawled/full").iterdir())) == len(_images())
     shutil.move("crawled", f"crawled-{time.time_ns()}")  # Or the next run would find them there.
 
 

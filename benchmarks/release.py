@@ -8,7 +8,7 @@ from pathlib import Path
 import supervision
 
 import gunset
-from gunset.release.data import write_pictures_and_labels
+from gunset.release.data import write_images_and_labels
 
 ROUNDS = 5
 
@@ -29,7 +29,7 @@ def compare(split, names):
         theirs.as_yolo(*(str(out / name) for name in ("images", "labels", "data.yaml")))
         theirs.as_coco(annotations_path=str(out / "coco.json"))
 
-    ways = {"supervision": export, "gunset": lambda out: write_pictures_and_labels(ours, out)}
+    ways = {"supervision": export, "gunset": lambda out: write_images_and_labels(ours, out)}
     rounds = [{name: timed(way) for name, way in ways.items()} for _ in range(ROUNDS)]
     best = {name: min(times[name] for times in rounds) for name in ways}
     for name, seconds in best.items():

@@ -16,7 +16,7 @@ from gunset.evaluation.assessment import assess
 from tests.baselines.scenes import pycocotools_run, random_scene
 from tests.baselines.simulation import coverage
 
-PICTURES, TRIALS = 5000, 1000
+IMAGES, TRIALS = 5000, 1000
 
 
 def timed(function, *arguments):
@@ -28,7 +28,7 @@ def timed(function, *arguments):
 
 def compare(strays):
     # Each image is a group of its own, which is the most work for the bootstrap.
-    dataset, guesses = random_scene(0, PICTURES, strays)
+    dataset, guesses = random_scene(0, IMAGES, strays)
     ours, theirs = timed(assess, dataset, {"clean": guesses}), timed(pycocotools_run, dataset, guesses)
     gap = abs(ours[0]["conditions"]["clean"]["ap"] - theirs[0].stats[0])
     print(f"{len(dataset.boxes):,} boxes, {len(guesses):,} predictions; AP differs by {gap:.0e}")

@@ -15,7 +15,7 @@ def run_gunset(*arguments, **options):
     return subprocess.run([GUNSET, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
 
 
-def save_picture(path, size=(160, 120), seed=0, **options):
+def save_image(path, size=(160, 120), seed=0, **options):
     """Save a sharp, well-lit image that resembles no image of another seed."""
     rng = np.random.default_rng(seed)
     patches = Image.fromarray(rng.integers(0, 256, (15, 20, 3), dtype=np.uint8)).resize(size, Image.Resampling.BICUBIC)
@@ -31,7 +31,7 @@ def write_files(folder, files):
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, int):
-            save_picture(path, (200, 100), seed=content)
+            save_image(path, (200, 100), seed=content)
         else:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
     return folder

@@ -13,7 +13,7 @@ _UNTOUCHED_IOU = 0.999
 
 
 def describe_annotators(
-    pictures: Iterable[tuple[Sequence[Region], Sequence[Answer], Sequence[Answer]]],
+    images: Iterable[tuple[Sequence[Region], Sequence[Answer], Sequence[Answer]]],
 ) -> list[dict[str, Any]]:
     """Return a row for each person, from each image's shown boxes, first answers and reviews.
 
@@ -21,7 +21,7 @@ def describe_annotators(
     """
     sums: dict[str, Any] = defaultdict(Counter)
     seconds = defaultdict(list)
-    for shown, first, review in pictures:
+    for shown, first, review in images:
         for stage, answers in (("pictures", first), ("reviews", review)):
             for answer in answers:
                 sums[answer.author][stage] += 1

@@ -11,7 +11,7 @@ import httpx
 from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
 
-from gunset.annotation.server import PICTURES
+from gunset.annotation.server import IMAGES
 from gunset.annotation.tasks import Exported, read_export
 from gunset.core.errors import GunsetError
 
@@ -50,10 +50,10 @@ class Client:
         chunks = self.sdk.projects.exports.download_sync(project, export_type="JSON", download_all_tasks=True)
         return [task for task in read_export(b"".join(chunks), f"The reply of {self.url}") if task.marker == marker]
 
-    def show_pictures(self, project: int) -> Path:
+    def show_images(self, project: int) -> Path:
         """Let our own server show a project the folder of images, wherever the workspace now is, and return it."""
         assert self.folder is not None
-        folder, storages = self.folder / PICTURES, self.sdk.import_storage.local
+        folder, storages = self.folder / IMAGES, self.sdk.import_storage.local
         folder.mkdir(exist_ok=True)
         ours = next((storage for storage in storages.list(project=project) if storage.title == "gunset"), None)
         if ours is None:  # Syncing it would add a task for each file, so it matches none.

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gunset.annotation.client import Client
-from gunset.annotation.server import PICTURES
+from gunset.annotation.server import IMAGES
 from gunset.annotation.tasks import Task, task_json
 from gunset.core.executor import map_items
 from gunset.core.progress import progress
-from gunset.formats.image_files import Placement, place_picture
+from gunset.formats.image_files import Placement, place_image
 
 _TASKS_AT_ONCE = 500  # Annotators wait for the database while a request is written.
 _FILES_AT_ONCE, _BYTES_AT_ONCE = 100, 50_000_000  # The server takes 100 files and 250 MB in a request.
@@ -46,8 +46,8 @@ def _drop_repeats(client: Client, project: int, marker: str) -> dict[str, int]:
 
 
 def _share(client: Client, project: int, tasks: Sequence[Task]) -> Iterator[tuple[Sequence[Task], list[str]]]:
-    folder = client.show_pictures(project)
-    urls = [f"/data/local-files/?d={PICTURES}/{path.name}" for path in _write_pictures(tasks, folder)]
+    folder = client.show_images(project)
+    urls = [f"/data/local-files/?d={IMAGES}/{path.name}" for path in _write_images(tasks, folder)]
     for start in range(0, len(tasks), _TASKS_AT_ONCE):
         yield tasks[start : start + _TASKS_AT_ONCE], urls[start : start + _TASKS_AT_ONCE]
 
@@ -59,13 +59,13 @@ def _upload(client: Client, project: int, tasks: Sequence[Task]) -> Iterator[tup
             count, size = count + 1, size + os.path.getsize(tasks[count].path)
         part, tasks = tasks[:count], tasks[count:]
         with tempfile.TemporaryDirectory() as scratch:
-            paths = _write_pictures(part, Path(scratch))
+            paths = _write_images(part, Path(scratch))
             urls = client.upload(project, paths)
         yield part, [urls[path.name] for path in paths]
 
 
-def _write_pictures(tasks: Sequence[Task], folder: Path) -> list[Path]:
+def _write_images(tasks: Sequence[Task], folder: Path) -> list[Path]:
     """Write each image upright, so that no browser has to turn it, and without its EXIF and GPS data."""
     placements = [Placement(task.path, str(folder / task.sha256[:32]), "strip") for task in tasks]
-    suffixes = map_items(place_picture, placements, "Preparing images")
+    suffixes = map_items(place_image, placements, "Preparing images")
     return [Path(placement.target + suffix) for placement, suffix in zip(placements, suffixes, strict=True)]

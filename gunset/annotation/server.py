@@ -25,7 +25,7 @@ from gunset.core.files import write_atomically
 from gunset.core.progress import progress
 
 VERSION = "1.23.2"
-PICTURES = "pictures"
+IMAGES = "pictures"
 _HOST, _OWNER, _DATABASE = "127.0.0.1", "owner@gunset.invalid", "label_studio.sqlite3"
 _SETTINGS = {
     "COLLECT_ANALYTICS": "false",

@@ -6,7 +6,7 @@ import typer
 
 import gunset
 from gunset.cli.options import DatasetName, Scheduler, Workers
-from gunset.cli.printing import print_account
+from gunset.cli.printing import print_summary
 
 Step = Literal["gather", "curate", "annotate", "split", "train", "evaluate"]
 
@@ -24,8 +24,8 @@ def build(
     scheduler: Scheduler = None,
 ) -> None:
     """Gather, curate, split, train and score: whatever is due."""
-    account = gunset.build(
+    summary = gunset.build(
         name, until=until, resplit=resplit, recrawl=recrawl, changed=changed, workers=workers, scheduler=scheduler
     )
-    typer.echo(f"Ran {', '.join(account['ran'])}." if account["ran"] else "Nothing to do.")
-    print_account(account)
+    typer.echo(f"Ran {', '.join(summary['ran'])}." if summary["ran"] else "Nothing to do.")
+    print_summary(summary)

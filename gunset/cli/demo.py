@@ -10,7 +10,7 @@ from gunset.cli.options import (
     NewFolder,
     Workers,
 )
-from gunset.cli.printing import print_account
+from gunset.cli.printing import print_summary
 
 
 def demo(
@@ -22,6 +22,6 @@ def demo(
     """Run the whole job, offline."""
     if data is None:
         typer.echo("The demo's images are drawn shapes, not photographs, so its scores say nothing of real guns.")
-    account = gunset.demo(folder, data=data, epochs=epochs, workers=workers)
-    print_account(account | {"report": None, "next": []})
-    typer.echo(f"{'Export' if data else 'Release':<9} {account['output']}\n{'Report':<9} {account['report']}")
+    summary = gunset.demo(folder, data=data, epochs=epochs, workers=workers)
+    print_summary(summary | {"report": None, "next": []})
+    typer.echo(f"{'Export' if data else 'Release':<9} {summary['output']}\n{'Report':<9} {summary['report']}")

@@ -65,52 +65,52 @@ def print_findings(findings: Iterable[Finding]) -> None:
         )
 
 
-def _notices(account: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _notices(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     def folders(key: str) -> str:  # All of them, since the user is asked to check each.
-        return ", ".join(f"{folder} ({count:,})" for folder, count in account[key].items())
+        return ", ".join(f"{folder} ({count:,})" for folder, count in summary[key].items())
 
-    if account["negative_folders"]:
+    if summary["negative_folders"]:
         yield "Negatives", f"taken on your word: {folders('negative_folders')}"
-    if account["not_negative"]:
+    if summary["not_negative"]:
         yield "Not taken", f"as negatives, being named for a class or a weapon: {folders('not_negative')}"
-    if account["held"]:
-        yield "Held", f"{some(account['held'])} resemble a removed image; 'mark --keep' frees one, 'remove' erases it"
-    if account["changed_sources"]:
-        yield "Changed", f"{some(account['changed_sources'])}, since the last build"
-    if account["emptied_splits"]:
-        yield "Emptied", f"no image is left in {some(account['emptied_splits'])}, which stops a release"
-    for name in account["left_behind"]:
+    if summary["held"]:
+        yield "Held", f"{some(summary['held'])} resemble a removed image; 'mark --keep' frees one, 'remove' erases it"
+    if summary["changed_sources"]:
+        yield "Changed", f"{some(summary['changed_sources'])}, since the last build"
+    if summary["emptied_splits"]:
+        yield "Emptied", f"no image is left in {some(summary['emptied_splits'])}, which stops a release"
+    for name in summary["left_behind"]:
         yield "Note", f"datasets.yaml no longer names {name}; 'renamed_from: {name}' gives a dataset its work"
-    yield from (("Note", note) for note in account["notes"])
+    yield from (("Note", note) for note in summary["notes"])
 
 
-def print_account(account: dict[str, Any]) -> None:
+def print_summary(summary: dict[str, Any]) -> None:
     def line(title: str, text: str) -> None:
         typer.echo(f"{title:<9} {text}")
 
-    typer.echo(account["name"])
-    if account["sources"]:
-        sources = ", ".join(f"{count:,} from {name}" for name, count in account["sources"].items())
-        line("Gathered", f"{sum(account['sources'].values()):,} images: {sources}")
-    if account["boxes_read"]:
+    typer.echo(summary["name"])
+    if summary["sources"]:
+        sources = ", ".join(f"{count:,} from {name}" for name, count in summary["sources"].items())
+        line("Gathered", f"{sum(summary['sources'].values()):,} images: {sources}")
+    if summary["boxes_read"]:
         line(
             "Boxes",
-            tally(account["boxes_read"]) + " in all that was gathered" * bool(account["dropped"] or account["waiting"]),
+            tally(summary["boxes_read"]) + " in all that was gathered" * bool(summary["dropped"] or summary["waiting"]),
         )
-    if account["failed"]:
-        may_pass = account["failed"].keys() & _PASSING_FAULTS
-        line("Skipped", tally(account["failed"]) + ("; 'build --recrawl' tries those again" if may_pass else ""))
-    if any(account["images"].values()):
-        line("Dropped", tally(account["dropped"]) or "none")
-        line("Waiting", f"{account['waiting']:,} for labels" if account["waiting"] else "none")
-    for title, text in _notices(account):
+    if summary["failed"]:
+        may_pass = summary["failed"].keys() & _PASSING_FAULTS
+        line("Skipped", tally(summary["failed"]) + ("; 'build --recrawl' tries those again" if may_pass else ""))
+    if any(summary["images"].values()):
+        line("Dropped", tally(summary["dropped"]) or "none")
+        line("Waiting", f"{summary['waiting']:,} for labels" if summary["waiting"] else "none")
+    for title, text in _notices(summary):
         line(title, text)
-    if split := account["split"]:
+    if split := summary["split"]:
         notes = tally({"held out": split["held_out"], "LEAKED": split["leaked"]})
         grown = f", grown from version {split['grown_from']}" if split["grown_from"] != split["version"] else ""
         line("Split", f"version {split['version']}{grown}{f'; {notes}' if notes else ''}")
         print_parts(split["table"])
-    for run in account["baselines"]:
+    for run in summary["baselines"]:
         scores = {name: s["ap50"] for name, s in run["conditions"].items() if s["ap50"] is not None}
         if scores:
             worst = min(scores, key=scores.__getitem__)
@@ -120,13 +120,13 @@ def print_account(account: dict[str, Any]) -> None:
             low = f"; worst of {len(scores)} conditions: {worst}, AP50 {scores[worst]:.3f}" if len(scores) > 1 else ""
             line("Scores", f"{run['name']}: {clean}{low}")
         line("Weights", f"{run['folder']}/{run['weights']}")
-    for run in account["classifiers"]:
+    for run in summary["classifiers"]:
         line("Scores", f"{run['name']}: accuracy {run['accuracy']:.3f} on {run['split']}")
         line("Weights", f"{run['folder']}/{run['weights']}")
-    for protocol in account["protocols"]:
+    for protocol in summary["protocols"]:
         changed = f"; overridden {', '.join(change.partition(':')[0] for change in protocol['overrides'])}"
         line("Protocol", f"{protocol['name']}: its tables are in the report{changed if protocol['overrides'] else ''}")
-    if account["report"]:
-        line("Report", account["report"])
-    for command in account["next"]:
+    if summary["report"]:
+        line("Report", summary["report"])
+    for command in summary["next"]:
         line("Next", command)

@@ -37,8 +37,8 @@ def print_scores(result: dict[str, Any], as_json: bool, written: list[Path]) -> 
         print_protocol(result["protocol"])
     if not (result.get("protocol") or {}).get("tables"):
         for run in runs:
-            pictures = " ".join(filter(None, [f"{run['pictures']:,}", run["split"], "images"]))
-            typer.echo(f"{run['name']}: {pictures} in {run['groups']:,} groups; brackets hold 95% intervals\n")
+            images = " ".join(filter(None, [f"{run['pictures']:,}", run["split"], "images"]))
+            typer.echo(f"{run['name']}: {images} in {run['groups']:,} groups; brackets hold 95% intervals\n")
             for key in ("classes", "thresholds", *["conditions"] * (len(run["conditions"]) > 1)):
                 _show(run_tables(run)[key])
         classifiers = result.get("classifiers")
@@ -64,15 +64,15 @@ def print_scores(result: dict[str, Any], as_json: bool, written: list[Path]) -> 
         typer.echo(f"Wrote {path}")
 
 
-def print_protocol(account: dict[str, Any]) -> None:
+def print_protocol(summary: dict[str, Any]) -> None:
     from gunset.report.score_tables import protocol_tables
 
-    paper = f", after “{account['paper']}”, whose rows come from its own data" if account["paper"] else ""
-    typer.echo(f"Protocol {account['name']}{paper}. Brackets hold 95% intervals.\n")
-    for table in protocol_tables(account):
+    paper = f", after “{summary['paper']}”, whose rows come from its own data" if summary["paper"] else ""
+    typer.echo(f"Protocol {summary['name']}{paper}. Brackets hold 95% intervals.\n")
+    for table in protocol_tables(summary):
         typer.echo(table.title)
         _show(table)
-    for title, lines in (("Overridden", account["overrides"]), ("Deviations", account["deviations"])):
+    for title, lines in (("Overridden", summary["overrides"]), ("Deviations", summary["deviations"])):
         if lines:
             typer.echo("\n  - ".join([title, *lines]) + "\n")
 

@@ -7,7 +7,7 @@ import typer
 import gunset
 from gunset.cli.annotate import print_annotation
 from gunset.cli.options import AsJson
-from gunset.cli.printing import print_account, print_json
+from gunset.cli.printing import print_json, print_summary
 
 
 def status(
@@ -18,7 +18,7 @@ def status(
     if as_json:
         print_json(found)
         return
-    for account in [found] if name else found.values():
-        print_account(account)
-        print_annotation(account)
+    for summary in [found] if name else found.values():
+        print_summary(summary)
+        print_annotation(summary)
         typer.echo()

@@ -15,7 +15,7 @@ class Detector(Protocol):
     trained_under: list[str]  # The suites of distortions that it has seen.
     distorts_on_device: bool
 
-    def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def detect(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return rows of `x1, y1, x2, y2, score, class index` for each RGB image, in its own pixels.
 
         Several threads call it at once.

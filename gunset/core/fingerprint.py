@@ -4,7 +4,7 @@ import imagehash
 import numpy as np
 from PIL import Image
 
-from gunset.core.images import Source, load_picture
+from gunset.core.images import Source, load_image
 
 _DECODE_SIDE_PX = 128  # pHash looks at 32×32 pixels.
 
@@ -15,7 +15,7 @@ def fingerprint(path: Source) -> str:
     Close fingerprints only nominate a pair: the hash cannot see a small gun, and all flat images share one.
     A resized or re-encoded copy usually differs in at most 6 bits.
     """
-    return fingerprint_pixels(load_picture(path, grey=True, min_side_px=_DECODE_SIDE_PX))
+    return fingerprint_pixels(load_image(path, grey=True, min_side_px=_DECODE_SIDE_PX))
 
 
 def fingerprint_pixels(pixels: np.ndarray) -> str:

@@ -27,7 +27,7 @@ SUFFIX_OF_FORMAT = {
     "HEIF": ".heic",
 }
 _PLUGINS = {name.upper(): name for name in ("Jpeg", "Png", "WebP", "Bmp", "Tiff", "Gif", "Avif")}
-PICTURE_SUFFIXES = frozenset({*SUFFIX_OF_FORMAT.values(), ".jpeg", ".jpe", ".jfif", ".tiff", ".heif"})
+IMAGE_SUFFIXES = frozenset({*SUFFIX_OF_FORMAT.values(), ".jpeg", ".jpe", ".jfif", ".tiff", ".heif"})
 _TRAILERS = {"JPEG": jpeg.END, "PNG": b"IEND\xaeB`\x82"}
 _HEAD_BYTES, _TAIL_BYTES = 4096, 8
 # By EXIF orientation. Pillow's exif_transpose also rewrites the EXIF, and fails on a camera's oddly typed tag.
@@ -44,7 +44,7 @@ _TURNS = {
 Source = str | os.PathLike[str] | BinaryIO
 
 
-class UnreadablePicture(GunsetError):
+class UnreadableImage(GunsetError):
     """The message says why, and leaves naming the file to the caller."""
 
 
@@ -64,30 +64,30 @@ def read_header(source: Source) -> Header:
     if tail.endswith(jpeg.END) and (size := jpeg.plain_size(head)) and size[0] * size[1] <= MAX_PIXELS:
         return Header(*size, "JPEG", 1, True)
     with _stream(source) as stream:
-        picture = _open(stream)
-        width, height = picture.size
-        kind = "JPEG" if picture.format == "MPO" else str(picture.format)
+        image = _open(stream)
+        width, height = image.size
+        kind = "JPEG" if image.format == "MPO" else str(image.format)
         whole = kind in _TRAILERS and tail.endswith(_TRAILERS[kind])
-        orientation = _orientation(picture)
+        orientation = _orientation(image)
         if orientation > 4 and kind != "TIFF":  # Pillow has already turned a TIFF's size.
             width, height = height, width
-        plain = kind in _TRAILERS and orientation == 1 and _is_opaque_8_bit(picture)
+        plain = kind in _TRAILERS and orientation == 1 and _is_opaque_8_bit(image)
         if not whole:
-            picture.draft(None, (1, 1))
-            picture.load()
+            image.draft(None, (1, 1))
+            image.load()
         elif kind == "PNG":  # Its checksums show damage in the middle without decoding it.
-            picture.verify()
+            image.verify()
         return Header(width, height, kind, orientation, plain)
 
 
 def header_or_reason(source: Source) -> Header | str:
     try:
         return read_header(source)
-    except UnreadablePicture as error:
+    except UnreadableImage as error:
         return str(error)
 
 
-def load_picture(source: Source, *, grey: bool = False, min_side_px: int | None = None) -> np.ndarray:
+def load_image(source: Source, *, grey: bool = False, min_side_px: int | None = None) -> np.ndarray:
     """Return the upright pixels, RGB or grey.
 
     With `min_side_px`, a large JPEG is decoded at a half, quarter or eighth of its size, which is
@@ -95,15 +95,15 @@ def load_picture(source: Source, *, grey: bool = False, min_side_px: int | None 
     """
     mode = "L" if grey else "RGB"
     with _stream(source) as stream:
-        picture = _open(stream)
-        picture.draft(mode, (min_side_px, min_side_px) if min_side_px else None)
-        if (orientation := _orientation(picture)) > 1 and picture.format != "TIFF":  # Pillow turns a TIFF itself.
-            picture = picture.transpose(_TURNS[orientation])
-        if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
-            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-        if picture.has_transparency_data:
-            picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-        return np.asarray(picture if picture.mode == mode else picture.convert(mode))
+        image = _open(stream)
+        image.draft(mode, (min_side_px, min_side_px) if min_side_px else None)
+        if (orientation := _orientation(image)) > 1 and image.format != "TIFF":  # Pillow turns a TIFF itself.
+            image = image.transpose(_TURNS[orientation])
+        if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
 def _ends(source: Source) -> tuple[bytes, bytes]:
@@ -131,21 +131,21 @@ def _stream(source: Source) -> Iterator[BinaryIO]:
             warnings.filterwarnings("ignore", module=r"PIL\.")
             yield stream
     except UnidentifiedImageError as error:
-        raise UnreadablePicture("is not an image") from error
+        raise UnreadableImage("is not an image") from error
     except Image.DecompressionBombError as error:
-        raise UnreadablePicture(f"has more pixels than Pillow opens in this format: {error}") from error
+        raise UnreadableImage(f"has more pixels than Pillow opens in this format: {error}") from error
     except (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
-        raise UnreadablePicture(f"cannot be decoded: {getattr(error, 'strerror', None) or error}") from error
+        raise UnreadableImage(f"cannot be decoded: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _open(stream: BinaryIO) -> Image.Image:
     if stream.seek(0, os.SEEK_END) == 0:
-        raise UnreadablePicture("is an empty file")
+        raise UnreadableImage("is an empty file")
     stream.seek(0)
-    picture = _by_its_plugin(stream)
-    if picture.width * picture.height > MAX_PIXELS:
-        raise UnreadablePicture(f"has more than the limit of {MAX_PIXELS:,} pixels")
-    return picture
+    image = _by_its_plugin(stream)
+    if image.width * image.height > MAX_PIXELS:
+        raise UnreadableImage(f"has more than the limit of {MAX_PIXELS:,} pixels")
+    return image
 
 
 def _by_its_plugin(stream: BinaryIO) -> Image.Image:
@@ -165,11 +165,11 @@ def _by_its_plugin(stream: BinaryIO) -> Image.Image:
     raise UnidentifiedImageError
 
 
-def _orientation(picture: Image.Image) -> int:
+def _orientation(image: Image.Image) -> int:
     # A PNG's own getexif decodes the whole image in search of a late chunk, which browsers ignore.
-    orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
     return int(orientation) if orientation in range(1, 9) else 1
 
 
-def _is_opaque_8_bit(picture: Image.Image) -> bool:
-    return picture.mode in ("RGB", "L") and not picture.has_transparency_data
+def _is_opaque_8_bit(image: Image.Image) -> bool:
+    return image.mode in ("RGB", "L") and not image.has_transparency_data

@@ -46,10 +46,10 @@ def _run(settings: GatherSettings, journal: Journal, base: Path, contact: str | 
         from gunset.crawlers.video.youtube_gdd import rebuild_youtube_gdd
 
         return rebuild_youtube_gdd(settings, journal, base, contact)
-    from gunset.crawlers.web.launch import gather_pictures
+    from gunset.crawlers.web.launch import gather_images
 
     assert isinstance(settings, WebSettings)
-    return gather_pictures(settings, journal, base, contact)
+    return gather_images(settings, journal, base, contact)
 
 
 def _explain_nothing(settings: GatherSettings, findings: list[Finding]) -> str:

@@ -16,11 +16,11 @@ from gunset.crawlers.video.extraction import save_frames
 from gunset.crawlers.video.records import add_failure, add_frames, has_frames
 from gunset.crawlers.video.rules import by_moments
 from gunset.crawlers.web.launch import Crawl, run_crawl
-from gunset.crawlers.web.sighting import Sighting
+from gunset.crawlers.web.source_image import SourceImage
 
 
 def fetch_links(
-    pictures: Collection[str],
+    images: Collection[str],
     frames: Mapping[str, Collection[float]],
     folder: Path,
     settings: DownloadSettings,
@@ -30,13 +30,13 @@ def fetch_links(
 
     A stranger wrote the addresses, so no host may be private but those in `settings.private_hosts`.
     """
-    require_contact(contact, map(host_of, [*pictures, *frames]))
+    require_contact(contact, map(host_of, [*images, *frames]))
     outcome, manners = Outcome(), settings.model_dump(include={"delay_seconds", "private_hosts"})
     with open_journal(folder.absolute(), {}) as journal:
-        if pictures:
+        if images:
             listed = UrlListSettings(urls=Path("links"), **manners)
             named = {host.lower() for host in settings.private_hosts}
-            outcome = run_crawl(Crawl(listed, journal.folder, contact, named, list(map(Sighting, pictures))), journal)
+            outcome = run_crawl(Crawl(listed, journal.folder, contact, named, list(map(SourceImage, images))), journal)
         downloader = Downloader(
             VideoSettings(videos="links", keep_games=True, **manners), [], journal, Path.cwd(), contact
         )

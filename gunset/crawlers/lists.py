@@ -10,10 +10,10 @@ from gunset.core.findings import Finding
 from gunset.crawlers.addresses import web_address
 from gunset.crawlers.licences import licence_name
 from gunset.crawlers.video.youtube import youtube_id
-from gunset.crawlers.web.sighting import Sighting
+from gunset.crawlers.web.source_image import SourceImage
 from gunset.formats.text import Rows, parse_table, read_table, read_text
 
-_PICTURE_COLUMNS = {
+_IMAGE_COLUMNS = {
     "url": ("url", "urls", "link", "image_url", "picture_url"),
     "page": ("page", "page_url"),
     "licence": ("licence", "license"),
@@ -27,13 +27,13 @@ _SEVERAL_CELLS = re.compile(r'("[^"]*"|[^"]*?)[,;\t]+[^,;\t].*')
 Entry = TypeVar("Entry")
 
 
-def read_picture_list(path: Path) -> tuple[list[Sighting], list[Finding]]:
-    def sighting(row: Mapping[str, str]) -> Sighting:
+def read_image_list(path: Path) -> tuple[list[SourceImage], list[Finding]]:
+    def source_image(row: Mapping[str, str]) -> SourceImage:
         page, licence, author, group = (row.get(name) or None for name in ("page", "licence", "author", "group"))
         tags = [tag.strip() for tag in row.get("tags", "").split("|") if tag.strip()]
-        return Sighting(_address(row["url"]), page, licence_name(licence), author, group, tags)
+        return SourceImage(_address(row["url"]), page, licence_name(licence), author, group, tags)
 
-    return _read_list(path, _PICTURE_COLUMNS, sighting, "an image's web address")
+    return _read_list(path, _IMAGE_COLUMNS, source_image, "an image's web address")
 
 
 def read_video_list(path: Path) -> tuple[list[str], list[Finding]]:

@@ -8,14 +8,14 @@ from gunset.core.cache import Cache, compute_cached, compute_in_chunks
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 from gunset.curation.duplicates.index import save_descriptions
-from gunset.curation.inspection import inspect_picture
-from gunset.curation.measures import METHOD, measure_picture
+from gunset.curation.inspection import inspect_image
+from gunset.curation.measures import METHOD, measure_image
 from gunset.curation.settings import QualityLimits
 
 _TASK = "Checking images"
 
 
-def check_pictures(dataset: Dataset, limits: QualityLimits, cache: Cache | None = None) -> list[Finding]:
+def check_images(dataset: Dataset, limits: QualityLimits, cache: Cache | None = None) -> list[Finding]:
     """Report images that are unreadable, tiny, blank, dark, blown out or blurred.
 
     With a cache, images need their checksums, and are described for the duplicate search while they are open.
@@ -23,27 +23,27 @@ def check_pictures(dataset: Dataset, limits: QualityLimits, cache: Cache | None 
     images = dataset.images[dataset.images["path"].notna()]
     keys = images["sha256"].fillna(images["path"]).tolist()
     paths = dict(zip(keys, images["path"].tolist(), strict=True))
-    packed = _inspect(paths, cache) if cache else compute_cached(measure_picture, paths, METHOD, None, _TASK)
+    packed = _inspect(paths, cache) if cache else compute_cached(measure_image, paths, METHOD, None, _TASK)
     measured = json.loads(b"[%s]" % b",".join(map(packed.__getitem__, keys)))
     rows = zip(measured, *(images[name].tolist() for name in ("file", "width", "height")), strict=True)
     return [
         Finding(kind, file, message)
         for measures, file, width, height in rows
-        for kind, message in _judge(measures, width, height, limits)
+        for kind, message in _faults(measures, width, height, limits)
     ]
 
 
 def _inspect(paths: dict[str, str], cache: Cache) -> dict[str, bytes]:
     measured = cache.load(METHOD, paths)
     missing = sorted(paths.keys() - measured.keys())  # Saved in the order of their keys, they load without seeking.
-    for chunk in compute_in_chunks(inspect_picture, missing, [paths[sha256] for sha256 in missing], _TASK):
+    for chunk in compute_in_chunks(inspect_image, missing, [paths[sha256] for sha256 in missing], _TASK):
         save_descriptions({sha256: features for sha256, (_, features) in chunk.items()}, cache)
         cache.save(METHOD, new := {sha256: measures for sha256, (measures, _) in chunk.items()})
         measured |= new
     return measured
 
 
-def _judge(measures: dict[str, Any], width: int, height: int, limits: QualityLimits) -> Iterator[tuple[str, str]]:
+def _faults(measures: dict[str, Any], width: int, height: int, limits: QualityLimits) -> Iterator[tuple[str, str]]:
     if "unreadable" in measures:
         yield "unreadable", measures["unreadable"]
         return

@@ -21,18 +21,23 @@ def find_label_errors(dataset: Dataset, predictions: pd.DataFrame) -> list[Findi
         agrees = found["label"].to_numpy()[:, None] == np.array([box.label for box in boxes], dtype=object)
         # A box that the model also finds, well placed and of its class, is not in doubt.
         settled = set(np.flatnonzero(((overlaps >= _TIGHT_IOU) & agrees).any(0)))
-        for guess, overlap in sorted(zip(found.itertuples(), overlaps, strict=True), key=lambda pair: -pair[0].score):
-            if guess.score < _SURE:
+        for prediction, overlap in sorted(
+            zip(found.itertuples(), overlaps, strict=True), key=lambda pair: -pair[0].score
+        ):
+            if prediction.score < _SURE:
                 break
-            seen = f"the model sees a {guess.label} (score {guess.score:.2f}) at {guess.x1:.0f}, {guess.y1:.0f}"
+            place = f"{prediction.x1:.0f}, {prediction.y1:.0f}"
+            seen = f"the model sees a {prediction.label} (score {prediction.score:.2f}) at {place}"
             if overlap.max(initial=0) < _ELSEWHERE_IOU:
-                scored.append((guess.score, Finding("missing_box", file, f"{seen}, where there is no box")))
+                scored.append((prediction.score, Finding("missing_box", file, f"{seen}, where there is no box")))
             elif (nearest := overlap.argmax()) not in settled:
                 settled.add(nearest)
                 box, iou = boxes[nearest], overlap[nearest]
-                if box.label != guess.label and iou >= _SAME_OBJECT_IOU:
-                    scored.append((guess.score, Finding("wrong_class", file, f"{seen}, which is labelled {box.label}")))
-                elif box.label == guess.label:
+                if box.label != prediction.label and iou >= _SAME_OBJECT_IOU:
+                    scored.append(
+                        (prediction.score, Finding("wrong_class", file, f"{seen}, which is labelled {box.label}"))
+                    )
+                elif box.label == prediction.label:
                     message = f"{seen}, and the box overlaps it by only IoU {iou:.2f}"
-                    scored.append((guess.score * (1 - iou), Finding("loose_box", file, message)))
+                    scored.append((prediction.score * (1 - iou), Finding("loose_box", file, message)))
     return [finding for _, finding in sorted(scored, key=lambda pair: -pair[0])]

@@ -5,17 +5,17 @@ import json
 import cv2
 import numpy as np
 
-from gunset.core.images import UnreadablePicture, load_picture
+from gunset.core.images import UnreadableImage, load_image
 
 METHOD = "measures-1"
 SIDE_PX = 256  # Sharpness is judged at one size, so that it means the same on a thumbnail and a photograph.
 
 
-def measure_picture(path: str) -> bytes:
+def measure_image(path: str) -> bytes:
     """Return the measures as JSON, or `unreadable` with the reason."""
     try:
-        return measure_pixels(load_picture(path, grey=True, min_side_px=SIDE_PX))
-    except UnreadablePicture as error:
+        return measure_pixels(load_image(path, grey=True, min_side_px=SIDE_PX))
+    except UnreadableImage as error:
         return json.dumps({"unreadable": str(error)}).encode()
 
 

@@ -90,14 +90,14 @@ def choose_things(rng: np.random.Generator) -> list[Thing]:
 
 def draw_scene(ground: np.ndarray, things: list[Thing]) -> tuple[np.ndarray, list[tuple[str, Corners]]]:
     """Return the image, and the class and box of each gun in it."""
-    picture, boxes = ground.copy(), []
+    image, boxes = ground.copy(), []
     for thing in things:
         outline = np.array(_SHAPES[thing.name], float)
         outline = (outline - (outline.min(0) + outline.max(0)) / 2) * [-1 if thing.mirrored else 1, 1]
         turn = cv2.getRotationMatrix2D((0, 0), thing.degrees, thing.length_px / 100)[:, :2]
         points = np.rint(outline @ turn.T + thing.centre).astype(np.int32)
-        cv2.fillPoly(picture, [points], thing.colour, cv2.LINE_AA)
+        cv2.fillPoly(image, [points], thing.colour, cv2.LINE_AA)
         if thing.name in CLASSES:
             x1, y1, x2, y2 = np.clip([points.min(0), points.max(0) + 1], 0, SIZE).ravel().tolist()
             boxes.append((thing.name, (x1, y1, x2, y2)))
-    return picture, boxes
+    return image, boxes

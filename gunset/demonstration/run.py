@@ -35,7 +35,7 @@ def demo(
     folder = user_path(folder).resolve()
     require_new_folder(folder)
     with using_workers(workers):
-        return _on_drawn_pictures(folder, epochs or 16) if data is None else _on_own_data(folder, data, epochs or 10)
+        return _on_drawn_images(folder, epochs or 16) if data is None else _on_own_data(folder, data, epochs or 10)
 
 
 def _baseline(imgsz: int, batch: int, epochs: int) -> dict[str, Any]:
@@ -47,12 +47,12 @@ def _on_own_data(folder: Path, data: PathLike, epochs: int) -> dict[str, Any]:
     require_outside(folder, data)
     name = safe_name(user_path(data).resolve().stem)
     create_workspace(folder, {"datasets": {name: importing(data) | {"baselines": [_baseline(224, 32, epochs)]}}})
-    account = build(name, workspace=folder)
-    export(name, folder / "export", waiting=account["split"] is None, workspace=folder)
-    return account | {"output": str(folder / "export")}
+    summary = build(name, workspace=folder)
+    export(name, folder / "export", waiting=summary["split"] is None, workspace=folder)
+    return summary | {"output": str(folder / "export")}
 
 
-def _on_drawn_pictures(folder: Path, epochs: int) -> dict[str, Any]:
+def _on_drawn_images(folder: Path, epochs: int) -> dict[str, Any]:
     truth = draw_site(folder / "site", _SCENES)
     with serve(folder / "site") as address:
         shared = {"licence": "CC0-1.0", "delay_seconds": 0}
@@ -67,9 +67,9 @@ def _on_drawn_pictures(folder: Path, epochs: int) -> dict[str, Any]:
         create_workspace(folder, {"datasets": {NAME: settings}})
         build(NAME, workspace=folder)  # Stops with every image waiting for labels.
     _label_from_truth(folder, truth)
-    account = build(NAME, workspace=folder)
+    summary = build(NAME, workspace=folder)
     publish(NAME, folder / "release", workspace=folder)
-    return account | {"output": str(folder / "release"), "report": str(folder / "release/report.html")}
+    return summary | {"output": str(folder / "release"), "report": str(folder / "release/report.html")}
 
 
 def _label_from_truth(folder: Path, truth: Truth) -> None:
@@ -78,9 +78,7 @@ def _label_from_truth(folder: Path, truth: Truth) -> None:
         export(NAME, Path(scratch, "waiting"), waiting=True, workspace=folder)
         images, boxes = read(Path(scratch, "waiting")).images, []
         for image in images.itertuples():
-            found = (
-                truth.frames[round(image.time * FPS)] if image.video else truth.pictures[image.url.rpartition("/")[2]]
-            )
+            found = truth.frames[round(image.time * FPS)] if image.video else truth.images[image.url.rpartition("/")[2]]
             boxes += [
                 {"file": image.file, "label": name, **dict(zip(CORNERS, box, strict=True))} for name, box in found
             ]

@@ -24,7 +24,7 @@ Boxes = list[tuple[str, Corners]]
 class Truth(NamedTuple):
     """Boxes by each image's name on the site, and by frame of the video."""
 
-    pictures: dict[str, Boxes]
+    images: dict[str, Boxes]
     frames: list[Boxes]
 
 
@@ -40,9 +40,9 @@ def draw_site(folder: Path, scenes: int, seed: int = 0) -> Truth:
 
     names = [*sorted(path.name for path in (folder / "pictures").iterdir()), "gone.jpg"]
     for page, start in enumerate(range(0, len(names), _PER_PAGE)):
-        pictures = "".join(f'<img src="pictures/{name}" alt="">' for name in names[start : start + _PER_PAGE])
+        images = "".join(f'<img src="pictures/{name}" alt="">' for name in names[start : start + _PER_PAGE])
         onward = f'<a rel="next" href="page-{page + 1}.html">Next</a>' if names[start + _PER_PAGE :] else ""
-        html = f"<!doctype html><title>Drawn shapes</title><h1>Drawn shapes</h1>{pictures}{onward}"
+        html = f"<!doctype html><title>Drawn shapes</title><h1>Drawn shapes</h1>{images}{onward}"
         (folder / (f"page-{page}.html" if page else "index.html")).write_text(html)
     return Truth(truth, _draw_video(folder / "clip.mp4", rng))
 
@@ -51,19 +51,19 @@ def _plant_faults(folder: Path, truth: dict[str, Boxes]) -> dict[str, Boxes]:
     """Add copies, poor images and broken files. Return the boxes of the copies."""
     names, copies = list(truth), {}
     for number, name in enumerate(names[:9]):
-        picture, boxes = Image.open(folder / name), truth[name]
+        image, boxes = Image.open(folder / name), truth[name]
         copy = folder / f"copy-{number}.jpg"
         if number % 3 == 0:
             copy.write_bytes((folder / name).read_bytes())
         elif number % 3 == 1:
-            picture.save(copy, quality=45)
+            image.save(copy, quality=45)
         else:
-            ImageOps.mirror(picture).save(copy, quality=80)
+            ImageOps.mirror(image).save(copy, quality=80)
             boxes = [(label, (SIZE[0] - x2, y1, SIZE[0] - x1, y2)) for label, (x1, y1, x2, y2) in boxes]
         copies[copy.name] = boxes
-    picture = Image.open(folder / names[-1])
-    picture.filter(ImageFilter.GaussianBlur(8)).save(folder / "blurred.jpg")
-    picture.point(lambda level: level // 10).save(folder / "dark.jpg")
+    image = Image.open(folder / names[-1])
+    image.filter(ImageFilter.GaussianBlur(8)).save(folder / "blurred.jpg")
+    image.point(lambda level: level // 10).save(folder / "dark.jpg")
     Image.new("RGB", SIZE, "grey").save(folder / "blank.jpg")
     (folder / "cut-off.jpg").write_bytes((folder / names[-1]).read_bytes()[:3000])
     (folder / "error-page.jpg").write_text("<!doctype html><h1>Not found</h1>")

@@ -11,7 +11,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.executor import worker_count
 from gunset.core.progress import progress
 from gunset.evaluation.coco_scores import explain_errors, score_conditions
-from gunset.evaluation.counts import PAPER_IOU, PAPER_SCORE, count_boxes, count_pictures, fit_of_matches
+from gunset.evaluation.counts import PAPER_IOU, PAPER_SCORE, count_boxes, count_images, fit_of_matches
 from gunset.evaluation.curves import precision_curves, voc_scores
 from gunset.evaluation.intervals import Resamples, estimate, interval, mean_of_known, ratio
 from gunset.evaluation.matching import IGNORED, Matcher
@@ -51,7 +51,7 @@ def assess(
     drops = {name: ratio(ap50["clean"] - draws, ap50["clean"]) for name, draws in ap50.items() if name != "clean"}
     for name, draws in drops.items():
         conditions[name] |= estimate("drop", draws, groups)
-    counted = clean.guesses.row[(clean.guesses.score >= PAPER_SCORE) & (clean.coco(PAPER_IOU) != IGNORED)]
+    counted = clean.predictions.row[(clean.predictions.score >= PAPER_SCORE) & (clean.coco(PAPER_IOU) != IGNORED)]
     tuned = None if threshold is None else {"threshold": threshold, **count_boxes(clean, threshold, resamples)}
     return {
         "pictures": len(dataset),
@@ -63,10 +63,10 @@ def assess(
         "without_leaked": _without(leaked, dataset, predictions["clean"]),
         "voc": voc_scores(clean),
         "matches": fit_of_matches(clean),
-        "by_picture": count_pictures(clean, PAPER_SCORE, resamples, None)
+        "by_picture": count_images(clean, PAPER_SCORE, resamples, None)
         | {
             "classes": {
-                name: count_pictures(clean, PAPER_SCORE, resamples, at) for at, name in enumerate(dataset.classes)
+                name: count_images(clean, PAPER_SCORE, resamples, at) for at, name in enumerate(dataset.classes)
             }
         },
         "precision_curves": precision_curves(clean),

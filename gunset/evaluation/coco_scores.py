@@ -31,8 +31,8 @@ def to_coco_results(dataset: Dataset, predictions: pd.DataFrame) -> np.ndarray:
     """Return rows of `image id, x, y, width, height, score, category id`, numbered as `to_coco` numbers them."""
     boxes = Boxes(dataset, predictions)
     starts, ends = boxes.corners[:, :2], boxes.corners[:, 2:]
-    rows = np.column_stack([boxes.picture + 1, starts, ends - starts, boxes.score, boxes.label + 1])
-    return rows[(boxes.picture >= 0) & (boxes.label >= 0)]
+    rows = np.column_stack([boxes.image + 1, starts, ends - starts, boxes.score, boxes.label + 1])
+    return rows[(boxes.image >= 0) & (boxes.label >= 0)]
 
 
 def score_conditions(dataset: Dataset, predictions: dict[str, pd.DataFrame]) -> dict[str, dict[str, Any]]:

@@ -18,21 +18,21 @@ def _box_shares(tp: np.ndarray, fp: np.ndarray, fn: np.ndarray) -> dict[str, tup
 
 def count_boxes(matcher: Matcher, min_score: float, resamples: Resamples) -> dict[str, Any]:
     """Return TP, FP, FN and their rates: pooled, with intervals; as means over classes; and under `classes`."""
-    guesses, truth, classes = matcher.guesses, matcher.truth, matcher.dataset.classes
-    matches, sure = matcher.coco(PAPER_IOU), guesses.score >= min_score
+    predictions, truth, classes = matcher.predictions, matcher.truth, matcher.dataset.classes
+    matches, sure = matcher.coco(PAPER_IOU), predictions.score >= min_score
     kinds = {
-        "tp": (guesses, sure & (matches >= 0)),
-        "fp": (guesses, sure & (matches == WRONG)),
+        "tp": (predictions, sure & (matches >= 0)),
+        "fp": (predictions, sure & (matches == WRONG)),
         "fn": (truth, matcher.missed(matches[sure])),
     }
     by_class = {kind: np.bincount(boxes.label[rows], minlength=len(classes)) for kind, (boxes, rows) in kinds.items()}
-    by_picture = (np.bincount(boxes.picture[rows], minlength=len(matcher.dataset)) for boxes, rows in kinds.values())
+    by_image = (np.bincount(boxes.image[rows], minlength=len(matcher.dataset)) for boxes, rows in kinds.values())
     rates = {name: ratio(*parts) for name, parts in _box_shares(**by_class).items()}
     present = by_class["tp"] + by_class["fn"] > 0
     # A detector that stays silent where there are boxes gets a precision of 0, as in Ultralytics and scikit-learn.
     rates["precision"][present & np.isnan(rates["precision"])] = 0
     scores: dict[str, Any] = {kind: int(counts.sum()) for kind, counts in by_class.items()}
-    for name, parts in _box_shares(*by_picture).items():
+    for name, parts in _box_shares(*by_image).items():
         scores |= resamples.share(name, *parts) | {f"mean_{name}": known(mean_of_known(rates[name][present]))}
     if scores["precision"] is None and present.any():
         scores["precision"] = 0.0
@@ -47,7 +47,7 @@ def count_boxes(matcher: Matcher, min_score: float, resamples: Resamples) -> dic
 def best_threshold(matcher: Matcher) -> float | None:
     """Return the score from which predictions give the highest pooled F1, or None if none is right."""
     matches = matcher.coco(PAPER_IOU)
-    right, scores = (values[matches != IGNORED] for values in (matches >= 0, matcher.guesses.score))
+    right, scores = (values[matches != IGNORED] for values in (matches >= 0, matcher.predictions.score))
     if not right.any():
         return None
     f1 = 2 * right.cumsum() / (np.arange(1, len(right) + 1) + (~matcher.crowd).sum())
@@ -58,7 +58,7 @@ def best_threshold(matcher: Matcher) -> float | None:
 def fit_of_matches(matcher: Matcher) -> dict[str, Any]:
     """Return the mean IoU and generalised IoU of the boxes that AP50 counts as right."""
     matches = matcher.coco(0.5)
-    ours, true = matcher.guesses.corners[matches >= 0], matcher.truth.corners[matches[matches >= 0]]
+    ours, true = matcher.predictions.corners[matches >= 0], matcher.truth.corners[matches[matches >= 0]]
     least, most = np.minimum(ours, true), np.maximum(ours, true)
     shared, hull = areas(np.c_[most[:, :2], least[:, 2:]]), areas(np.c_[least[:, :2], most[:, 2:]])
     union = areas(ours) + areas(true) - shared
@@ -66,15 +66,15 @@ def fit_of_matches(matcher: Matcher) -> dict[str, Any]:
     return {"boxes": len(ours)} | {name: float(fit.mean()) if len(fit) else None for name, fit in fits.items()}
 
 
-def count_pictures(matcher: Matcher, min_score: float, resamples: Resamples, label: int | None) -> dict[str, Any]:
+def count_images(matcher: Matcher, min_score: float, resamples: Resamples, label: int | None) -> dict[str, Any]:
     """Return how well the best score in an image says whether it holds a box of this class, or of any."""
-    guesses, truth = matcher.guesses, matcher.truth
-    own, true = (np.full(len(boxes.label), label is None) | (boxes.label == label) for boxes in (guesses, truth))
+    predictions, truth = matcher.predictions, matcher.truth
+    own, true = (np.full(len(boxes.label), label is None) | (boxes.label == label) for boxes in (predictions, truth))
     best = np.zeros(len(matcher.dataset))
-    np.maximum.at(best, guesses.picture[own], guesses.score[own])
-    holds, alarm = np.bincount(truth.picture[true], minlength=len(best)) > 0, best >= min_score
+    np.maximum.at(best, predictions.image[own], predictions.score[own])
+    holds, alarm = np.bincount(truth.image[true], minlength=len(best)) > 0, best >= min_score
     kinds = {"tp": holds & alarm, "fp": ~holds & alarm, "fn": holds & ~alarm, "tn": ~holds & ~alarm}
-    scores: dict[str, Any] = {kind: int(pictures.sum()) for kind, pictures in kinds.items()}
+    scores: dict[str, Any] = {kind: int(images.sum()) for kind, images in kinds.items()}
     scores |= resamples.share("sensitivity", kinds["tp"], holds) | resamples.share("specificity", kinds["tn"], ~holds)
     scores |= resamples.share("accuracy", holds == alarm, np.ones(len(best)))
     return scores | _roc(holds, best)

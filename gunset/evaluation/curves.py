@@ -30,10 +30,10 @@ def voc_scores(matcher: Matcher) -> dict[str, Any]:
 
 
 def _curves(matcher: Matcher, matches: np.ndarray, optional: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Return recall after each guess, and the best precision from there on, for each class that has true boxes."""
+    """Return recall after each prediction, and the best precision from there on, for each class that has true boxes."""
     curves = {}
     for label, wanted in zip(*np.unique(matcher.truth.label[~optional], return_counts=True), strict=True):
-        right = (matches[(matcher.guesses.label == label) & (matches != IGNORED)] >= 0).cumsum()
+        right = (matches[(matcher.predictions.label == label) & (matches != IGNORED)] >= 0).cumsum()
         precision = right / np.arange(1, len(right) + 1)
         curves[matcher.dataset.classes[label]] = right / wanted, np.maximum.accumulate(precision[::-1])[::-1]
     return curves

@@ -23,16 +23,16 @@ class Resamples:
     """
 
     def __init__(self, groups: pd.Series, resamples: int = RESAMPLES) -> None:
-        self.group_of_picture, names = pd.factorize(groups, sort=True)
+        self.group_of_image, names = pd.factorize(groups, sort=True)
         count, rng = len(names), np.random.default_rng(0)
         self.times = np.ones((count, resamples + 1), np.uint8, order="F")
         for draw in range(1, resamples + 1):
             self.times[:, draw] = np.bincount(rng.integers(count, size=count), minlength=count)
-        self.effective_groups = _effective_count(np.bincount(self.group_of_picture))
+        self.effective_groups = _effective_count(np.bincount(self.group_of_image))
 
     def share(self, name: str, above: np.ndarray, below: np.ndarray) -> dict[str, Any]:
         """Return the sum of one count by image as a share of another's, with its interval."""
-        by_group = np.array([np.bincount(self.group_of_picture, counts, len(self.times)) for counts in (above, below)])
+        by_group = np.array([np.bincount(self.group_of_image, counts, len(self.times)) for counts in (above, below)])
         draws = ratio(*np.hstack([by_group @ times for times in self._blocks(len(self.times))]))
         groups = _effective_count(by_group[1])
         if draws[0] not in (0, 1):
@@ -43,16 +43,16 @@ class Resamples:
 
     def average_precision(self, matcher: Matcher, matches: np.ndarray) -> np.ndarray:
         """Return COCO's AP for each class (rows) in each draw (columns); NaN where a class has no true box."""
-        guesses, truth, groups = matcher.guesses, matcher.truth, len(self.times)
+        predictions, truth, groups = matcher.predictions, matcher.truth, len(self.times)
         result = np.full((len(matcher.dataset.classes), self.times.shape[1]), np.nan)
         for label in np.unique(truth.label[~matcher.crowd]):
-            own = (guesses.label == label) & (matches != IGNORED)
-            right, group = matches[own] >= 0, self.group_of_picture[guesses.picture[own]]
-            # Precision peaks only at right guesses, so the guesses up to each are counted by group, once.
+            own = (predictions.label == label) & (matches != IGNORED)
+            right, group = matches[own] >= 0, self.group_of_image[predictions.image[own]]
+            # Precision peaks only at right predictions, so the predictions up to each are counted by group, once.
             hits, run = int(right.sum()), np.cumsum(right) - right
             runs = sparse.csr_array((np.ones(len(run)), (run, group)), shape=(hits + 1, groups))[:hits]
-            true_pictures = truth.picture[(truth.label == label) & ~matcher.crowd]
-            wanted = np.bincount(self.group_of_picture[true_pictures], minlength=groups).astype(float)
+            true_images = truth.image[(truth.label == label) & ~matcher.crowd]
+            wanted = np.bincount(self.group_of_image[true_images], minlength=groups).astype(float)
             result[label] = np.concatenate(
                 [
                     _interpolated_ap(times[group[right]].cumsum(0), (runs @ times).cumsum(0), wanted @ times)
@@ -72,8 +72,8 @@ def _effective_count(sizes: np.ndarray) -> float:
     return float(sizes.sum() ** 2 / max((sizes**2).sum(), 1))
 
 
-def _interpolated_ap(right: np.ndarray, guessed: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    precision = np.maximum.accumulate((right / np.maximum(guessed, 1))[::-1])[::-1]
+def _interpolated_ap(right: np.ndarray, predicted: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    precision = np.maximum.accumulate((right / np.maximum(predicted, 1))[::-1])[::-1]
     reached = np.searchsorted(RECALLS, (right / np.maximum(wanted, 1)).T, side="right").T
     areas = (precision * np.diff(reached, axis=0, prepend=0)).sum(axis=0) / len(RECALLS)
     return np.where(wanted > 0, areas, np.nan)

@@ -15,7 +15,7 @@ from gunset.splits.tables import compare_parts
 _YOLOV2_ANCHORS, _MOST_CLASSES = 5, 12
 
 
-def protocol_account(experiment: Experiment, scored: Sequence[Record], on_the_split: Sequence[str]) -> dict[str, Any]:
+def protocol_summary(experiment: Experiment, scored: Sequence[Record], on_the_split: Sequence[str]) -> dict[str, Any]:
     """`on_the_split` says how the split differs from the protocol's."""
     plan, other = experiment.plan, experiment.other
     notes = [*on_the_split, *experiment.untrained]
@@ -57,4 +57,4 @@ def _data_rows(table: TableSettings, dataset: Dataset) -> tuple[list[str], list[
         ]
         for part in parts
     ]
-    return ["Part", "Pictures", "Negatives", "Groups", *classes, *map(str.title, SCALES), "Scale JS"], rows
+    return ["Part", "Images", "Negatives", "Groups", *classes, *map(str.title, SCALES), "Scale JS"], rows

@@ -38,12 +38,12 @@ class Trial:
         self._leaked = find_leaked(images.assign(split=images["split"].mask(in_split, "scored")))[usable & in_split]
 
     def ask(self, detect: Callable[..., Predictions]) -> Predictions:
-        """`detect` gets images, the conditions that are wanted of each file, and `rough`, as `predict` does."""
+        """`detect` gets images, the conditions wanted of each file, and `allow_bfloat16`, as `predict` does."""
         wanted: dict[str, Sequence[str]] = dict.fromkeys(self._val.images["file"], ("clean",))
         wanted |= dict.fromkeys(self._scored.images["file"], self._conditions)
         counts = self._scored.boxes["label"].value_counts()
-        rough = bool(len(counts) and 1 / (counts.min() * len(counts)) <= _MOST_AP_OF_ONE_BOX)
-        return detect(self._both, wanted, rough=rough)
+        allow_bfloat16 = bool(len(counts) and 1 / (counts.min() * len(counts)) <= _MOST_AP_OF_ONE_BOX)
+        return detect(self._both, wanted, allow_bfloat16=allow_bfloat16)
 
     def score(self, found: Predictions) -> dict[str, Any]:
         threshold = best_threshold(Matcher(self._val, found.boxes["clean"]))

@@ -26,10 +26,10 @@ def assemble(
 ) -> Dataset:
     """Return the dataset that (format, record) pairs describe. An image's first record is the one that counts."""
     findings: list[Finding] = []
-    labelled, pictureless = _by_picture(tree, records, image_size, findings)
-    files = sorted(labelled.keys() - pictureless.keys()) if only_listed else tree.pictures
+    labelled, imageless = _by_image(tree, records, image_size, findings)
+    files = sorted(labelled.keys() - imageless.keys()) if only_listed else tree.images
     read = map_items(header_or_reason, [tree.path(file) for file in files], "Opening images")
-    headers: dict[str, Header | str] = {**dict(zip(files, read, strict=True)), **pictureless}
+    headers: dict[str, Header | str] = {**dict(zip(files, read, strict=True)), **imageless}
 
     images, boxes, written = [], [], coverage.read(tree)
     formats: Counter[str] = Counter()
@@ -40,7 +40,7 @@ def assemble(
             continue
         image: dict[str, Any] = {
             "file": file,
-            "path": None if file in pictureless else tree.path(file),
+            "path": None if file in imageless else tree.path(file),
             "width": header.width,
             "height": header.height,
             "split": split_of_folder(file.rpartition("/")[0]),
@@ -79,11 +79,11 @@ def assemble(
     return dataset
 
 
-def _by_picture(
+def _by_image(
     tree: Tree, records: Iterable[tuple[str, Record]], image_size: tuple[int, int] | None, findings: list[Finding]
 ) -> tuple[dict[str, list[tuple[str, Record]]], dict[str, Header]]:
     labelled: dict[str, list[tuple[str, Record]]] = {}
-    pictureless = {}
+    imageless = {}
     listed: dict[str, set[tuple[Any, ...]]] = {}
     for name, record in records:
         size = record.size or image_size
@@ -93,9 +93,9 @@ def _by_picture(
             message = f"{record.name} could be {' or '.join(record.candidates[:3])}, so its labels were left out"
             findings.append(Finding("ambiguous_picture", record.label_file, message))
             continue
-        elif size and (image_size or not tree.pictures):
+        elif size and (image_size or not tree.images):
             file = storable(_stand_in_name(record))
-            pictureless[file] = Header(*size, "JPEG", 1, True)
+            imageless[file] = Header(*size, "JPEG", 1, True)
         else:
             findings.append(Finding("missing_picture", record.label_file, f"its image {record.name} is not there"))
             continue
@@ -111,7 +111,7 @@ def _by_picture(
             found.insert(0, (name, record))  # The image's own label file beats one that only names it.
         else:
             found.append((name, record))
-    return labelled, pictureless
+    return labelled, imageless
 
 
 def _apart_from_ours(

@@ -31,7 +31,7 @@ def read(record: Record, text: str) -> None:
         record.bad_rows.append(f"{record.place(count[0])}: it announces {count[1]} boxes but has {len(rows)}")
 
 
-def picture_folder(split: str | None) -> str:
+def image_folder(split: str | None) -> str:
     return f"Images/{split}" if split else "Images/001"
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 from gunset.core.boxes import whole_pixels
 from gunset.core.dataset import Dataset
 from gunset.core.executor import map_items
-from gunset.core.images import load_picture
+from gunset.core.images import load_image
 from gunset.core.names import safe_name, stem_of
 from gunset.formats.records import class_name, visible
 from gunset.formats.split_names import split_of_name
@@ -47,7 +47,7 @@ def write_crops(dataset: Dataset, out: Path) -> None:
 
 
 def _crop(task: tuple[str, list[tuple[Path, tuple[float, float, float, float]]]]) -> None:
-    picture = Image.fromarray(load_picture(task[0]))
+    image = Image.fromarray(load_image(task[0]))
     for target, corners in task[1]:
         target.parent.mkdir(parents=True, exist_ok=True)
-        picture.crop(whole_pixels(corners)).save(target, quality=95)
+        image.crop(whole_pixels(corners)).save(target, quality=95)

@@ -9,7 +9,7 @@ from gunset.core.dataset import CORNERS, Dataset, plain_values
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, require_outside, user_path
 from gunset.core.findings import Finding, Findings
-from gunset.core.images import UnreadablePicture, load_picture
+from gunset.core.images import UnreadableImage, load_image
 from gunset.formats.reading import as_dataset
 from gunset.formats.writing import write
 
@@ -45,8 +45,8 @@ class TorchDataset:
         from torchvision import tv_tensors
 
         try:
-            pixels, (corners, labels) = load_picture(self._paths[index]), self._boxes[index]
-        except UnreadablePicture as error:
+            pixels, (corners, labels) = load_image(self._paths[index]), self._boxes[index]
+        except UnreadableImage as error:
             raise GunsetError(f"{self.files[index]} {error}; read or load the dataset again.") from error
         image = tv_tensors.Image(torch.tensor(pixels).permute(2, 0, 1).contiguous() / 255)
         target = {

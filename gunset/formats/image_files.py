@@ -10,7 +10,7 @@ from gunset.core import jpeg
 from gunset.core.content import png_chunks
 from gunset.core.errors import GunsetError
 from gunset.core.files import link_or_copy
-from gunset.core.images import SUFFIX_OF_FORMAT, Header, UnreadablePicture, load_picture, read_header
+from gunset.core.images import SUFFIX_OF_FORMAT, Header, UnreadableImage, load_image, read_header
 
 _LOSSLESS = ("PNG", "BMP", "TIFF", "GIF")
 # APP0, APP2 and APP14 say how to show the colours; other APP segments and comments describe the photographer.
@@ -26,11 +26,11 @@ class Placement(NamedTuple):
     how: str
 
 
-def place_picture(placement: Placement) -> str:
+def place_image(placement: Placement) -> str:
     """Write the image upright as JPEG or PNG, re-encoding it only if it must be, and return its suffix."""
     try:
         return _place(*placement)
-    except UnreadablePicture as error:  # Damage in its middle shows only once it is decoded.
+    except UnreadableImage as error:  # Damage in its middle shows only once it is decoded.
         raise GunsetError(f"{placement.source} {error}; replace it, or take it out.") from error
 
 
@@ -38,7 +38,7 @@ def _place(source: str, target: str, how: str) -> str:
     header = read_header(source)
     suffix = SUFFIX_OF_FORMAT["PNG" if header.format in _LOSSLESS else "JPEG"]
     if not header.plain:
-        Image.fromarray(load_picture(source)).save(target + suffix, quality=95, subsampling=0)
+        Image.fromarray(load_image(source)).save(target + suffix, quality=95, subsampling=0)
     elif how == "strip":
         with open(source, "rb") as original, open(target + suffix, "wb") as stripped:
             stripped.write(_without_metadata(original.read(), header))
@@ -60,5 +60,5 @@ def _without_metadata(content: bytes, header: Header) -> bytes:
         if marker not in _JPEG_METADATA and content[start + 4 : start + 8] != b"MPF\0":
             kept.append(content[start:end])
     encoded = io.BytesIO()  # Its segments could not be followed, so nothing in them can be vouched for.
-    Image.fromarray(load_picture(io.BytesIO(content))).save(encoded, "JPEG", quality=95, subsampling=0)
+    Image.fromarray(load_image(io.BytesIO(content))).save(encoded, "JPEG", quality=95, subsampling=0)
     return encoded.getvalue()

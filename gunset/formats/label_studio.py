@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from gunset.core.boxes import Corners, enclose, enclose_rotated
 from gunset.core.findings import Finding
-from gunset.core.images import PICTURE_SUFFIXES
+from gunset.core.images import IMAGE_SUFFIXES
 from gunset.formats.records import Box, Record, class_name, corners_of, corners_of_xywh, declared_size
 from gunset.formats.text import parse_number
 from gunset.formats.tree import Tree
@@ -24,7 +24,7 @@ def recognises(document: Any) -> bool:
 
 def read(tree: Tree, file: str, document: list[Any], classes: list[str]) -> Iterator[Record]:
     for number, task in enumerate(document, start=1):
-        name = _picture_name(task.get("data", task)) if isinstance(task, dict) else None
+        name = _image_name(task.get("data", task)) if isinstance(task, dict) else None
         if name is None:
             tree.findings.append(Finding("bad_row", file, f"task {number} names no image"))
             continue
@@ -68,10 +68,10 @@ def _annotations(task: dict[str, Any]) -> list[dict[str, Any]]:
     return [{"result": [{**region, "value": region} for region in regions]}] if regions else []
 
 
-def _picture_name(data: dict[str, Any]) -> str | None:
+def _image_name(data: dict[str, Any]) -> str | None:
     addresses = {key: urlsplit(value) for key, value in data.items() if isinstance(value, str)}
     names = {key: parse_qs(url.query).get("d", [unquote(url.path)])[0] for key, url in addresses.items()}
-    return next((name for name in names.values() if name.lower().endswith(tuple(PICTURE_SUFFIXES))), names.get("image"))
+    return next((name for name in names.values() if name.lower().endswith(tuple(IMAGE_SUFFIXES))), names.get("image"))
 
 
 def _corners(region: dict[str, Any], size: tuple[int, int] | None) -> Corners:

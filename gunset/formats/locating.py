@@ -6,23 +6,23 @@ import unicodedata
 from collections import defaultdict
 from functools import lru_cache
 
-from gunset.core.images import PICTURE_SUFFIXES
+from gunset.core.images import IMAGE_SUFFIXES
 from gunset.formats.split_names import split_of_name
 
 # Such folders say what kind of file lies in them, not which images.
 _GENERIC = re.compile(r"|\.+|(jpe?g)?images?|imgs?|pictures|photos|labels?|annot(ation)?s?|anns?|xmls?|txts?|jsons?")
 
 
-class PictureIndex:
-    def __init__(self, pictures: list[str]) -> None:
-        self._pictures = set(pictures)
+class ImageIndex:
+    def __init__(self, images: list[str]) -> None:
+        self._images = set(images)
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         self._by_place: dict[tuple[str, frozenset[str]], list[str]] = defaultdict(list)
-        for picture in pictures:
-            folder, _, name = picture.rpartition("/")
+        for image in images:
+            folder, _, name = image.rpartition("/")
             stem = _fold(name[: name.rfind(".")])
-            self._by_stem[stem].append(picture)
-            self._by_place[stem, _marks(folder)].append(picture)
+            self._by_stem[stem].append(image)
+            self._by_place[stem, _marks(folder)].append(image)
         self._sought: dict[tuple[str, str, frozenset[str]], list[str]] = {}
         self._known_marks = frozenset().union(*{marks for _, marks in self._by_place})
 
@@ -38,17 +38,17 @@ class PictureIndex:
         if len(beside) == 1:
             return beside
         named = self.named(reference, label_file)
-        return [picture for picture in beside if picture in named] or beside or named
+        return [image for image in beside if image in named] or beside or named
 
     def named(self, reference: str, label_file: str, split: str | None = None) -> list[str]:
         """Return the best candidates for a path as `label_file` wrote it: one, unless it is missing or ambiguous."""
         reference = reference.strip().replace("\\", "/")
         home = label_file.rpartition("/")[0]
         folder, _, name = reference.rpartition("/")
-        stem = name[: name.rfind(".")] if name[name.rfind(".") :].lower() in PICTURE_SUFFIXES else name
+        stem = name[: name.rfind(".")] if name[name.rfind(".") :].lower() in IMAGE_SUFFIXES else name
         if folder or stem != name:
             for exact in (posixpath.normpath(posixpath.join(home, reference)), folder and reference):
-                if exact in self._pictures:
+                if exact in self._images:
                     return [exact]
         # A label under valid/ must never take the image of the same name under train/.
         wanted = (_marks(folder) & self._known_marks) or _marks(f"{home}/{split or ''}") & self._known_marks
@@ -62,20 +62,20 @@ class PictureIndex:
     def _likeliest(self, stem: str, name: str, place: str, wanted: frozenset[str]) -> list[str]:
         key = _fold(stem)
         found = self._by_place.get((key, wanted)) or [
-            picture for picture in self._by_stem.get(key, ()) if wanted <= _marks(picture.rpartition("/")[0])
+            image for image in self._by_stem.get(key, ()) if wanted <= _marks(image.rpartition("/")[0])
         ]
         if not found and all(map(split_of_name, wanted)):
             # VOC keeps every split in one folder, even where another, such as unlabelled/, has folders for splits.
             found = self._by_place.get((key, frozenset()), [])
         if len(found) < 2:
             return found
-        likeness = {picture: _likeness(picture, name, stem, place) for picture in found}
+        likeness = {image: _likeness(image, name, stem, place) for image in found}
         best = max(likeness.values())
-        return [picture for picture in found if likeness[picture] == best]
+        return [image for image in found if likeness[image] == best]
 
 
-def _likeness(picture: str, name: str, stem: str, place: str) -> tuple[bool, ...]:
-    folder, _, own = picture.rpartition("/")
+def _likeness(image: str, name: str, stem: str, place: str) -> tuple[bool, ...]:
+    folder, _, own = image.rpartition("/")
     nearby = _marks(folder) <= _marks(place)
     return nearby, _fold(own) == _fold(name), own.startswith(stem), folder == place.strip("/")
 

@@ -42,7 +42,7 @@ def open_tree(path: Path) -> tuple[Tree, str | None]:
     if suffix not in _ANNOTATION_SUFFIXES and not is_config:
         raise GunsetError(f"{path} is not a zip or an annotation file; name the dataset's folder, unpacked.")
     tree = Tree(path.parent)
-    if not tree.pictures and _LABEL_FOLDER.fullmatch(path.parent.name):
+    if not tree.images and _LABEL_FOLDER.fullmatch(path.parent.name):
         tree = Tree(path.parent.parent)
     return tree, path.relative_to(tree.root).as_posix() if suffix in _ANNOTATION_SUFFIXES else None
 

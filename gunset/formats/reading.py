@@ -108,7 +108,7 @@ def _read_tree(
     if not chosen:
         records += read_label_texts(tree, configs, given, declared)
     records += (("csv", record) for file in files(".csv", ".tsv") for record in box_csv.read(tree, file))
-    if records and not tree.pictures and not image_size and not any(record.size for _, record in records):
+    if records and not tree.images and not image_size and not any(record.size for _, record in records):
         raise GunsetError(
             f"{path} has labels but no images; "
             "put the images beside them, or give their size, as in --image-size 1280x720."
@@ -116,7 +116,7 @@ def _read_tree(
     _take_fractions_as_relative(records, tree)
 
     dataset = assemble(tree, records, image_size, only_listed=chosen is not None)
-    splits = declared_splits(tree, configs, named) if tree.pictures and not chosen else {}
+    splits = declared_splits(tree, configs, named) if tree.images and not chosen else {}
     if splits:
         dataset = dataset.assign(split=dataset.images["file"].map(splits).fillna(dataset.images["split"]))
     if not records and (labels := labels_from_folders(dataset.images["file"].tolist())):
@@ -167,7 +167,7 @@ def _refuse_if_nothing_was_read(path: Path, tree: Tree, dataset: Dataset) -> Non
     if not len(dataset):
         detail = (
             f" that can be read ({first['unreadable'].file} {first['unreadable'].message})"
-            if tree.pictures and "unreadable" in first
+            if tree.images and "unreadable" in first
             else ""
         )
         remedy = (

@@ -26,8 +26,8 @@ def declared_splits(tree: Tree, configs: list[Config], named: Config | None) -> 
     lists = {file: split for file in tree.files(".txt") if (split := _split_of_list(file))}
     named_lists: dict[str, str] = {}
     folders: dict[str, list[str]] = defaultdict(list)
-    for picture in tree.pictures:
-        folders[picture.rpartition("/")[0]].append(picture)
+    for image in tree.images:
+        folders[image.rpartition("/")[0]].append(image)
 
     for config in [named] if named else configs:
         if not named and stem_of(config.file).startswith("fold"):  # Each fold's config has another val.
@@ -47,26 +47,24 @@ def declared_splits(tree: Tree, configs: list[Config], named: Config | None) -> 
                 elif not (own := split_of_folder(place)) or (named and path not in named.splits.get(own, ())):
                     for folder in folders:
                         if f"{folder}/".startswith(f"{place}/") and split_of_folder(folder) == own:
-                            for picture in folders[folder]:
-                                claims[picture][split] = config.file
+                            for image in folders[folder]:
+                                claims[image][split] = config.file
 
     for file, split in named_lists.items():
-        for picture in _listed(tree, file, split):
-            claims[picture][split] = file
+        for image in _listed(tree, file, split):
+            claims[image][split] = file
     settled = set(claims) if named else set()
     for file, split in lists.items():
-        for picture in set(_listed(tree, file, split)) - settled:
-            claims[picture][split] = file
+        for image in set(_listed(tree, file, split)) - settled:
+            claims[image][split] = file
     for file in tree.files(".txt"):
         if file.lower().endswith("/main/trainval.txt"):
-            for picture in _listed(tree, file, None):
-                claims.setdefault(picture, {"train": file})
-    for picture, by_split in sorted(claims.items()):
+            for image in _listed(tree, file, None):
+                claims.setdefault(image, {"train": file})
+    for image, by_split in sorted(claims.items()):
         if len(by_split) > 1:
-            tree.findings.append(
-                Finding("in_two_splits", picture, f"is listed by {' and by '.join(by_split.values())}")
-            )
-    return {picture: "train" if "train" in found else next(iter(found)) for picture, found in claims.items()}
+            tree.findings.append(Finding("in_two_splits", image, f"is listed by {' and by '.join(by_split.values())}"))
+    return {image: "train" if "train" in found else next(iter(found)) for image, found in claims.items()}
 
 
 def _split_of_list(file: str) -> str | None:

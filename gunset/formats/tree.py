@@ -8,8 +8,8 @@ from pathlib import Path
 
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
-from gunset.core.images import PICTURE_SUFFIXES
-from gunset.formats.locating import PictureIndex
+from gunset.core.images import IMAGE_SUFFIXES
+from gunset.formats.locating import ImageIndex
 from gunset.formats.text import ASSUMED_ENCODINGS, decode, read_bytes
 
 MAX_FILES = 20_000_000
@@ -36,11 +36,11 @@ class Tree:
         self._on_disk: dict[str, str] = {}
         for folder in folders:
             self._scan(folder, 0)
-        self.pictures = self.files(*PICTURE_SUFFIXES)
+        self.images = self.files(*IMAGE_SUFFIXES)
 
     @cached_property
-    def index(self) -> PictureIndex:
-        return PictureIndex(self.pictures)
+    def index(self) -> ImageIndex:
+        return ImageIndex(self.images)
 
     def files(self, *suffixes: str) -> list[str]:
         return sorted(file for suffix in suffixes for file in self._by_suffix.get(suffix, ()))

@@ -23,7 +23,7 @@ def recognises(document: Element) -> bool:
 
 
 def read(tree: Tree, file: str, document: Element, classes: list[str]) -> Iterator[Record]:
-    name = (document.findtext("filename") or "").strip() if tree.pictures else ""
+    name = (document.findtext("filename") or "").strip() if tree.images else ""
     size = declared_size(document.findtext("size/width"), document.findtext("size/height"))
     record = Record(file, name or stem_of(file), tree.index.beside_or_named(file, name), size)
     for number, item in enumerate([*document.findall("object"), *document.findall("objects/object")], start=1):
@@ -47,7 +47,7 @@ def _corners(item: Element) -> Corners:
     return enclose(xs, ys)
 
 
-def picture_folder(split: str | None) -> str:
+def image_folder(split: str | None) -> str:
     return "JPEGImages"
 
 

@@ -15,7 +15,7 @@ from gunset.core.findings import Finding
 from gunset.core.names import safe_name, stem_of
 from gunset.core.tables import write_csv
 from gunset.formats import bbox_label_tool, box_csv, class_folders, coco, coverage, provenance, voc, yolo
-from gunset.formats.image_files import Placement, place_picture
+from gunset.formats.image_files import Placement, place_image
 
 
 def images_folder(split: str | None) -> str:
@@ -29,7 +29,7 @@ class Format(NamedTuple):
     """
 
     write: Callable[[Dataset, Path], None]
-    picture_folder: Callable[[str | None], str] = images_folder
+    image_folder: Callable[[str | None], str] = images_folder
     flags: tuple[str, ...] = ()
     write_labels: Callable[[Dataset, Path], None] | None = None
 
@@ -37,9 +37,9 @@ class Format(NamedTuple):
 FORMATS = {
     "yolo": Format(yolo.write, write_labels=yolo.write_labels),
     "coco": Format(coco.write, flags=("crowd", "difficult")),
-    "voc": Format(voc.write, voc.picture_folder, flags=("difficult",)),
+    "voc": Format(voc.write, voc.image_folder, flags=("difficult",)),
     "csv": Format(box_csv.write),
-    "bbox-label-tool": Format(bbox_label_tool.write, bbox_label_tool.picture_folder),
+    "bbox-label-tool": Format(bbox_label_tool.write, bbox_label_tool.image_folder),
     "folders": Format(class_folders.write_crops),
 }
 
@@ -65,7 +65,7 @@ def write(dataset: Dataset, out: Path, to: str | None = None, how: str = "copy")
         for image, is_ready in zip(images.itertuples(), ready, strict=True)
     ]
     with new_folder(out) as folder:
-        placed = place_pictures(dataset, folder, folders, how)
+        placed = place_images(dataset, folder, folders, how)
         FORMATS[to].write(placed.select(ready), folder)
         if to != "folders":
             _write_partial_labels(placed.select(~ready & images["label"].isna()), folder, FORMATS[to])
@@ -89,7 +89,7 @@ def _write_partial_labels(waiting: Dataset, out: Path, to: Format) -> None:
         (to.write_labels or to.write)(begun.select(begun.images["file"].isin(begun.boxes["file"])), folder)
 
 
-def place_pictures(dataset: Dataset, out: Path, folders: Sequence[str | None], how: str = "copy") -> Dataset:
+def place_images(dataset: Dataset, out: Path, folders: Sequence[str | None], how: str = "copy") -> Dataset:
     """Put each image into its folder under `out`, and return the dataset with `file` saying where.
 
     An image whose folder is None only gets its new name. Names are unique across all folders.
@@ -103,7 +103,7 @@ def place_pictures(dataset: Dataset, out: Path, folders: Sequence[str | None], h
     }
     for folder in {file.rpartition("/")[0] for file in placements}:
         (out / folder).mkdir(parents=True, exist_ok=True)
-    suffixes = dict(zip(placements, map_items(place_picture, list(placements.values()), "Writing images"), strict=True))
+    suffixes = dict(zip(placements, map_items(place_image, list(placements.values()), "Writing images"), strict=True))
     renamed = {old: new + suffixes.get(new, ".jpg") for old, new in zip(dataset.images["file"], files, strict=True)}
     return dataset.renamed(renamed)
 
@@ -113,7 +113,7 @@ def _folder(split: str | None, label: str | None, is_ready: bool, to: str) -> st
         return f"{coverage.FOLDER}/{split}" if split else coverage.FOLDER
     if to == "folders":
         return f"{split or ''}/{safe_name(label)}".lstrip("/") if label else None
-    return FORMATS[to].picture_folder(split)
+    return FORMATS[to].image_folder(split)
 
 
 def _unique_stems(files: list[str]) -> list[str]:

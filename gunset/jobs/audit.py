@@ -17,7 +17,7 @@ from gunset.core.files import PathLike, require_outside, user_path, write_atomic
 from gunset.core.findings import Finding, Findings
 from gunset.core.tables import write_findings
 from gunset.curation.grouping import find_groups
-from gunset.curation.image_checks import check_pictures
+from gunset.curation.image_checks import check_images
 from gunset.curation.label_checks import check_labels
 from gunset.curation.label_errors import find_label_errors
 from gunset.curation.leaks import find_leaked, find_partners
@@ -91,28 +91,28 @@ def audit(
         findings = [
             *dataset.findings,
             *(_ask_model(dataset, user_path(model)) if model else ()),
-            *check_pictures(dataset, limits, cache),
+            *check_images(dataset, limits, cache),
             *check_labels(dataset, limits.min_box_side_px),
             *(
                 Finding("unlabelled", file, "has no labels")
                 for file in images["file"][images["status"] == "unlabelled"]
             ),
         ]
-        groups, related, twins = _relate(dataset, other, cache)
+        groups, related, partners = _relate(dataset, other, cache)
         dataset = replace(dataset.assign(group=groups), findings=findings + related)
         if out is not None:
             page = render_report(
                 dataset.origin.name,
                 dataset,
                 compare_parts(dataset),
-                twins=twins,
+                partners=partners,
                 others=other,
                 arguments=arguments,
             )
             write_atomically(user_path(out), page.encode(errors="replace"))
     if csv is not None:
         write_findings(dataset.findings, user_path(csv))
-    return Audit(dataset, arguments, twins)
+    return Audit(dataset, arguments, partners)
 
 
 def _relate(
@@ -126,12 +126,14 @@ def _relate(
     own_files = set(ours["file"])
 
     # Which of two copies to keep was settled across both datasets, so a copy of the other's image is only `shared`.
-    twins = {("copy", file): twin for file, twin in zip(ours["file"], ours["twin"], strict=True) if twin in own_files}
-    findings = [f for f in findings if f.file in own_files and (f.kind != "copy" or ("copy", f.file) in twins)]
+    partners = {
+        ("copy", file): twin for file, twin in zip(ours["file"], ours["twin"], strict=True) if twin in own_files
+    }
+    findings = [f for f in findings if f.file in own_files and (f.kind != "copy" or ("copy", f.file) in partners)]
     disputed = {finding.file for finding in findings if finding.kind == "labels_disagree"}
     kept = table[table["twin"].isna()].groupby("cluster")["file"].agg(list) if disputed else {}
     for file, cluster in ours[ours["file"].isin(disputed)][["file", "cluster"]].itertuples(index=False):
-        twins["labels_disagree", file] = next(
+        partners["labels_disagree", file] = next(
             (twin for twin in kept[cluster] if twin not in disputed), kept[cluster][0]
         )
 
@@ -142,9 +144,9 @@ def _relate(
     }
     for kind, (rows, asked) in searches.items():
         for file, partner, message in find_partners(rows, asked):
-            twins[kind, file] = partner
+            partners[kind, file] = partner
             findings.append(Finding(kind, file, message))
-    return ours["group"], findings, twins
+    return ours["group"], findings, partners
 
 
 def _ask_model(dataset: Dataset, weights: Path) -> list[Finding]:

@@ -13,7 +13,7 @@ from gunset.core.dataset import CORNERS, Data, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_outside, user_path
-from gunset.core.images import PICTURE_SUFFIXES, header_or_reason
+from gunset.core.images import IMAGE_SUFFIXES, header_or_reason
 from gunset.core.progress import progress
 from gunset.core.tables import write_csv
 from gunset.crawlers.video.records import VIDEO_SUFFIXES
@@ -54,16 +54,16 @@ def predict(
         raise GunsetError(f"The confidence threshold must be from 0 to 1, not {min_score}.")
     if out:
         require_outside(out, source)
-    pictures, videos = _list(source)
+    images, videos = _list(source)
     problems: dict[str, str] = {}
     with using_workers(workers), new_folder(user_path(out)) if out else nullcontext() as folder:
         drawn = folder / "drawn" if draw and folder else None
-        on_pictures, read = _in_pictures(pictures, weights, min_score, device, drawn, problems)
+        on_images, read = _in_images(images, weights, min_score, device, drawn, problems)
         on_frames, frames = _in_videos(videos, weights, min_score, device, drawn, problems)
         if not read and not frames:
             file, problem = next(iter(problems.items()), (str(source), "holds no image or video"))
             raise GunsetError(f"{file} {problem}; name an image, a video, or a folder of them.")
-        boxes = pd.DataFrame([*on_pictures, *on_frames], columns=_COLUMNS).astype({"frame": "Int64"})
+        boxes = pd.DataFrame([*on_images, *on_frames], columns=_COLUMNS).astype({"frame": "Int64"})
         if folder:
             write_csv(boxes.round({"time": 3, "score": 4} | dict.fromkeys(CORNERS, 1)), folder / "boxes.csv")
     counts = boxes["label"].value_counts().to_dict()
@@ -78,15 +78,15 @@ def _list(data: Data) -> tuple[_Files, _Files]:
     source = user_path(data)
     if source.is_file() and source.suffix.lower() != ".zip":
         alone = {source.name: str(source.resolve())}
-        is_picture = source.suffix.lower() in PICTURE_SUFFIXES or not isinstance(header_or_reason(source), str)
-        return (alone, {}) if is_picture else ({}, alone)
+        is_image = source.suffix.lower() in IMAGE_SUFFIXES or not isinstance(header_or_reason(source), str)
+        return (alone, {}) if is_image else ({}, alone)
     if not source.exists():
         raise GunsetError(f"{source} does not exist; name an image, a video, or a folder of them.")
     tree = open_tree(source)[0]
-    return {name: tree.path(name) for name in tree.pictures}, {n: tree.path(n) for n in tree.files(*VIDEO_SUFFIXES)}
+    return {name: tree.path(name) for name in tree.images}, {n: tree.path(n) for n in tree.files(*VIDEO_SUFFIXES)}
 
 
-def _in_pictures(
+def _in_images(
     files: _Files, weights: Path, min_score: float, device: str | None, drawn: Path | None, problems: dict[str, str]
 ) -> tuple[list[tuple[Any, ...]], int]:
     images, headers = [], map_items(header_or_reason, [*files.values()], "Opening images")

@@ -48,9 +48,9 @@ def _detect(detector: Detector, video: Video, min_score: float, target: Path | N
 
     frames, count = video.every_frame(), min(detector.batch, _MOST_FRAMES_AT_ONCE)
     with _recording(target, video.rate) if target else nullcontext() as record:
-        for stamp, rows, picture in in_threads(work, iter(lambda: list(islice(frames, count)), [])):
+        for stamp, rows, image in in_threads(work, iter(lambda: list(islice(frames, count)), [])):
             if record:
-                record(picture, stamp.time)
+                record(image, stamp.time)
             yield [(stamp.number, stamp.time, detector.classes[int(row[5])], *row[:5]) for row in rows.tolist()]
 
 
@@ -62,11 +62,11 @@ def _recording(target: Path, rate: float) -> Iterator[Callable[[Image.Image, flo
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), {"preset": "veryfast"})
         stream.codec_context.time_base, last = _TICK_S, -1
 
-        def record(picture: Image.Image, time_s: float) -> None:
+        def record(image: Image.Image, time_s: float) -> None:
             nonlocal last
             if last < 0:  # H.264 wants even sides.
-                stream.width, stream.height = (side + side % 2 for side in picture.size)
-            frame = av.VideoFrame.from_image(picture)
+                stream.width, stream.height = (side + side % 2 for side in image.size)
+            frame = av.VideoFrame.from_image(image)
             frame.pts = last = max(last + 1, round(time_s / _TICK_S))
             frame.time_base = _TICK_S
             container.mux(stream.encode(frame))

@@ -22,7 +22,7 @@ from gunset.crawlers.links import fetch_links
 from gunset.crawlers.settings import DownloadSettings
 from gunset.crawlers.video.rules import SAME_MOMENT_S
 from gunset.formats import provenance
-from gunset.release.data import read_release, write_pictures_and_labels
+from gunset.release.data import read_release, write_images_and_labels
 from gunset.release.detail import matches_detail
 from gunset.splits.tables import compare_parts
 
@@ -74,7 +74,7 @@ def rebuild(
             .select(verdicts["kind"].isin(_FOUND))
         )
         with new_folder(out) as folder:
-            placed = write_pictures_and_labels(found, folder)
+            placed = write_images_and_labels(found, folder)
             write_csv(placed.images[["file", "split", *provenance.COLUMNS]], folder / "manifest.csv")
             write_findings(checks, folder / "findings.csv")
     shutil.rmtree(downloads, ignore_errors=True)

@@ -22,7 +22,7 @@ from gunset.curation.grouping import find_groups
 from gunset.evaluation.distortions.conditions import reference_size
 from gunset.experiments.experiment import Experiment, by_kind
 from gunset.experiments.plan import Plan, make_plan
-from gunset.experiments.protocol_summary import protocol_account
+from gunset.experiments.protocol_summary import protocol_summary
 from gunset.experiments.protocols.definition import ProtocolSettings
 from gunset.experiments.runs import Run
 from gunset.experiments.trial import condition_samples
@@ -103,9 +103,9 @@ def train(
             ]
             results = by_kind(scored)
             detectors, classifiers = results["baselines"], results["classifiers"]
-            account = plan.entry and protocol_account(experiment, detectors + classifiers, on_the_split)
-            results["protocols"] = [account] if account else []
-            result = (detectors or [{}])[0] | {"others": detectors[1:], "classifiers": classifiers, "protocol": account}
+            summary = plan.entry and protocol_summary(experiment, detectors + classifiers, on_the_split)
+            results["protocols"] = [summary] if summary else []
+            result = (detectors or [{}])[0] | {"others": detectors[1:], "classifiers": classifiers, "protocol": summary}
             write_atomically(out / "scores.json", json.dumps(result, indent=2).encode())
             write_tables(out / "tables", results)
             title = dataset.origin.name
@@ -139,8 +139,8 @@ def _folder(run: Run, plan: Plan) -> str:
 
 
 def _version(dataset: Dataset) -> str:
-    pictures, boxes = dataset.images[["file", "sha256", "split", "label"]], dataset.boxes[["file", "label", *CORNERS]]
-    return digest(dataset.classes, pictures.to_numpy().tolist(), boxes.to_numpy().tolist())[:12]
+    images, boxes = dataset.images[["file", "sha256", "split", "label"]], dataset.boxes[["file", "label", *CORNERS]]
+    return digest(dataset.classes, images.to_numpy().tolist(), boxes.to_numpy().tolist())[:12]
 
 
 @contextmanager

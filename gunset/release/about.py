@@ -17,7 +17,7 @@ class About(NamedTuple):
     takedown: str | None
     consent: str | None
     homepages: Mapping[str, str | None]
-    account: Mapping[str, Any]
+    summary: Mapping[str, Any]
     annotators: list[dict[str, Any]]
     changes: Mapping[str, int] | None
 
@@ -26,5 +26,5 @@ class About(NamedTuple):
         return self.authors or (f"The authors of {self.name}",)
 
     @property
-    def summary(self) -> str:
+    def abstract(self) -> str:
         return self.description or "Images with boxes, for research on detecting firearms."

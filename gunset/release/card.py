@@ -14,12 +14,12 @@ _LABELLED_BY = {"import": "labelled by their source", "person": "labelled for th
 
 
 def render_card(dataset: Dataset, table: list[dict[str, Any]], about: About) -> str:
-    images, account = dataset.images, about.account
+    images, summary = dataset.images, about.summary
     links = int(images["path"].isna().sum())
     parts = [
         f"---\n{yaml.safe_dump(_header(dataset, about), sort_keys=False, allow_unicode=True)}---",
         f"# {_text(about.name)}, release {about.number}",
-        _text(about.summary),
+        _text(about.abstract),
         f"It lists {len(images):,} images and {len(dataset.boxes):,} boxes. `manifest.csv` gives each "
         "image's source, licence and author, and `boxes.csv` its boxes. Cite it as `CITATION.cff` says.",
         links < len(images) and "`data.yaml` opens the images that it holds as YOLO, and `annotations/` as COCO.",
@@ -30,15 +30,15 @@ def render_card(dataset: Dataset, table: list[dict[str, Any]], about: About) -> 
         _sources(dataset, about),
         f"Each image keeps its own licence. The labels' licence is {_text(about.licence or 'not stated')}.",
         "## Curation",
-        f"{sum(account['sources'].values()):,} images were gathered. "
-        f"{account['waiting']:,} still wait for labels and are not included.",
-        _table(["Dropped as", "Images"], account["dropped"].items()) if account["dropped"] else "None was dropped.",
-        account["failed"] and _table(["Skipped while gathering", "Count"], account["failed"].items()),
+        f"{sum(summary['sources'].values()):,} images were gathered. "
+        f"{summary['waiting']:,} still wait for labels and are not included.",
+        _table(["Dropped as", "Images"], summary["dropped"].items()) if summary["dropped"] else "None was dropped.",
+        summary["failed"] and _table(["Skipped while gathering", "Count"], summary["failed"].items()),
         *_annotation(dataset, about),
-        *_splits(dataset, table, account["split"]),
-        *(part for run in account["baselines"] for part in _baseline(run)),
-        *_classifiers(account["classifiers"]),
-        *(part for protocol in account["protocols"] for part in _protocol(protocol)),
+        *_splits(dataset, table, summary["split"]),
+        *(part for run in summary["baselines"] for part in _baseline(run)),
+        *_classifiers(summary["classifiers"]),
+        *(part for protocol in summary["protocols"] for part in _protocol(protocol)),
         "## Intended use and limits",
         "The dataset is for research on detecting firearms for safety. Its images are those that its sources hold, "
         "not a sample of any camera's view. Scores on it do not show that a detector is fit for deployment, or for "

@@ -17,7 +17,7 @@ from gunset.formats import coco, yolo
 from gunset.formats.provenance import ABOUT, refuse_newer_release
 from gunset.formats.records import MALFORMED, cause_of, class_name, corners_of, declared_size
 from gunset.formats.text import is_true, parse_number, read_table, read_text
-from gunset.formats.writing import images_folder, place_pictures
+from gunset.formats.writing import images_folder, place_images
 from gunset.release.detail import fingerprints
 
 MANIFEST, BOXES = "manifest.csv", "boxes.csv"
@@ -29,9 +29,9 @@ _BOX_COLUMNS = ("file", "split", "width", "height", "label", *CORNERS, "crowd", 
 _FILE = re.compile(r"images/(train|val|test|fold\d+)/[^/\\:\0]+\.(jpg|png)")
 
 
-def write_pictures_and_labels(dataset: Dataset, folder: Path) -> Dataset:
+def write_images_and_labels(dataset: Dataset, folder: Path) -> Dataset:
     """Write the images that have a `path`, with labels as YOLO and COCO. Return all, as the release names them."""
-    placed = place_pictures(dataset, folder, [images_folder(split) for split in dataset.images["split"]], how="strip")
+    placed = place_images(dataset, folder, [images_folder(split) for split in dataset.images["split"]], how="strip")
     placed = placed.assign(
         path=[path and f"{folder}/{file}" for file, path in placed.images[["file", "path"]].to_numpy()]
     )
@@ -45,7 +45,7 @@ def write_data(dataset: Dataset, is_link: pd.Series, folder: Path) -> Dataset:
     """Write the data and its tables, and return the dataset as it was released: a link has no `path`."""
     images = dataset.images
     prints = list(map_items(fingerprints, list(zip(images["path"], is_link, strict=True)), "Taking fingerprints"))
-    placed = write_pictures_and_labels(dataset.assign(path=images["path"].mask(is_link, None)), folder)
+    placed = write_images_and_labels(dataset.assign(path=images["path"].mask(is_link, None)), folder)
     paths = placed.images["path"].dropna()
     placed = placed.assign(
         source_sha256=images["sha256"],
@@ -92,7 +92,7 @@ def read_release(folder: Path) -> Dataset:
         classes, images, boxes, described = [class_name(name) for name in about["classes"]], {}, [], set()
         for line, row in _rows(folder / MANIFEST, _MANIFEST_COLUMNS):
             where = f"{MANIFEST}:{line}"
-            images[row["file"]] = _picture(row, folder)
+            images[row["file"]] = _image(row, folder)
         for line, row in _rows(folder / BOXES, _BOX_COLUMNS):
             where = f"{BOXES}:{line}"
             if row["file"] not in images:
@@ -117,17 +117,17 @@ def _rows(path: Path, columns: tuple[str, ...]) -> list[tuple[int, dict[str, str
     return read_table(path, {name: (name,) for name in columns}, required=columns)
 
 
-def _box(row: dict[str, str], picture: dict[str, Any], classes: list[str]) -> dict[str, Any]:
+def _box(row: dict[str, str], image: dict[str, Any], classes: list[str]) -> dict[str, Any]:
     x1, y1, x2, y2 = corners = corners_of(*(row[name] for name in CORNERS))
     if (label := class_name(row["label"])) not in classes or not (
-        0 <= x1 < x2 <= picture["width"] and 0 <= y1 < y2 <= picture["height"]
+        0 <= x1 < x2 <= image["width"] and 0 <= y1 < y2 <= image["height"]
     ):
         raise ValueError("its box is of no listed class, or does not lie in its image")
     flags = {name: is_true(row[name]) for name in ("crowd", "difficult")}
     return {"file": row["file"], "label": label, **dict(zip(CORNERS, corners, strict=True)), **flags}
 
 
-def _picture(row: dict[str, str], folder: Path) -> dict[str, Any]:
+def _image(row: dict[str, str], folder: Path) -> dict[str, Any]:
     named = _FILE.fullmatch(row["file"])
     size = declared_size(row["width"], row["height"])
     if not named or named[1] != row["split"] or not size:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from gunset.core.fingerprint import fingerprint, fingerprint_pixels
-from gunset.core.images import UnreadablePicture, load_picture
+from gunset.core.images import UnreadableImage, load_image
 
 _CELLS = 32  # A 40×20 px pistol in a 720p frame fills about one cell.
 _SAME_WITHIN_LEVELS = 10  # Resizing and heavy compression move a cell's mean by up to about 6.
@@ -24,7 +24,7 @@ def matches_detail(path: str, detail: str) -> bool:
     try:
         expected = np.frombuffer(base64.urlsafe_b64decode(detail), np.uint8).reshape(_CELLS, _CELLS)
         found = _cells(_load(path))
-    except (ValueError, UnreadablePicture):
+    except (ValueError, UnreadableImage):
         return False
     return int(cv2.absdiff(found, expected).max()) <= _SAME_WITHIN_LEVELS
 
@@ -32,12 +32,12 @@ def matches_detail(path: str, detail: str) -> bool:
 def look_the_same(path: str, other: str) -> bool:
     try:
         return matches_detail(path, fingerprints((other, True))[1] or "")
-    except UnreadablePicture:
+    except UnreadableImage:
         return False
 
 
 def _load(path: str) -> np.ndarray:
-    return load_picture(path, grey=True, min_side_px=512)
+    return load_image(path, grey=True, min_side_px=512)
 
 
 def _cells(grey: np.ndarray) -> np.ndarray:

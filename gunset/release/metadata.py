@@ -25,7 +25,7 @@ _CONTEXT = {
     **{term: {"@id": f"cr:{term}", "@type": "@json"} for term in ("data", "examples")},
     "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
 }
-_PICTURE_FIELDS = {
+_IMAGE_FIELDS = {
     **dict.fromkeys(("file", "split", "group", "source", "url", "licence", "author", "labelled_by"), "Text"),
     **dict.fromkeys(("width", "height"), "Integer"),
 }
@@ -45,7 +45,7 @@ def write_metadata(dataset: Dataset, about: About, folder: Path) -> None:
         "message": "If you use this dataset, cite it and the sources in CREDITS.md.",
         "type": "dataset",
         "title": about.name,
-        "abstract": about.summary,
+        "abstract": about.abstract,
         "version": str(about.number),
         "date-released": about.date,
         "authors": [{"name": name} for name in about.creators],
@@ -74,7 +74,7 @@ def _croissant(dataset: Dataset, about: About, folder: Path) -> dict[str, Any]:
     ]
     record_sets = [
         _records(
-            "pictures", "Each image, with its source.", {"fileObject": {"@id": MANIFEST}}, _columns(_PICTURE_FIELDS)
+            "pictures", "Each image, with its source.", {"fileObject": {"@id": MANIFEST}}, _columns(_IMAGE_FIELDS)
         ),
         _records(
             "boxes",
@@ -95,7 +95,7 @@ def _croissant(dataset: Dataset, about: About, folder: Path) -> dict[str, Any]:
         "@type": "sc:Dataset",
         "conformsTo": f"{_CROISSANT}1.0",
         "name": about.name,
-        "description": about.summary,
+        "description": about.abstract,
         "version": f"{about.number}.0.0",
         "datePublished": about.date,
         "creator": [{"@type": "sc:Organization", "name": name} for name in about.creators],

@@ -9,7 +9,7 @@ import pandas as pd
 from PIL import Image
 
 from gunset.core.dataset import CORNERS, Dataset
-from gunset.core.images import UnreadablePicture, load_picture
+from gunset.core.images import UnreadableImage, load_image
 from gunset.report.classifier_tables import classifier_tables
 from gunset.report.drawing import draw_boxes
 from gunset.report.kinds import by_kind
@@ -78,8 +78,8 @@ def _figure(dataset: Dataset, file: str, mistake: Mapping[str, Any] | None = Non
     image = next(dataset.images[dataset.images["file"] == file].itertuples())
     caption = " · ".join(filter(None, [image.split, image.label, file.rpartition("/")[2]]))
     try:
-        small = Image.fromarray(load_picture(image.path or "", min_side_px=SIDE_PX))
-    except UnreadablePicture:
+        small = Image.fromarray(load_image(image.path or "", min_side_px=SIDE_PX))
+    except UnreadableImage:
         return None, caption
     small.thumbnail((SIDE_PX, SIDE_PX))
     boxes = [mistake] if mistake else dataset.boxes[dataset.boxes["file"] == file][:_MOST_BOXES].to_dict("records")

@@ -28,20 +28,20 @@ def render_report(
     table: list[dict[str, Any]],
     *,
     description: str | None = None,
-    twins: Mapping[tuple[str, str], str] | None = None,
+    partners: Mapping[tuple[str, str], str] | None = None,
     others: Dataset | None = None,
     arguments: str | None = None,
-    account: Mapping[str, Any] | None = None,
+    summary: Mapping[str, Any] | None = None,
     distorted: Mapping[str, np.ndarray] | None = None,
 ) -> str:
     """Return the page.
 
-    `table` compares the splits. `twins` gives, by (kind, file), the image to show beside a finding's own,
+    `table` compares the splits. `partners` gives, by (kind, file), the image to show beside a finding's own,
     which may be one of `others`.
-    With `arguments`, which name the dataset in commands, it opens with what to fix. `account` tells of a build.
+    With `arguments`, which name the dataset in commands, it opens with what to fix. `summary` tells of a build.
     `distorted` is one image under each condition that the build's baselines were scored in.
     """
-    twins = twins or {}
+    partners = partners or {}
     showable = dataset if others is None else concatenate([dataset, others])
     images = showable.images.set_index("file")
     drawable = set(images.index[images["path"].notna()])
@@ -53,10 +53,10 @@ def render_report(
     wanted, room = dict.fromkeys(samples), _MOST_THUMBNAILS - len(samples)
     sections: list[dict[str, Any]] = []
     for key, kind, findings in kinds:
-        pictured = [f for f in findings if f.file in drawable and key != "unreadable"]
+        illustrated = [f for f in findings if f.file in drawable and key != "unreadable"]
         shown: list[tuple[Finding, list[str]]] = []
-        for finding in _varied(pictured, images["group"]):
-            files = [file for file in (finding.file, twins.get((key, finding.file), "")) if file in drawable]
+        for finding in _varied(illustrated, images["group"]):
+            files = [file for file in (finding.file, partners.get((key, finding.file), "")) if file in drawable]
             if (room := room - len(files)) >= 0:
                 wanted.update(dict.fromkeys(files))
                 shown.append((finding, files))
@@ -66,7 +66,7 @@ def render_report(
 
     boxes = showable.select(images.index.isin(list(wanted))).boxes_by_file()
     drawn = map_items(thumbnail, images.loc[list(wanted), "path"].tolist(), "Drawing the report")
-    pictures = {
+    thumbnails = {
         file: {"address": address, "boxes": boxes[file][:_MOST_BOXES_DRAWN], **images.loc[file]}
         for file, address in zip(wanted, drawn, strict=True)
     }
@@ -82,12 +82,12 @@ def render_report(
         colour_of={name: index % 8 for index, name in enumerate(showable.classes)},
         plots=box_plots(dataset.select(dataset.images["status"] != "rejected")),
         samples=samples,
-        pictures=pictures,
+        thumbnails=thumbnails,
         sections=sections,
         headlines=[section for section in sections if section["kind"].why][:_HEADLINES] if arguments else None,
         path=arguments,
-        account=account,
-        **results_view(dataset, account or {}, distorted or {}),
+        summary=summary,
+        **results_view(dataset, summary or {}, distorted or {}),
     )
 
 

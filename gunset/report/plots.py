@@ -14,14 +14,14 @@ def box_plots(dataset: Dataset) -> dict[str, Any] | None:
     """Return where boxes lie and how large they are, as fractions of their image, and their anchors."""
     if dataset.boxes.empty:
         return None
-    pictures = dataset.images.set_index("file").loc[dataset.boxes["file"], ["width", "height"]].to_numpy()
+    images = dataset.images.set_index("file").loc[dataset.boxes["file"], ["width", "height"]].to_numpy()
     corners = dataset.boxes[CORNERS].to_numpy()
     sizes = corners[:, 2:] - corners[:, :2]
     anchors, fit = anchors_of(dataset)
     return {
         "cells": _CELLS,
-        "centres": _heat((corners[:, :2] + sizes / 2) / pictures),
-        "sizes": _heat(np.abs([0, 1] - sizes / pictures)),  # Height grows upwards.
+        "centres": _heat((corners[:, :2] + sizes / 2) / images),
+        "sizes": _heat(np.abs([0, 1] - sizes / images)),  # Height grows upwards.
         "anchors": anchors.round().astype(int).tolist(),
         "anchor_fit": fit,
         "anchor_input_px": ANCHOR_INPUT_PX,

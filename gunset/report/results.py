@@ -17,7 +17,7 @@ def results_view(dataset: Dataset, results: Results, samples: Mapping[str, np.nd
     """Return what `results.html` needs."""
     detectors, classifiers = results.get("baselines"), results.get("classifiers")
     return {
-        "protocols": [(account, protocol_tables(account)) for account in results.get("protocols", ())],
+        "protocols": [(summary, protocol_tables(summary)) for summary in results.get("protocols", ())],
         "classifiers": classifiers_view(classifiers) if classifiers else None,
         "scores": scores_view(dataset, detectors, samples) if detectors else None,
     }

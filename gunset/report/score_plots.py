@@ -12,14 +12,14 @@ from gunset.core.dataset import Dataset
 from gunset.report.score_tables import Scores, caveats, overall_tables, run_tables
 from gunset.report.thumbnails import data_address, thumbnail
 
-_MOST_CURVES, _MOST_RUNS_PICTURED, _MOST_BOXES_DRAWN = 8, 8, 20
+_MOST_CURVES, _MOST_RUNS_ILLUSTRATED, _MOST_BOXES_DRAWN = 8, 8, 20
 _SAMPLE_PX = 320
 _MISTAKE_COLOUR, _TRUTH_COLOUR = 0, 2
 
 
 def scores_view(dataset: Dataset, runs: Sequence[Scores], samples: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """Return what `baselines.html` needs. A mistake is pictured only if `dataset` has its image."""
-    pictured = [_mistakes(dataset, run) if at < _MOST_RUNS_PICTURED else {} for at, run in enumerate(runs)]
+    illustrated = [_mistakes(dataset, run) if at < _MOST_RUNS_ILLUSTRATED else {} for at, run in enumerate(runs)]
     return {
         "tables": overall_tables(runs),
         "runs": [
@@ -30,11 +30,11 @@ def scores_view(dataset: Dataset, runs: Sequence[Scores], samples: Mapping[str, 
                 "mistakes": mistakes,
                 "run": run,
             }
-            for run, mistakes in zip(runs, pictured, strict=True)
+            for run, mistakes in zip(runs, illustrated, strict=True)
         ],
         "roc": {run["name"]: roc for run in runs[:_MOST_CURVES] if (roc := run["by_picture"]["roc"])},
         "families": condition_rows(runs[:_MOST_CURVES]),
-        "samples": {name: _sample(picture) for name, picture in samples.items()},
+        "samples": {name: _sample(image) for name, image in samples.items()},
     }
 
 
@@ -80,14 +80,14 @@ def _mistakes(dataset: Dataset, run: Scores) -> dict[str, list[dict[str, Any]]]:
 
 
 def _sample(pixels: np.ndarray) -> dict[str, Any]:
-    picture, encoded = Image.fromarray(pixels), io.BytesIO()
-    picture.thumbnail((_SAMPLE_PX, _SAMPLE_PX))
-    picture.save(encoded, "JPEG", quality=85)
+    image, encoded = Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail((_SAMPLE_PX, _SAMPLE_PX))
+    image.save(encoded, "JPEG", quality=85)
     address = data_address("image/jpeg", encoded.getvalue())
     return {
         "address": address,
-        "width": picture.width,
-        "height": picture.height,
+        "width": image.width,
+        "height": image.height,
         "boxes": [],
         "split": None,
         "label": None,

@@ -88,13 +88,13 @@ def _over_controls(runs: Sequence[Scores]) -> Table:
     return Table("Training with distortions", header, rows, note)
 
 
-def protocol_tables(account: Scores) -> list[Table]:
+def protocol_tables(summary: Scores) -> list[Table]:
     """A protocol's tables are kept as JSON, in which an estimate is a list."""
 
     def revived(row: list[Any]) -> list[Any]:
         return [Estimate(*cell) if isinstance(cell, list) else cell for cell in row]
 
-    return [Table(**table)._replace(rows=list(map(revived, table["rows"]))) for table in account["tables"]]
+    return [Table(**table)._replace(rows=list(map(revived, table["rows"]))) for table in summary["tables"]]
 
 
 def run_tables(run: Scores) -> dict[str, Table]:

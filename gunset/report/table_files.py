@@ -36,8 +36,8 @@ def write_tables(folder: Path, results: Results) -> None:
                 key += "_other"
             joined = tables.setdefault(key, Table(table.title, header, []))
             joined.rows.extend([run["name"], *row] for row in table.rows)
-    for account in results.get("protocols", ()):
-        for number, table in enumerate(protocol_tables(account), start=1):
+    for summary in results.get("protocols", ()):
+        for number, table in enumerate(protocol_tables(summary), start=1):
             tables["-".join([f"protocol-{number:02}", *re.findall(r"[a-z\d]+", table.title.lower()[:60])])] = table
     for key, table in tables.items():
         write_csv(_numbers(table), folder / f"{key}.csv")

@@ -5,19 +5,19 @@ import io
 
 from PIL import Image
 
-from gunset.core.images import UnreadablePicture, load_picture
+from gunset.core.images import UnreadableImage, load_image
 
 SIDE_PX = 240
 
 
 def thumbnail(path: str) -> str | None:
     try:
-        picture = Image.fromarray(load_picture(path, min_side_px=SIDE_PX))
-    except UnreadablePicture:
+        image = Image.fromarray(load_image(path, min_side_px=SIDE_PX))
+    except UnreadableImage:
         return None
-    picture.thumbnail((SIDE_PX, SIDE_PX))
+    image.thumbnail((SIDE_PX, SIDE_PX))
     encoded = io.BytesIO()
-    picture.save(encoded, "JPEG", quality=70)
+    image.save(encoded, "JPEG", quality=70)
     return data_address("image/jpeg", encoded.getvalue())
 
 

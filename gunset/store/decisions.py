@@ -10,7 +10,7 @@ from gunset.core.labels import Box
 from gunset.store.catalogue import Catalogue
 
 _STORED_FIELDS = Box._fields.index("drawn_as")
-_STANDING = "labellings.id NOT IN (SELECT labelling FROM withdrawals)"
+_CURRENT = "labellings.id NOT IN (SELECT labelling FROM withdrawals)"
 _NAMING_A_DATASET = (
     *("decisions", "labellings", "memberships", "findings", "versions", "frozen_pictures"),
     *("batches", "runs", "releases", "steps"),
@@ -116,7 +116,7 @@ def load_sets(catalogue: Catalogue, name: str) -> list[StoredSet]:
     sql = f"""SELECT labellings.id, identity, origin, decision, command, subject, labellings.author,
         sha256, status, boxes, classes, coalesce(left_out, '[]'), coalesce(seen, '[]'), complete, labellings.reason
         FROM labellings JOIN decisions ON decisions.id = decision JOIN identities USING (sha256)
-        WHERE labellings.dataset = ? AND {_STANDING} ORDER BY labellings.id"""
+        WHERE labellings.dataset = ? AND {_CURRENT} ORDER BY labellings.id"""
     found = []
     for *about, sha256, status, boxes, classes, left_out, seen, complete, reason in catalogue.query(sql, name):
         boxes, seen = ([Box(*box) for box in json.loads(text)] for text in (boxes, seen))
@@ -137,7 +137,7 @@ def decided_files(catalogue: Catalogue, name: str) -> dict[str, str]:
         WHERE dataset = ?"""
     found = {sha256: identity for sha256, identity in catalogue.query(sql, name) if identity in marked}
     sql = f"""SELECT sha256, identity FROM identities WHERE sha256 IN (
-        SELECT sha256 FROM labellings WHERE dataset = ?1 AND {_STANDING}
+        SELECT sha256 FROM labellings WHERE dataset = ?1 AND {_CURRENT}
         UNION SELECT sha256 FROM tasks JOIN batches ON id = batch WHERE dataset = ?1)"""
     return found | dict(catalogue.query(sql, name))
 

@@ -10,10 +10,10 @@ import pandas as pd
 from gunset.core.checksums import digest
 from gunset.core.dataset import BOX_COLUMNS, Dataset, plain_values
 from gunset.store.catalogue import Catalogue
-from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_pictures, quoted, select_dataset
+from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_images, quoted, select_dataset
 
-_PICTURE = ("file", "sha256", "source", "split", "group", *LABELS, "labelled_by", *PROVENANCE)
-_MEMBERSHIP = (*_PICTURE, "reason", "twin", "siblings", "declared_group", "covered", "modelled")
+_IMAGE = ("file", "sha256", "source", "split", "group", *LABELS, "labelled_by", *PROVENANCE)
+_MEMBERSHIP = (*_IMAGE, "reason", "twin", "siblings", "declared_group", "covered", "modelled")
 _MEMBERS = f"SELECT {quoted(_MEMBERSHIP)} FROM memberships WHERE dataset = ?"
 _STILL_FROZEN = "dataset = ? AND last_version IS NULL"
 
@@ -51,7 +51,7 @@ def replace_members(catalogue: Catalogue, name: str, dataset: Dataset) -> None:
         catalogue.connection.executemany(
             "DELETE FROM memberships WHERE dataset = ? AND file = ?", ((name, file) for file in stale)
         )
-        insert_pictures(catalogue, "memberships", changed, _MEMBERSHIP, {"dataset": name})
+        insert_images(catalogue, "memberships", changed, _MEMBERSHIP, {"dataset": name})
 
 
 def load_members(catalogue: Catalogue, name: str, classes: list[str]) -> Dataset:
@@ -79,19 +79,19 @@ def freeze(catalogue: Catalogue, name: str, version: Version, dataset: Dataset) 
         catalogue.insert(
             "versions", ("dataset", *Version._fields), [(name, *version[:3], *map(json.dumps, version[3:]))]
         )
-        sql = f"SELECT {quoted(_PICTURE)} FROM frozen_pictures WHERE {_STILL_FROZEN}"
+        sql = f"SELECT {quoted(_IMAGE)} FROM frozen_pictures WHERE {_STILL_FROZEN}"
         stale, changed = compare_rows(catalogue.connection.execute(sql, [name]), dataset)
         catalogue.connection.executemany(
             f"UPDATE frozen_pictures SET last_version = ? WHERE {_STILL_FROZEN} AND file = ?",
             ((version.version - 1, name, file) for file in stale),
         )
         fixed = {"dataset": name, "first_version": version.version}
-        insert_pictures(catalogue, "frozen_pictures", changed, _PICTURE, fixed)
+        insert_images(catalogue, "frozen_pictures", changed, _IMAGE, fixed)
 
 
 def load_version(catalogue: Catalogue, name: str, version: int) -> Dataset:
     [(classes,)] = catalogue.query("SELECT classes FROM versions WHERE dataset = ? AND version = ?", name, version)
-    sql = f"SELECT {quoted(_PICTURE)} FROM version_pictures WHERE dataset = ? AND version = ?"
+    sql = f"SELECT {quoted(_IMAGE)} FROM version_pictures WHERE dataset = ? AND version = ?"
     return select_dataset(catalogue, sql, [name, version], json.loads(classes))
 
 

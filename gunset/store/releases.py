@@ -32,7 +32,7 @@ def number_release(catalogue: Catalogue, name: str, version: int, digest: str, f
 
 
 def holders(catalogue: Catalogue, checksums: Collection[str]) -> dict[str, list[tuple]]:
-    """Return, for these images, the datasets, versions, releases and batches that list them, and their sightings."""
+    """Return the sources, datasets, versions, releases and batches that list these images."""
     listed = json.dumps(list(checksums))
     versions = f"SELECT DISTINCT dataset, version, split FROM version_pictures WHERE sha256 {AMONG}"
     queries = {

@@ -26,7 +26,7 @@ def to_rows(dataset: Dataset, columns: Sequence[str]) -> Iterator[tuple[Any, ...
     return zip(*_to_columns(dataset, columns).values(), strict=True)
 
 
-def insert_pictures(
+def insert_images(
     catalogue: Catalogue,
     table: str,
     dataset: Dataset,
@@ -64,9 +64,9 @@ def select_dataset(catalogue: Catalogue, sql: str, parameters: Sequence[Any], cl
         parameters,
     )
     images = _frame(cursor.fetchall(), [column[0] for column in cursor.description])
-    by_picture = json.loads(f"[{','.join(images.pop('boxes').tolist())}]")
-    boxes = _frame(list(chain.from_iterable(by_picture)), _BOX_FIELDS)
-    boxes["file"] = pd.Series(np.repeat(images["file"].to_numpy(), list(map(len, by_picture))), dtype=object)
+    by_image = json.loads(f"[{','.join(images.pop('boxes').tolist())}]")
+    boxes = _frame(list(chain.from_iterable(by_image)), _BOX_FIELDS)
+    boxes["file"] = pd.Series(np.repeat(images["file"].to_numpy(), list(map(len, by_image))), dtype=object)
     folder = catalogue.files_folder
     images["path"] = pd.Series([stored_path(folder, sha256) for sha256 in images["sha256"].tolist()], dtype=object)
     return Dataset(images, boxes, classes)

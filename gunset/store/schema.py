@@ -10,7 +10,7 @@ _PROVENANCE = """
     video TEXT, time REAL, gathered_at TEXT, tags TEXT"""
 # `boxes` is JSON: a list of [label, x1, y1, x2, y2, crowd, difficult, uncertain, score, author].
 _LABELS = "status TEXT NOT NULL, complete INTEGER NOT NULL, label TEXT, boxes TEXT NOT NULL"
-_PICTURE = f"""
+_IMAGE = f"""
     file TEXT NOT NULL, sha256 TEXT NOT NULL REFERENCES files, source TEXT NOT NULL, split TEXT, "group" TEXT NOT NULL,
     {_LABELS}, labelled_by TEXT, {_PROVENANCE}"""
 
@@ -31,7 +31,7 @@ CREATE TABLE marks (
     dataset TEXT NOT NULL, sha256 TEXT NOT NULL REFERENCES files, verdict TEXT, "group" TEXT,
     PRIMARY KEY (dataset, sha256));
 CREATE TABLE memberships (
-    dataset TEXT NOT NULL, {_PICTURE}, reason TEXT, twin TEXT, siblings TEXT, declared_group TEXT,
+    dataset TEXT NOT NULL, {_IMAGE}, reason TEXT, twin TEXT, siblings TEXT, declared_group TEXT,
     PRIMARY KEY (dataset, file));
 CREATE TABLE findings (dataset TEXT NOT NULL, step TEXT NOT NULL, kind TEXT NOT NULL, file TEXT, message TEXT NOT NULL);
 CREATE INDEX findings_of_step ON findings (dataset, step);
@@ -40,7 +40,7 @@ CREATE TABLE versions (
     classes TEXT NOT NULL, class_map TEXT NOT NULL, settings TEXT NOT NULL,
     created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (dataset, version));
 CREATE TABLE frozen_pictures (
-    dataset TEXT NOT NULL, first_version INTEGER NOT NULL, last_version INTEGER, {_PICTURE},
+    dataset TEXT NOT NULL, first_version INTEGER NOT NULL, last_version INTEGER, {_IMAGE},
     PRIMARY KEY (dataset, file, first_version), FOREIGN KEY (dataset, first_version) REFERENCES versions);
 CREATE VIEW version_pictures AS
     SELECT version, frozen_pictures.* FROM versions JOIN frozen_pictures USING (dataset)

@@ -16,7 +16,7 @@ def load_curated(project: Project) -> Dataset:
     return members.load_members(project.catalogue, project.name, curated["classes"])
 
 
-def load_standing(project: Project, curated: Dataset | None = None) -> Dataset:
+def load_current(project: Project, curated: Dataset | None = None) -> Dataset:
     """`curated` is what `load_curated` would give, if the caller already has it."""
     dataset = load_curated(project) if curated is None else curated
     images = dataset.images

@@ -37,19 +37,19 @@ def find_damage(root: Path) -> list[Damage]:
                 if table:
                     raise DamagedCatalogue(store, f"its table {table} differs from the backup")
                 found += [] if is_sound else [Damage("backup", "damaged", store / BACKUP, "the catalogue's backup")]
-            buried = load_tombstones(catalogue)
-            expected = _pictures(catalogue) | _weights(catalogue, root, list(file.config.datasets))
+            tombstoned = load_tombstones(catalogue)
+            expected = _images(catalogue) | _weights(catalogue, root, list(file.config.datasets))
     except DamagedCatalogue as error:
         return [Damage("catalogue", "damaged", store / CATALOGUE, error.cause)]
     for path, actual in zip(expected, map_items(checksum_or_none, list(expected), "Verifying"), strict=True):
         part, name, sha256 = expected[path]
-        if actual if sha256 in buried else not (actual or "").startswith(sha256):
-            kind = "not_erased" if sha256 in buried else "damaged" if actual else "missing"
+        if actual if sha256 in tombstoned else not (actual or "").startswith(sha256):
+            kind = "not_erased" if sha256 in tombstoned else "damaged" if actual else "missing"
             found.append(Damage(part, kind, Path(path), name, sha256))
     return found
 
 
-def _pictures(catalogue: Catalogue) -> dict[str, tuple[str, str, str]]:
+def _images(catalogue: Catalogue) -> dict[str, tuple[str, str, str]]:
     sql = "SELECT files.sha256, min(file) FROM files LEFT JOIN sightings USING (sha256) GROUP BY 1"
     folder = catalogue.files_folder
     return {stored_path(folder, sha256): ("picture", name, sha256) for sha256, name in catalogue.query(sql)}

@@ -29,20 +29,20 @@ def find_withheld(project: Project, dataset: Dataset) -> pd.Series:
         JOIN sources ON key = source_key WHERE (private OR key {AMONG})
         AND sha256 NOT IN (SELECT sha256 FROM tombstones)"""
     keys = [source.key for source in sources]
-    sightings = pd.DataFrame(
+    source_images = pd.DataFrame(
         project.catalogue.query(sql, json.dumps(keys)), columns=["sha256", "identity", "url", "present", "key"]
     )
     reasons = pd.Series([None] * len(images), dtype=object)
-    if sightings.empty:
+    if source_images.empty:
         return reasons
-    is_current = sightings["key"].isin(keys) & (sightings["present"] == 1)
+    is_current = source_images["key"].isin(keys) & (source_images["present"] == 1)
     folders = [path.resolve() for source in sources for path in local_paths(project, source)]
     copies, lookalikes = _related(
-        project, images, sightings[is_current], _from_private_folders(project, images, folders)
+        project, images, source_images[is_current], _from_private_folders(project, images, folders)
     )
     # Deleting a private file, or its source, is no word that its copies may go out. An explicit `publish: true` is.
     cleared = images["source"].isin([s.name for s in project.sources if "publish" in s.settings.model_fields_set])
-    former = sightings[~is_current & ~sightings["identity"].isin(sightings["identity"][is_current])]
+    former = source_images[~is_current & ~source_images["identity"].isin(source_images["identity"][is_current])]
     for related in _related(project, images, former, pd.Series(False, images.index)):
         lookalikes |= related & ~cleared
     # A mark from before the user was told of the likeness was about something else.

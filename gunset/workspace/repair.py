@@ -37,8 +37,8 @@ def repair_store(root: Path) -> tuple[list[Damage], list[Damage]]:
             repaired += _of("backup", found)
     with open_workspace(root, writing=True) as (file, catalogue):
         projects = [Project(name, file, catalogue) for name in file.config.datasets]
-        pictures = [damage for damage in _of("picture", found) if damage.kind != "not_erased"]
-        if projects and pictures and (restored := _restore_pictures(projects, pictures)):
+        images = [damage for damage in _of("picture", found) if damage.kind != "not_erased"]
+        if projects and images and (restored := _restore_images(projects, images)):
             _curate_again(projects, [damage.sha256 for damage in restored])
             repaired += restored
         for damage in _of("weights", found):
@@ -52,7 +52,7 @@ def _of(part: str, found: list[Damage]) -> list[Damage]:
     return [damage for damage in found if damage.part == part]
 
 
-def _restore_pictures(projects: list[Project], damaged: list[Damage]) -> list[Damage]:
+def _restore_images(projects: list[Project], damaged: list[Damage]) -> list[Damage]:
     """Take each image from its source again. Only the very same bytes will do, and nothing new is recorded."""
     catalogue, wanted = projects[0].catalogue, {damage.sha256: damage.path for damage in damaged}
     sighted, sound = defaultdict(set), set(wanted)

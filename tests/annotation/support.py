@@ -7,9 +7,9 @@ import yaml
 
 import gunset
 from gunset.core.dataset import CORNERS
-from gunset.workspace.current import load_standing
+from gunset.workspace.current import load_current
 from gunset.workspace.project import open_project
-from tests.support import save_picture, write_files
+from tests.support import save_image, write_files
 
 
 def add_dataset(root, name, pictures, build=True, classes=("gun", "person"), **source):
@@ -22,7 +22,7 @@ def add_dataset(root, name, pictures, build=True, classes=("gun", "person"), **s
     }
     path.write_text(yaml.safe_dump(config, sort_keys=False))
     for number in range(pictures):
-        save_picture(root / name / f"{number:03d}.jpg", (320, 240), seed=number)
+        save_image(root / name / f"{number:03d}.jpg", (320, 240), seed=number)
     if build:
         gunset.build(name, workspace=root)
     return root / name
@@ -30,7 +30,7 @@ def add_dataset(root, name, pictures, build=True, classes=("gun", "person"), **s
 
 def standing(root, name):
     with open_project(name, root, writing=False) as project:
-        return load_standing(project)
+        return load_current(project)
 
 
 def boxes_of(root, name):

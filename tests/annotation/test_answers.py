@@ -18,7 +18,7 @@ def read(*result, shown=()):
     return read_answer(annotation, "a", Task("", "", 320, 240, list(shown), "", 1), CLASS_OF)
 
 
-def test_labels_become_classes_and_boxes_are_cut_to_the_picture():
+def test_labels_become_classes_and_boxes_are_cut_to_the_image():
     answer = read(box("pistol", (-16, 24, 160, 300)), box("uncertain person", (8, 6, 16, 12)), box("hat", (1, 1, 9, 9)))
     assert [region[:6] for region in answer.regions] == [
         ("gun", 0, 24, 160, 240, False),

@@ -17,4 +17,4 @@ def real_weights(shared):
 
 @pytest.fixture(scope="session")
 def real_predictions(real_test, real_weights):
-    return predict(real_weights, real_test, rough=True).boxes["clean"]
+    return predict(real_weights, real_test, allow_bfloat16=True).boxes["clean"]

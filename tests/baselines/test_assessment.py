@@ -95,7 +95,7 @@ def test_the_chosen_threshold_gives_the_best_f1_of_all(seed):
     assert f1(best_threshold(Matcher(dataset, guesses))) == max(map(f1, guesses["score"].unique()))
 
 
-def test_a_drop_is_relative_to_clean_and_leaked_pictures_can_be_left_out():
+def test_a_drop_is_relative_to_clean_and_leaked_images_can_be_left_out():
     boxes = [(file, "gun", *HERE) for file in "abcd"]
     found = [(*box, 0.9) for box in boxes]
     predictions = {"clean": guesses_of(found[:2]), "blur-9": guesses_of(found[:1]), "gamma-5": guesses_of([])}

@@ -30,9 +30,9 @@ def test_a_worse_epoch_does_not_replace_the_best(tmp_path):
     assert (kept.best.read_text(), kept.last.read_text(), kept.finished.exists()) == ("good", "worse", False)
 
 
-def test_a_picture_that_ultralytics_drops_stops_the_run(tmp_path):
+def test_an_image_that_ultralytics_drops_stops_the_run(tmp_path):
     loader = SimpleNamespace(dataset=range(3))
     trainer = SimpleNamespace(train_loader=loader, test_loader=loader, args=SimpleNamespace(fraction=1.0))
 
     with pytest.raises(GunsetError, match="Ultralytics took"):
-        Checkpoints(tmp_path, {"train": 4, "val": 3}).count_pictures(trainer)
+        Checkpoints(tmp_path, {"train": 4, "val": 3}).count_images(trainer)

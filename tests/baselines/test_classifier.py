@@ -20,7 +20,7 @@ from gunset.core.boxes import pairwise_iou
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
-from gunset.core.images import load_picture
+from gunset.core.images import load_image
 from gunset.core.progress import watched_by
 from gunset.report.classifier_tables import classifier_tables, classifiers_view
 from gunset.report.page import template
@@ -80,7 +80,7 @@ def run(shapes, trained):
     return json.loads(json.dumps({"name": "<b>net"} | trained[1] | scores, allow_nan=False))
 
 
-def test_it_tells_shapes_apart_in_pictures_it_never_saw(run):
+def test_it_tells_shapes_apart_in_images_it_never_saw(run):
     assert run["confusion"] == {"classes": SHAPES, "matrix": [[5, 0], [0, 5]]}
     assert (run["samples"], run["groups"], run["accuracy"]) == (10, 10, 1)
     assert run["trained_on"] == {"train": 32, "val": 8}
@@ -128,7 +128,7 @@ def test_with_a_background_class_it_finds_the_shapes(shapes, tmp_path):
     # With half as many epochs, whether it tells the shapes apart depends on the processor's rounding.
     train_classifier(shapes, toy(background=True, epochs=16), tmp_path)
     detector, test = ClassifierDetector(tmp_path / "weights.pt", "cpu"), shapes.by_split()["test"]
-    pictures = [load_picture(path).repeat(2, axis=0).repeat(2, axis=1) for path in test.images["path"]]
+    pictures = [load_image(path).repeat(2, axis=0).repeat(2, axis=1) for path in test.images["path"]]
 
     *found, in_a_dot = detector.detect([*pictures, np.zeros((1, 400, 3), np.uint8)])
 
@@ -154,7 +154,7 @@ def test_proposals_hold_an_object_of_two_colours_and_its_parts():
     assert pairwise_iou(wanted, propose(picture)).max(axis=1).min() > 0.8
 
 
-def test_samples_are_whole_pictures_of_a_class_and_boxes_that_are_no_crowd(tmp_path):
+def test_samples_are_whole_images_of_a_class_and_boxes_that_are_no_crowd(tmp_path):
     picture, path = np.zeros((100, 200, 3), np.uint8), str(tmp_path / "a.png")
     picture[:, 100:] = 200
     cv2.imwrite(path, picture)

@@ -27,7 +27,7 @@ def test_generated_predictions_with_crowds_ties_and_absent_classes_score_as_in_p
     assert (scores["classes"]["absent"]["ap"], scores["classes"]["missed"]["ap"]) == (None, 0)
 
 
-def test_more_than_a_hundred_guesses_in_a_picture_score_as_in_pycocotools():
+def test_more_than_a_hundred_predictions_in_an_image_score_as_in_pycocotools():
     assert_equals_pycocotools(*random_scene(0, pictures=6, strays=700))
 
 
@@ -35,7 +35,7 @@ def test_no_predictions_score_zero():
     assert assert_equals_pycocotools(random_scene(0)[0], guesses_of([]))["ap"] == 0
 
 
-def test_pictures_with_no_true_box_have_no_ap():
+def test_images_with_no_true_box_have_no_ap():
     dataset = dataset_of([], files=["a.jpg"])
 
     assert assert_equals_pycocotools(dataset, guesses_of([("a.jpg", "gun", 0, 0, 9, 9, 0.9)]))["ap"] is None

@@ -154,7 +154,7 @@ def test_a_condition_repeats_itself_and_leaves_its_input_alone(condition):
     assert distort(noise(1, 30), condition, SEED).shape == (1, 30, 3)
 
 
-def test_another_picture_gets_other_noise():
+def test_another_image_gets_other_noise():
     assert (
         distort(flat(90), "salt-and-pepper-0.05", SEED) != distort(flat(90), "salt-and-pepper-0.05", "cd" * 32)
     ).any()

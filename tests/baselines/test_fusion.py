@@ -51,7 +51,7 @@ def ranked(corners, scores, labels):
     min_score=st.floats(0, 0.3),
     sigma=st.floats(0.01, 1),
 )
-def test_every_picture_is_fused_as_ensemble_boxes_fuses_it(method, seed, weights, iou, min_score, sigma):
+def test_every_image_is_fused_as_ensemble_boxes_fuses_it(method, seed, weights, iou, min_score, sigma):
     rng = np.random.default_rng(seed)
     # ensemble-boxes' NMS has no least score.
     fusion = Fusion(method=method, weights=weights, iou=iou, sigma=sigma, min_score=0 if method == "nms" else min_score)
@@ -75,7 +75,7 @@ def table(*rows):
     return pd.DataFrame(rows, columns=["file", "label", *CORNERS, "score"])
 
 
-def test_pixel_boxes_fuse_by_class_name_and_never_across_pictures():
+def test_pixel_boxes_fuse_by_class_name_and_never_across_images():
     first = table(("a", "Hand_Gun", 0, 0, 100, 100, 0.9), ("b", "knife", 0, 0, 100, 100, 0.8))
     second = table(("a", "hand gun", 20, 0, 100, 100, 0.3), ("b", "hand gun", 0, 0, 100, 100, 0.4))
 

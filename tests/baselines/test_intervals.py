@@ -19,7 +19,7 @@ def test_a_draw_scores_as_pycocotools_scores_its_groups_repeated(seed):
 
     ap50 = mean_of_known(resamples.average_precision(matcher, matcher.coco(0.5)))
 
-    for draw, times in enumerate(resamples.times[resamples.group_of_picture].T):
+    for draw, times in enumerate(resamples.times[resamples.group_of_image].T):
         copies = [dataset.select(times > copy).under(str(copy)) for copy in range(times.max())]
         repeated = concatenate(copies)
         copied = pd.concat([guesses.assign(file=f"{copy}/" + guesses["file"]) for copy in range(times.max())])

@@ -12,7 +12,7 @@ from gunset.baselines.yolo.environment import run_with_ultralytics
 from gunset.core.boxes import match_boxes
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
-from gunset.core.images import load_picture
+from gunset.core.images import load_image
 from gunset.core.user_cache import UserCache
 from gunset.evaluation.coco_scores import score_conditions
 from gunset.evaluation.nms import suppress
@@ -36,7 +36,7 @@ def oblong(few, tmp_path_factory):
     """Real images cut to wide and tall shapes, which need padding."""
     folder, rows = tmp_path_factory.mktemp("oblong"), []
     for number, path in enumerate(few.images["path"]):
-        pixels = load_picture(path)[:, 30:260] if number % 2 else load_picture(path)[40:250]
+        pixels = load_image(path)[:, 30:260] if number % 2 else load_image(path)[40:250]
         Image.fromarray(pixels).save(folder / f"{number}.png")
         rows.append(
             {
@@ -118,7 +118,7 @@ def test_a_file_that_is_not_weights_is_named(few, tmp_path):
         predict(tmp_path / "notes.pt", few)
 
 
-def test_suppression_keeps_classes_apart_even_past_the_pictures_edge():
+def test_suppression_keeps_classes_apart_even_past_the_images_edge():
     rows = np.array(
         [
             [0, 0, 100, 100, 0.9, 0],

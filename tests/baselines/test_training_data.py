@@ -64,7 +64,7 @@ def test_the_five_copies_are_the_papers(tmp_path):
     np.testing.assert_allclose(from_middle, by_hand, atol=0.1)
 
 
-def test_equalisation_spreads_a_dim_picture():
+def test_equalisation_spreads_a_dim_image():
     dim = np.random.default_rng(0).integers(40, 60, (208, 416, 1), np.uint8).repeat(3, axis=2)
 
     plain, equalised = (shrink_and_equalise(dim, 416, Preparation(equalise=on)) for on in (False, True))

@@ -36,7 +36,7 @@ def test_a_second_build_needs_no_site_and_does_nothing(demo):
     assert gunset.build("shapes", workspace=demo[0])["ran"] == []
 
 
-def test_the_releases_report_shows_pictures_and_scores(demo, page):
+def test_the_releases_report_shows_images_and_scores(demo, page):
     page.goto((demo[0] / "release/report.html").as_uri())
 
     assert "not photographs" in page.locator("header").inner_text()

@@ -109,7 +109,7 @@ def test_the_manuals_command_runs(cluster, data, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
-def test_a_worker_that_cannot_see_a_picture_does_not_call_it_unreadable(cluster, data):
+def test_a_worker_that_cannot_see_an_image_does_not_call_it_unreadable(cluster, data):
     only_ours = "/proc/self/cwd/data/images/0.jpg"  # Another place in each process, like a disk that is not shared.
 
     with using_workers(None, cluster.address), pytest.raises(GunsetError, match=f"cannot see {only_ours}"):

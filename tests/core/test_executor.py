@@ -38,7 +38,7 @@ def test_a_worker_that_dies_costs_no_result(tmp_path, eager_pool):
     assert (tmp_path / "died").exists()
 
 
-def test_a_picture_that_kills_every_worker_is_named(tmp_path, eager_pool):
+def test_an_image_that_kills_every_worker_is_named(tmp_path, eager_pool):
     paths = [str(path) for path in sorted(write_files(tmp_path, {f"{n}.jpg": "" for n in range(6)}).iterdir())]
 
     with pytest.raises(GunsetError, match=re.escape(f"each time it was given {paths[2]};")):

@@ -40,7 +40,7 @@ def parse(html):
         ('<meta name="otherbot" content="noindex"><img src="s.jpg">', ["a/s.jpg"]),
     ],
 )
-def test_the_largest_version_of_each_picture_is_chosen(html, expected):
+def test_the_largest_version_of_each_image_is_chosen(html, expected):
     assert [picture.url.removeprefix("http://site.test/") for picture in parse(html).pictures] == expected
 
 
@@ -53,11 +53,11 @@ def test_the_largest_version_of_each_picture_is_chosen(html, expected):
         (f'<img src="a.jpg"><footer>{BY_SA}</footer>', [None]),
     ],
 )
-def test_a_licence_is_taken_only_where_it_speaks_of_the_picture(html, expected):
+def test_a_licence_is_taken_only_where_it_speaks_of_the_image(html, expected):
     assert [picture.licence for picture in parse(html).pictures] == expected
 
 
-def test_pictures_keep_their_bytes_and_their_source(site, run):
+def test_images_keep_their_bytes_and_their_source(site, run):
     png = picture_bytes(1, "PNG", size=(30, 20))
     site.routes = {
         "/": f'<meta name="author" content="A range"><figure><img src="My%20Gun.jpg">{BY_SA}',
@@ -92,7 +92,7 @@ def test_a_deeper_run_fetches_only_what_is_new(site, other_site, run):
     assert not other_site.hits
 
 
-def test_a_limit_takes_the_first_pictures_however_slow_they_are(site, run):
+def test_a_limit_takes_the_first_images_however_slow_they_are(site, run):
     site.routes["/"] = '<img src="/gone.jpg">' + site.add_pictures(*(f"/{number}.jpg" for number in range(9)))
     site.routes["/0.jpg"] = lambda handler: time.sleep(0.3) or picture_bytes(0)
 
@@ -101,7 +101,7 @@ def test_a_limit_takes_the_first_pictures_however_slow_they_are(site, run):
     assert sorted(path for path in site.paths if ".jpg" in path) == [*(f"/{n}.jpg" for n in range(5)), "/gone.jpg"]
 
 
-def test_links_that_are_not_what_they_seem_still_give_their_picture(site, run):
+def test_links_that_are_not_what_they_seem_still_give_their_image(site, run):
     site.routes["/"] = f'<a href="/File:A.jpg">{site.add_pictures("/a.jpg")}</a><a href="/get?id=7">large</a>'
     site.routes["/File:A.jpg"] = "<p>A page about the image"
     site.routes["/get"] = Reply(picture_bytes(7), headers={"Content-Type": "image/jpeg"})
@@ -110,7 +110,7 @@ def test_links_that_are_not_what_they_seem_still_give_their_picture(site, run):
     assert site.paths.count("/get?id=7") == 1
 
 
-def test_a_sitemap_index_leads_to_pages_and_pictures(site, run):
+def test_a_sitemap_index_leads_to_pages_and_images(site, run):
     spaces = 'xmlns="http://www.sitemaps.org/schemas/sitemap/0.9" xmlns:i="http://www.google.com/schemas/sitemap-image"'
     site.add_pictures("/listed.jpg")
     site.routes["/page"] = site.add_pictures("/shown.jpg")

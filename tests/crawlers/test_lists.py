@@ -2,7 +2,7 @@ import pytest
 
 from gunset.core.errors import GunsetError
 from gunset.crawlers.licences import reason_to_refuse
-from gunset.crawlers.lists import read_picture_list, read_video_list
+from gunset.crawlers.lists import read_image_list, read_video_list
 
 A, B = "https://site.test/a.jpg", "https://site.test/w_1,h_2/b.jpg?x=1;y=2"
 
@@ -21,17 +21,17 @@ A, B = "https://site.test/a.jpg", "https://site.test/w_1,h_2/b.jpg?x=1;y=2"
 def test_a_list_reads_the_same_however_it_was_saved(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
 
-    sightings, findings = read_picture_list(tmp_path / name)
+    source_images, findings = read_image_list(tmp_path / name)
 
-    assert ([sighting.url for sighting in sightings], findings) == ([A, B], [])
+    assert ([source_image.url for source_image in source_images], findings) == ([A, B], [])
 
 
 def test_bad_lines_are_named_and_never_quoted(tmp_path):
     (tmp_path / "urls.txt").write_text(f"file:///a.jpg\n{A}\nIMG_1.jpg\nhttps://me:hunter2@site.test/a.jpg")
 
-    sightings, findings = read_picture_list(tmp_path / "urls.txt")
+    source_images, findings = read_image_list(tmp_path / "urls.txt")
 
-    assert len(sightings) == 1
+    assert len(source_images) == 1
     assert [finding.message.split()[1] for finding in findings] == ["1", "3", "4"]
     assert "hunter2" not in str(findings)
 
@@ -39,9 +39,9 @@ def test_bad_lines_are_named_and_never_quoted(tmp_path):
 def test_a_short_row_is_a_bad_row(tmp_path):
     (tmp_path / "urls.csv").write_text(f"author,url\nA club\nA club,{A}")
 
-    sightings, findings = read_picture_list(tmp_path / "urls.csv")
+    source_images, findings = read_image_list(tmp_path / "urls.csv")
 
-    assert (len(sightings), [finding.message.split()[1] for finding in findings]) == (1, ["2"])
+    assert (len(source_images), [finding.message.split()[1] for finding in findings]) == (1, ["2"])
 
 
 @pytest.mark.parametrize("content", ["", "nothing here\n", f"{A},CC0\n"])
@@ -49,7 +49,7 @@ def test_a_list_with_no_addresses_or_unnamed_columns_is_refused(tmp_path, conten
     (tmp_path / "urls.csv").write_text(content)
 
     with pytest.raises(GunsetError, match=r"urls\.csv.*url"):
-        read_picture_list(tmp_path / "urls.csv")
+        read_image_list(tmp_path / "urls.csv")
 
 
 def test_video_ids_are_found_in_addresses_and_among_junk(tmp_path):

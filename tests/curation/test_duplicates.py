@@ -149,7 +149,7 @@ def test_frames_of_a_moving_camera_are_kept_in_one_group(tmp_path, step_px):
     assert table["group"].nunique() == 1
 
 
-def test_pictures_that_each_overlap_the_next_do_not_chain_into_one_group(tmp_path):
+def test_images_that_each_overlap_the_next_do_not_chain_into_one_group(tmp_path):
     strip = scene(7, (160 * 31, 240))
     table = table_of(tmp_path, {f"{n:02}.jpg": strip.crop((160 * n, 0, 160 * n + 320, 240)) for n in range(30)})
 
@@ -215,7 +215,7 @@ def test_labels_are_compared_once_aligned(tmp_path, edit, theirs, agrees):
     assert "a.jpg" in finding.message
 
 
-def test_a_box_that_the_kept_crop_does_not_show_saves_the_whole_picture(tmp_path):
+def test_a_box_that_the_kept_crop_does_not_show_saves_the_whole_image(tmp_path):
     pictures = {"crop.jpg": scene(1).crop((170, 0, 480, 360)), "whole.jpg": scene(1)}
     dataset = dataset_of(tmp_path, pictures, {"crop.jpg": [], "whole.jpg": [("gun", *BOX)]})
 
@@ -226,7 +226,7 @@ def test_a_box_that_the_kept_crop_does_not_show_saves_the_whole_picture(tmp_path
 @pytest.mark.parametrize(
     "flaw", [{"status": "unlabelled"}, {"status": "uncertain"}, {"status": "rejected"}, {"complete": False}]
 )
-def test_a_usable_picture_is_never_dropped_for_a_sharper_one_that_is_not(tmp_path, flaw):
+def test_a_usable_image_is_never_dropped_for_a_sharper_one_that_is_not(tmp_path, flaw):
     boxes = {
         "small.jpg": [("gun", 30, 25, 80, 55)],
         "big.jpg": [] if "unlabelled" in flaw.values() else [("gun", *BOX)],
@@ -248,7 +248,7 @@ def test_equal_files_in_two_class_folders_are_kept_once_in_each(tmp_path):
     assert [finding.file for finding in findings if finding.kind == "labels_disagree"] == ["b.jpg"]
 
 
-def test_pictures_without_pixels_stand_alone_but_for_their_source_group(tmp_path):
+def test_images_without_pixels_stand_alone_but_for_their_source_group(tmp_path):
     rows = dataset_of(tmp_path, {"a.jpg": scene(1), "b.jpg": scene(1)}, group={"b.jpg": "film"}).images.to_dict(
         "records"
     )
@@ -292,7 +292,7 @@ def test_a_search_that_was_killed_resumes_to_the_same_table(mixed, saves):
     pd.testing.assert_frame_equal(find_duplicates(mixed, cache=cache).table, find_duplicates(mixed).table)
 
 
-def test_a_new_picture_costs_only_itself(mixed):
+def test_a_new_image_costs_only_itself(mixed):
     cache = MemoryCache()
     find_duplicates(mixed.select(mixed.images["file"] != "2-cropped.jpg"), cache=cache)
     cache.saved.clear()
@@ -305,7 +305,7 @@ def test_a_new_picture_costs_only_itself(mixed):
 
 
 @pytest.mark.parametrize(("picture", "kept"), [(scene(1, (160, 120)), 1), (Image.new("RGB", (160, 120)), 150)])
-def test_many_like_pictures_take_a_few_comparisons_each(tmp_path, picture, kept):
+def test_many_like_images_take_a_few_comparisons_each(tmp_path, picture, kept):
     dataset, cache = dataset_of(tmp_path, {f"{n}.jpg": picture for n in range(150)}), MemoryCache()
     for n, path in enumerate(dataset.images["path"]):
         picture.save(path, comment=str(n))
@@ -315,7 +315,7 @@ def test_many_like_pictures_take_a_few_comparisons_each(tmp_path, picture, kept)
 
 
 @given(st.sampled_from([1, 2, 9, 161, 2500]), st.sampled_from([1, 3, 40, 333]), st.integers(1, 12), st.integers(0, 99))
-def test_any_shape_of_picture_is_a_copy_of_its_own_bytes_and_of_no_other(tmp_path_factory, width, height, cells, seed):
+def test_any_shape_of_image_is_a_copy_of_its_own_bytes_and_of_no_other(tmp_path_factory, width, height, cells, seed):
     folder, rng = tmp_path_factory.mktemp("shapes"), np.random.default_rng(seed)
     pattern = Image.fromarray(rng.integers(0, 2, (cells, cells), np.uint8) * 255)
     picture = pattern.resize((width, height), Image.Resampling.NEAREST)

@@ -3,10 +3,10 @@ from unittest.mock import Mock
 import pytest
 
 from gunset.core import images as pictures
-from gunset.curation.duplicates.features import describe_picture
-from gunset.curation.inspection import inspect_picture
-from gunset.curation.measures import measure_picture
-from tests.support import save_picture
+from gunset.curation.duplicates.features import describe_image
+from gunset.curation.inspection import inspect_image
+from gunset.curation.measures import measure_image
+from tests.support import save_image
 
 
 @pytest.mark.parametrize(
@@ -22,10 +22,10 @@ from tests.support import save_picture
     ],
 )
 def test_one_visit_gives_what_two_would(tmp_path, monkeypatch, name, size, decodings):
-    path = str(save_picture(tmp_path / name, size))
-    expected, load = (measure_picture(path), describe_picture(path)), Mock(wraps=pictures.load_picture)
+    path = str(save_image(tmp_path / name, size))
+    expected, load = (measure_image(path), describe_image(path)), Mock(wraps=pictures.load_image)
     for module in ("inspection", "measures", "duplicates.features"):
-        monkeypatch.setattr(f"gunset.curation.{module}.load_picture", load)
+        monkeypatch.setattr(f"gunset.curation.{module}.load_image", load)
 
-    assert inspect_picture(path) == expected
+    assert inspect_image(path) == expected
     assert load.call_count == decodings

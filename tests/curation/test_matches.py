@@ -69,7 +69,7 @@ def test_a_search_gives_the_same_matches_whatever_was_searched_before(seed, hist
         assert found(index, cache) == by_definition(index) != {}
 
 
-def test_only_newcomers_are_searched_for_unless_a_picture_changed_or_a_search_was_cut_short(monkeypatch):
+def test_only_newcomers_are_searched_for_unless_an_image_changed_or_a_search_was_cut_short(monkeypatch):
     searched, find_changes = [], matches._find_changes
     monkeypatch.setattr(matches, "_find_changes", lambda *a: (searched.append(a[2].sum()), find_changes(*a)))
     with temporary_cache() as cache:

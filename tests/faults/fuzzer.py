@@ -29,8 +29,8 @@ from gunset.baselines.ensemble.detector import load_ensemble
 from gunset.baselines.inference.results_file import read_results
 from gunset.core.dataset import CORNERS
 from gunset.core.executor import using_workers
-from gunset.core.images import load_picture
-from gunset.crawlers.lists import read_picture_list, read_video_list
+from gunset.core.images import load_image
+from gunset.crawlers.lists import read_image_list, read_video_list
 from gunset.experiments.protocols.definition import load_protocol
 from gunset.formats.writing import FORMATS, write
 from gunset.release.data import read_release
@@ -68,7 +68,7 @@ def read_dataset(folder, rng):
 def read_picture(folder, rng):
     write(dataset := gunset.read(folder), folder.with_name("out"), "yolo")
     for image in dataset.images.itertuples():
-        assert load_picture(image.path).shape == (image.height, image.width, 3)
+        assert load_image(image.path).shape == (image.height, image.width, 3)
 
 
 def read_predictions(folder, rng):
@@ -96,7 +96,7 @@ def read_config(folder, rng):
 
 def read_lists(folder, rng):
     for path in filter(Path.is_file, sorted(folder.iterdir())):
-        rng.choice([read_picture_list, read_video_list])(path)
+        rng.choice([read_image_list, read_video_list])(path)
 
 
 def read_answers(folder, rng):
@@ -115,7 +115,7 @@ def targets():
     """Return each target's reader and the samples that it starts from."""
     return {name: (read_dataset, [files]) for name, files in samples.DATASETS.items()} | {
         "zip": (read_dataset, list(samples.DATASETS.values())),
-        "picture": (read_picture, samples.PICTURES),
+        "picture": (read_picture, samples.IMAGES),
         "results": (read_predictions, [samples.PREDICTIONS]),
         "release": (read_a_release, [samples.release()]),
         "datasets.yaml": (read_config, samples.CONFIGS),

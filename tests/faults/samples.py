@@ -14,7 +14,7 @@ from gunset.experiments import protocols
 pillow_heif.register_heif_opener()  # To save one.
 
 
-def _picture(kind, orientation=1):
+def _image(kind, orientation=1):
     encoded, exif = io.BytesIO(), Image.Exif()
     exif.update({0x0112: orientation, 0x010F: "Maker", 0x011A: 72.0})
     Image.linear_gradient("L").resize((40, 30)).save(encoded, kind, **({"exif": exif} if orientation > 1 else {}))
@@ -25,8 +25,8 @@ def _files(files, pictures="images/train"):
     texts = {name: text if isinstance(text, str) else json.dumps(text) for name, text in files.items()}
     found = {name: text.encode() for name, text in texts.items()}
     if pictures:
-        found |= {f"{pictures}/a.jpg": _picture("JPEG"), f"{pictures}/b.png": _picture("PNG")}
-        found |= {"images/val/c.jpg": _picture("JPEG", 6)}
+        found |= {f"{pictures}/a.jpg": _image("JPEG"), f"{pictures}/b.png": _image("PNG")}
+        found |= {"images/val/c.jpg": _image("JPEG", 6)}
     return found
 
 
@@ -97,7 +97,7 @@ DATASETS = {
             "manifest.csv": "file,group,url,video,time\nimages/train/a.jpg,g,http://example.org/a,v,1.5\n",
         }
     ),
-    "folders": _files({}, "train/gun") | {"train/knife/d.jpg": _picture("JPEG")},
+    "folders": _files({}, "train/gun") | {"train/knife/d.jpg": _image("JPEG")},
 }
 PREDICTIONS = _files(
     {
@@ -109,7 +109,7 @@ PREDICTIONS = _files(
     },
     pictures=None,
 )
-PICTURES = [{"a.jpg": _picture(kind, orientation)} for kind in SUFFIX_OF_FORMAT for orientation in (1, 6)]
+IMAGES = [{"a.jpg": _image(kind, orientation)} for kind in SUFFIX_OF_FORMAT for orientation in (1, 6)]
 ANSWERS = _files({"export.json": [_TASK]}, pictures=None)
 LISTS = _files(
     {

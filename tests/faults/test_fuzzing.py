@@ -10,10 +10,10 @@ from PIL import Image, ImageOps
 
 import gunset
 from gunset.baselines.inference.results_file import read_results
-from gunset.core.images import load_picture
+from gunset.core.images import load_image
 from tests.faults import samples
 from tests.formats.test_messy_input import BOX, CSV_HEADER, ROW, boxes, coco
-from tests.support import kinds_of, save_picture, write_files
+from tests.support import kinds_of, save_image, write_files
 
 
 def test_mutated_files_give_a_result_or_a_gunset_error():
@@ -66,24 +66,24 @@ def test_text_that_fits_no_encoding_is_flagged(tmp_path):
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_a_picture_is_turned_as_pillow_would_turn_it(tmp_path, kind, orientation):
+def test_an_image_is_turned_as_pillow_would_turn_it(tmp_path, kind, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    path = save_picture(tmp_path / "a", (20, 15), format=kind, exif=exif)
+    path = save_image(tmp_path / "a", (20, 15), format=kind, exif=exif)
 
     with path.open("rb") as stream:
-        assert np.array_equal(load_picture(path), ImageOps.exif_transpose(Image.open(stream)))
+        assert np.array_equal(load_image(path), ImageOps.exif_transpose(Image.open(stream)))
 
 
 def test_a_turned_photograph_with_an_oddly_typed_tag_is_still_turned(tmp_path):
     exif = Image.Exif()
     exif.update({0x0112: 6, 0x011A: 72.0})
-    path = save_picture(tmp_path / "a.jpg", exif=exif)
-    upright = load_picture(path)
+    path = save_image(tmp_path / "a.jpg", exif=exif)
+    upright = load_image(path)
     before, after = path.read_bytes().split(b"\x01\x1a\x00\x05")
     path.write_bytes(before + b"\x01\x1a\x00\x02" + after)  # Its resolution is now text, and not a fraction.
 
-    assert np.array_equal(load_picture(path), upright)
+    assert np.array_equal(load_image(path), upright)
 
 
 def test_a_folder_with_an_unseen_name_is_no_class(tmp_path):
@@ -92,7 +92,7 @@ def test_a_folder_with_an_unseen_name_is_no_class(tmp_path):
     assert dataset.images["label"].tolist() == ["gun", "knife", None]
 
 
-def test_a_picture_with_too_many_boxes_waits(tmp_path):
+def test_an_image_with_too_many_boxes_waits(tmp_path):
     table = CSV_HEADER + "a.jpg,200,100,gun,30,30,70,70\n" * 3001 + "b.jpg,200,100,gun,30,30,70,70\n"
 
     dataset = gunset.read(write_files(tmp_path, {"a.jpg": 0, "b.jpg": 1, "labels.csv": table}))

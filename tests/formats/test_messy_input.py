@@ -9,8 +9,8 @@ import pytest
 from PIL import Image, ImageOps
 
 import gunset
-from gunset.core.images import load_picture
-from tests.support import kinds_of, save_picture, write_files
+from gunset.core.images import load_image
+from tests.support import kinds_of, save_image, write_files
 
 ROW = "0 0.25 0.5 0.2 0.4"
 BOX = ("gun", 30, 30, 70, 70)
@@ -112,7 +112,7 @@ LOSES_A_ROW = {
 
 
 @pytest.mark.parametrize("name", LOSES_A_ROW)
-def test_a_picture_that_may_have_lost_a_box_is_not_complete(tmp_path, name):
+def test_an_image_that_may_have_lost_a_box_is_not_complete(tmp_path, name):
     files, place = LOSES_A_ROW[name]
 
     dataset = gunset.read(write_files(tmp_path, {"a.jpg": 0, **files}))
@@ -122,7 +122,7 @@ def test_a_picture_that_may_have_lost_a_box_is_not_complete(tmp_path, name):
     assert any(place in finding.message for finding in dataset.findings)
 
 
-def test_a_picture_whose_only_row_is_bad_is_no_negative(tmp_path):
+def test_an_image_whose_only_row_is_bad_is_no_negative(tmp_path):
     dataset = gunset.read(write_files(tmp_path, {"a.jpg": 0, "a.xml": voc()[:60], "b.jpg": 1, "b.xml": voc()}))
 
     assert dataset.images["status"].tolist() == ["unlabelled", "labelled"]
@@ -150,7 +150,7 @@ def test_what_is_ambiguous_is_refused_with_its_cause(tmp_path, name):
         gunset.read(write_files(tmp_path, {"a.jpg": 0, **files}))
 
 
-def test_a_label_never_takes_the_picture_of_its_name_from_another_split(tmp_path):
+def test_a_label_never_takes_the_image_of_its_name_from_another_split(tmp_path):
     files = {"train/images/1.jpg": 0, "valid/images/2.jpg": 1, "valid/labels/1.txt": ROW, "valid/labels/2.txt": ROW}
 
     dataset = gunset.read(write_files(tmp_path, files))
@@ -173,7 +173,7 @@ def test_naming_part_of_a_yolo_dataset_still_finds_its_labels_and_names(tmp_path
     assert boxes(gunset.read(tmp_path / entry)) == [BOX]
 
 
-def test_an_annotation_file_gives_only_its_own_pictures(tmp_path):
+def test_an_annotation_file_gives_only_its_own_images(tmp_path):
     write_files(
         tmp_path, {"val/a.jpg": 0, "train/a.jpg": 1, "annotations/instances_val.json": coco({"bbox": [30, 30, 40, 40]})}
     )
@@ -183,7 +183,7 @@ def test_an_annotation_file_gives_only_its_own_pictures(tmp_path):
     assert dataset.images[["file", "split"]].to_numpy().tolist() == [["val/a.jpg", "val"]]
 
 
-def test_a_picture_in_two_lists_trains_and_is_reported(tmp_path):
+def test_an_image_in_two_lists_trains_and_is_reported(tmp_path):
     dataset = gunset.read(write_files(tmp_path, {"a.jpg": 0, "a.txt": ROW, "train.txt": "a.jpg", "val.txt": "a.jpg"}))
 
     assert dataset.images["split"].tolist() == ["train"]
@@ -192,18 +192,18 @@ def test_a_picture_in_two_lists_trains_and_is_reported(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "bmp", "tif", "avif", "heic"])
 @pytest.mark.parametrize("orientation", [1, 6])
-def test_each_picture_format_is_read_upright_and_refused_when_cut(tmp_path, suffix, orientation):
+def test_each_image_format_is_read_upright_and_refused_when_cut(tmp_path, suffix, orientation):
     pillow_heif.register_heif_opener()  # To save one.
     exif = Image.Exif()
     exif[274] = orientation
-    whole = save_picture(tmp_path / f"whole.{suffix}", (128, 64), exif=exif.tobytes())
+    whole = save_image(tmp_path / f"whole.{suffix}", (128, 64), exif=exif.tobytes())
     (tmp_path / f"cut.{suffix}").write_bytes(whole.read_bytes()[: whole.stat().st_size * 2 // 3])
     size = [64, 128] if orientation == 6 and suffix != "bmp" else [128, 64]
 
     dataset = gunset.read(tmp_path)
 
     assert dataset.images[["width", "height"]].to_numpy().tolist() == [size]
-    assert list(load_picture(whole).shape[1::-1]) == size
+    assert list(load_image(whole).shape[1::-1]) == size
     assert [finding[:2] for finding in dataset.findings] == [("unreadable", f"cut.{suffix}")]
 
 
@@ -218,8 +218,8 @@ def test_a_box_drawn_on_the_stored_pixels_turns_with_them(tmp_path, orientation)
     assert boxes(gunset.read(tmp_path)) == [("gun", *ImageOps.exif_transpose(Image.open(tmp_path / "a.png")).getbbox())]
 
 
-def test_a_picture_past_the_pixel_limit_costs_only_itself(tmp_path):
-    content = bytearray(save_picture(tmp_path / "good.jpg").read_bytes())
+def test_an_image_past_the_pixel_limit_costs_only_itself(tmp_path):
+    content = bytearray(save_image(tmp_path / "good.jpg").read_bytes())
     frame = content.index(b"\xff\xc0")
     content[frame + 5 : frame + 9] = struct.pack(">HH", 60_000, 60_000)
     (tmp_path / "huge.jpg").write_bytes(content)

@@ -63,7 +63,7 @@ def test_roboflow_coco(shared):
     assert counts(dataset.boxes["label"]) == {"rifle": 126, "pistol": 63, "shotgun": 51}
 
 
-def test_labels_without_pictures(youtube_gdd):
+def test_labels_without_images(youtube_gdd):
     assert counts(youtube_gdd.images["split"]) == {"train": 4000, "val": 500, "test": 500}
     assert counts(youtube_gdd.boxes["label"]) == {"person": 4523, "gun": 8032}
     assert youtube_gdd.images["group"].nunique() == 343

@@ -11,9 +11,9 @@ from pycocotools.coco import COCO
 
 import gunset
 from gunset.core.dataset import CORNERS, Dataset
-from gunset.formats.image_files import Placement, place_picture
+from gunset.formats.image_files import Placement, place_image
 from gunset.formats.writing import write
-from tests.support import save_picture, snapshot, write_files
+from tests.support import save_image, snapshot, write_files
 
 CLASSES = ["gun", "air rifle", "no", "=1+1", "步枪 <&>", "7.62"]
 STEMS = ["a", "A", "a.b", "café (1)", "=cmd", "-x_1", "classes", "train", "a-2"]
@@ -21,7 +21,7 @@ STEMS = ["a", "A", "a.b", "café (1)", "=cmd", "-x_1", "classes", "train", "a-2"
 
 @pytest.fixture(scope="module")
 def picture(tmp_path_factory):
-    return str(save_picture(tmp_path_factory.mktemp("picture") / "a.jpg", (200, 100)))
+    return str(save_image(tmp_path_factory.mktemp("picture") / "a.jpg", (200, 100)))
 
 
 corners = st.tuples(st.floats(0, 150), st.floats(0, 60), st.floats(3, 50), st.floats(3, 40)).map(
@@ -114,7 +114,7 @@ def test_pycocotools_reads_what_we_write(tmp_path, two):
     assert len(theirs.imgs) == 2
 
 
-def test_unlabelled_and_incomplete_pictures_lie_where_no_trainer_looks(tmp_path):
+def test_unlabelled_and_incomplete_images_lie_where_no_trainer_looks(tmp_path):
     files = {f"train/images/{name}.jpg": seed for seed, name in enumerate(["good", "bare", "broken"])}
     files |= {"train/labels/good.txt": "0 .5 .5 .2 .2", "train/labels/broken.txt": "0 .5 .5 .2 .2\n0 .5"}
     before = snapshot(write_files(tmp_path / "in", files))
@@ -151,13 +151,13 @@ def test_neither_the_input_nor_a_full_folder_is_written_to(tmp_path, out, cause)
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png"])
 @pytest.mark.parametrize("orientation", [1, 6])
-def test_stripped_pictures_are_upright_with_no_metadata(tmp_path, suffix, orientation):
+def test_stripped_images_are_upright_with_no_metadata(tmp_path, suffix, orientation):
     exif = Image.Exif()
     exif.update({274: orientation, 315: "secret"})
-    source = save_picture(tmp_path / f"in{suffix}", (64, 32), exif=exif, comment=b"secret")
+    source = save_image(tmp_path / f"in{suffix}", (64, 32), exif=exif, comment=b"secret")
     source.write_bytes(source.read_bytes() + b"secret trailer")
 
-    assert place_picture(Placement(str(source), str(tmp_path / "out"), "strip")) == suffix
+    assert place_image(Placement(str(source), str(tmp_path / "out"), "strip")) == suffix
 
     written = tmp_path / f"out{suffix}"
     assert b"secret" not in written.read_bytes()

@@ -11,7 +11,7 @@ from gunset.report.anchors import find_anchors
 from gunset.report.kinds import KINDS
 from gunset.report.page import render_report
 from gunset.splits.tables import compare_parts
-from tests.support import run_gunset, save_picture, snapshot, write_files, yolo_files
+from tests.support import run_gunset, save_image, snapshot, write_files, yolo_files
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -37,7 +37,7 @@ def faulty(tmp_path_factory):
         "tiny": lambda picture: picture.resize((40, 30)),
     }
     for seed, (name, spoil) in enumerate(spoilers.items(), start=200):
-        path = save_picture(folder / f"train/images/{name}.jpg", (320, 240), seed)
+        path = save_image(folder / f"train/images/{name}.jpg", (320, 240), seed)
         spoil(Image.open(path)).save(path)
     return folder
 
@@ -65,7 +65,7 @@ def test_each_planted_fault_is_found_and_nothing_else(faulty):
     assert snapshot(faulty) == before
 
 
-def test_a_small_crisp_gun_on_white_is_a_good_picture(tmp_path):
+def test_a_small_crisp_gun_on_white_is_a_good_image(tmp_path):
     picture = Image.new("RGB", (1280, 720), "white")
     ImageDraw.Draw(picture).polygon([(600, 300), (720, 300), (720, 380), (690, 380), (685, 325), (600, 325)], "#333")
     picture.save(tmp_path / "a.jpg")
@@ -148,7 +148,7 @@ def test_anchors_find_the_clusters_of_sizes():
     assert fit == pytest.approx(np.mean([10 / 11, 11 / 12, 40 / 42, 42 / 44]))
 
 
-def test_the_report_stays_under_20_mb_when_every_picture_is_noise_with_every_fault(tmp_path):
+def test_the_report_stays_under_20_mb_when_every_image_is_noise_with_every_fault(tmp_path):
     noise = tmp_path / "noise.png"
     Image.fromarray(np.random.default_rng(0).integers(2, size=(240, 240, 3), dtype=np.uint8) * 255).save(noise)
     files = [f"{number}{'x' * 200}.png" for number in range(150)]

@@ -3,17 +3,17 @@ import pytest
 from PIL import Image, ImageOps
 
 import gunset
-from tests.support import run_gunset, save_picture
+from tests.support import run_gunset, save_image
 
 
 @pytest.fixture
 def folder(tmp_path):
     """A YOLO dataset in which b is a's cropped mirror image, and d is c with a box elsewhere."""
     images, labels = tmp_path / "data/images", tmp_path / "data/labels"
-    original = Image.open(save_picture(images / "a.jpg", size=(320, 240), seed=1, quality=95))
+    original = Image.open(save_image(images / "a.jpg", size=(320, 240), seed=1, quality=95))
     ImageOps.mirror(original).crop((0, 0, 280, 240)).save(images / "b.jpg")
     for name in ("c", "d"):
-        save_picture(images / f"{name}.jpg", seed=2)
+        save_image(images / f"{name}.jpg", seed=2)
     labels.mkdir()
     for name, x in {"a": 0.25, "b": 0.857, "c": 0.25, "d": 0.75}.items():
         (labels / f"{name}.txt").write_text(f"0 {x} 0.5 0.2 0.2\n")
@@ -31,7 +31,7 @@ def test_the_command_writes_the_table_and_names_the_disagreement(folder, tmp_pat
     assert "images/d.jpg is a copy of images/c.jpg, but" in result.stdout
 
 
-def test_out_gets_the_kept_pictures_with_their_boxes_and_groups(folder, tmp_path):
+def test_out_gets_the_kept_images_with_their_boxes_and_groups(folder, tmp_path):
     gunset.dedup(folder, out=tmp_path / "clean", csv=tmp_path / "clean/found.csv", classes=["gun"])
 
     clean = gunset.read(tmp_path / "clean")

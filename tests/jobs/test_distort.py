@@ -4,7 +4,7 @@ import pytest
 import gunset
 from gunset import GunsetError
 from gunset.core.dataset import CORNERS
-from gunset.core.images import load_picture
+from gunset.core.images import load_image
 from gunset.evaluation.distortions.views import load_views, shots_of
 from tests.baselines.folders import contents, yolo_folder
 from tests.support import run_gunset
@@ -26,7 +26,7 @@ def test_one_condition_gives_a_dataset_of_exactly_what_a_model_is_shown(data, tm
     assert copies.boxes["label"].tolist() == source.boxes["label"].tolist()
     assert copies.boxes[CORNERS].to_numpy() == pytest.approx(np.tile([104, 78, 312, 234], (4, 1)))
     for shot, path in zip(shots_of(source, ["salt-and-pepper-0.05"]), copies.images["path"], strict=True):
-        assert (load_picture(path) == load_views(shot, 416, 416)[0]).all()
+        assert (load_image(path) == load_views(shot, 416, 416)[0]).all()
     assert contents(data) == before
 
 
@@ -36,9 +36,9 @@ def test_by_default_each_of_the_17_conditions_gets_a_folder(data, tmp_path):
     assert len(list((tmp_path / "out").iterdir())) == 17
     clean, dark = (gunset.read(tmp_path / "out" / name) for name in ("clean", "gamma-3"))
     assert (dark.format, len(dark)) == ("coco", 2)
-    original = load_picture(data / "images/test/0002.jpg")
-    assert (load_picture(clean.images["path"][0]) == original).all()
-    assert (load_picture(dark.images["path"][0]) == np.rint(255 * (original / 255) ** 3)).all()
+    original = load_image(data / "images/test/0002.jpg")
+    assert (load_image(clean.images["path"][0]) == original).all()
+    assert (load_image(dark.images["path"][0]) == np.rint(255 * (original / 255) ** 3)).all()
 
 
 def test_a_bad_request_writes_nothing(data, tmp_path):

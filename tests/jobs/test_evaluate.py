@@ -10,7 +10,7 @@ from gunset import GunsetError
 from gunset.formats.writing import write
 from tests.baselines.fixtures import network_attempts  # noqa: F401
 from tests.baselines.folders import BOX, contents, yolo_folder
-from tests.support import run_gunset, save_picture
+from tests.support import run_gunset, save_image
 
 ASIDE = [0, 0, 20, 20]
 
@@ -56,14 +56,14 @@ def test_the_threshold_comes_from_val_even_where_test_would_choose_another(data,
 def test_a_leaky_split_is_also_scored_without_its_leaks(data, tmp_path):
     leaky = shutil.copytree(data, tmp_path / "leaky")
     for train, test in ((0, 8), (1, 9)):
-        save_picture(leaky / f"images/test/{test:04}.jpg", seed=train, quality=60)
+        save_image(leaky / f"images/test/{test:04}.jpg", seed=train, quality=60)
 
     done = run_gunset("evaluate", leaky, "--predictions", saved(tmp_path, [guess(8), guess(9)]))
 
     assert "2 of the 8 images share a group with another split. On the other 6, AP50 is 0.000" in done.stdout
 
 
-def test_pictures_shared_with_the_dataset_trained_on_count_as_leaked(data, tmp_path):
+def test_images_shared_with_the_dataset_trained_on_count_as_leaked(data, tmp_path):
     other = yolo_folder(tmp_path / "other", {"train": 5}, first_seed=13)
 
     scores = gunset.evaluate(data, predictions=saved(tmp_path, []), trained_on=other)
@@ -90,7 +90,7 @@ def test_a_second_file_is_compared_with_the_first(data, tmp_path):
         lambda n: {"image_id": float(n), "bbox": [str(value) for value in BOX], "score": "0.9"},
     ],
 )
-def test_pictures_and_classes_can_be_named_in_several_ways(data, tmp_path, naming):
+def test_images_and_classes_can_be_named_in_several_ways(data, tmp_path, naming):
     found = saved(tmp_path, [guess(number) | naming(number) for number in range(8, 16)])
 
     assert gunset.evaluate(data, predictions=found)["conditions"]["clean"]["tp"] == 8
@@ -98,7 +98,7 @@ def test_pictures_and_classes_can_be_named_in_several_ways(data, tmp_path, namin
 
 def test_a_coco_dataset_gives_its_own_ids_though_its_splits_share_them(tmp_path):
     for split, seeds in (("train", (1, 2, 3)), ("test", (4, 5))):
-        names = [save_picture(tmp_path / f"data/{split}/{seed}.jpg", seed=seed).name for seed in seeds]
+        names = [save_image(tmp_path / f"data/{split}/{seed}.jpg", seed=seed).name for seed in seeds]
         document = {
             "images": [{"id": number, "file_name": name} for number, name in enumerate(names)],
             "categories": [{"id": 2, "name": "gun"}, {"id": 1, "name": "knife"}],

@@ -34,7 +34,7 @@ def pistols(shared):
     return dataset.select(dataset.images["file"].isin(alone["file"][:6]))
 
 
-def test_an_ensemble_finds_the_same_boxes_in_pictures_and_in_a_sideways_video(weights, pistols, tmp_path):
+def test_an_ensemble_finds_the_same_boxes_in_images_and_in_a_sideways_video(weights, pistols, tmp_path):
     source, truth = tmp_path / "source", pistols.boxes.set_index("file").loc[pistols.images["file"], CORNERS]
     frames = [np.asarray(Image.open(path).convert("RGB")) for path in pistols.images["path"]]
     write_clip(source / "clip.mov", [np.rot90(frame, -1).copy() for frame in frames], display=(90, False), crf="8")

@@ -9,7 +9,7 @@ import pytest
 import gunset
 from tests.baselines.fixtures import network_attempts  # noqa: F401
 from tests.baselines.folders import yolo_folder
-from tests.support import run_gunset, save_picture
+from tests.support import run_gunset, save_image
 
 TOY = {"pretrained": False, "imgsz": 64, "epochs": 1, "batch": 8}
 
@@ -18,7 +18,7 @@ TOY = {"pretrained": False, "imgsz": 64, "epochs": 1, "batch": 8}
 def data(tmp_path_factory):
     folder = yolo_folder(tmp_path_factory.mktemp("data"), {"train": 30}, names=("gun", "person"))
     for number in range(10):
-        save_picture(folder / f"images/train/{3 * number:04}-empty.jpg", seed=100 + number)
+        save_image(folder / f"images/train/{3 * number:04}-empty.jpg", seed=100 + number)
         (folder / f"labels/train/{3 * number:04}-empty.txt").touch()
     return folder
 
@@ -81,8 +81,8 @@ def test_imfdb_trains_with_and_without_negatives_and_scores_both_on_them(data, t
     assert (split["train"]["Pictures"], split["test"]["Pictures"], without["pictures"]) == (36, 4, 4)
     assert sum(with_them["trained_on"].values()) == 36
     assert 6 <= with_them["trained_on"]["train"] - without["trained_on"]["train"] <= split["train"]["Negatives"]
-    by_picture = rows(without["protocol"], "Does an image hold a firearm?")
-    assert [sum(row[count] for count in ("TP", "FP", "FN", "TN")) for row in by_picture] == [4, 4, 669]
+    by_image = rows(without["protocol"], "Does an image hold a firearm?")
+    assert [sum(row[count] for count in ("TP", "FP", "FN", "TN")) for row in by_image] == [4, 4, 669]
     assert [*rows(without["protocol"], "Anchors")[0].values()] == ["208×156", pytest.approx(1)]
 
 

@@ -17,7 +17,7 @@ from PIL import Image, ImageOps
 import gunset
 from tests.annotation.support import box
 from tests.machine.truth import CLASSES, Answer, Known
-from tests.support import save_picture, write_files
+from tests.support import save_image, write_files
 
 SIZE, CELL = (160, 120), 40
 EDITS = {
@@ -66,7 +66,7 @@ class Workspace(RuleBasedStateMachine):
     @initialize()
     def start(self):
         write_files(self.root, {"a/classes.txt": "gun", "b/classes.txt": "gun"})
-        save_picture(self.root / "private/own.jpg", SIZE, 10**6)
+        save_image(self.root / "private/own.jpg", SIZE, 10**6)
         for source in "ab":  # Nothing changes these two, since a source with no gun at all would stop the build.
             self.add(source, frozenset([0]))
         for number in range(9):
@@ -86,7 +86,7 @@ class Workspace(RuleBasedStateMachine):
     def put(self, number):
         known, path = self.images[number], self.path(number)
         if not path.exists():
-            save_picture(path, SIZE, number, quality=90)
+            save_image(path, SIZE, number, quality=90)
         path.with_suffix(".txt").unlink(missing_ok=True)
         if known.imported is not None:
             rows = yolo_rows({("gun", cell) for cell in known.imported}, ["gun"])
@@ -145,7 +145,7 @@ class Workspace(RuleBasedStateMachine):
         for number in self.pick(*choices):
             path, stamp = self.path(number), next(self.numbers)
             if encode_again:
-                save_picture(path, SIZE, number, quality=80 + stamp % 9)
+                save_image(path, SIZE, number, quality=80 + stamp % 9)
             path.write_bytes(b"\xff\xd8\xff\xfe\x00\x08%06d" % stamp + path.read_bytes()[2:])
             if rename:
                 self.images[number].file = f"{number}_{stamp}.jpg"

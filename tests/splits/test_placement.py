@@ -42,7 +42,7 @@ ways = st.sampled_from([{}, {"method": "random"}, {"ratios": (90, 10)}, {"folds"
 
 @settings(max_examples=20)
 @given(sizes=group_sizes, way=ways, seed=st.integers(0, 99))
-def test_every_picture_is_placed_no_group_is_cut_and_order_does_not_matter(sizes, way, seed):
+def test_every_image_is_placed_no_group_is_cut_and_order_does_not_matter(sizes, way, seed):
     dataset, asked = make(sizes, seed), SplitSettings(seed=seed, **way)
     shuffled = Dataset(dataset.images.sample(frac=1, random_state=seed), dataset.boxes[::-1], dataset.classes)
 

@@ -28,7 +28,7 @@ from tests.faults import faults
 from tests.faults.harness import strike
 from tests.faults.scenarios import pulling
 from tests.manual.reader import follow
-from tests.support import run_gunset, save_picture, write_files
+from tests.support import run_gunset, save_image, write_files
 
 
 @pytest.fixture(scope="module")
@@ -61,15 +61,15 @@ def test_nobody_signs_up_without_an_invitation(studio):
     assert gunset.annotate_invite("First@example.org", workspace=studio.root).password is None
 
 
-def test_200_pictures_go_round_through_two_annotators_and_review(studio, tmp_path):
+def test_200_images_go_round_through_two_annotators_and_review(studio, tmp_path):
     folder = add_dataset(studio.root, "round", 199, build=False)
     exif = Image.Exif()
     exif[0x0112] = 6
-    save_picture(folder / "turned.jpg", (320, 240), seed=1000, exif=exif)
+    save_image(folder / "turned.jpg", (320, 240), seed=1000, exif=exif)
     shutil.copy(folder / "000.jpg", folder / "copy.jpg")
     gunset.build("round", workspace=studio.root)
     gunset.mark("round", "198.jpg", reject=True, workspace=studio.root)
-    save_picture(folder / "wide.jpg", (1280, 720), seed=1001)
+    save_image(folder / "wide.jpg", (1280, 720), seed=1001)
     assert gunset.build("round", workspace=studio.root)["waiting"] == 200
 
     tasks = studio.push("round", batch="one", overlap=0.1)
@@ -190,7 +190,7 @@ def test_a_label_that_the_form_does_not_know_is_kept_until_a_class_claims_it(stu
     assert list(boxes_of(studio.root, "unknown").values()) == [[("gun", 10, 10, 50, 50)]] * 2
 
 
-def test_a_rejected_pictures_copy_is_not_sent_in_its_place(studio):
+def test_a_rejected_images_copy_is_not_sent_in_its_place(studio):
     folder = add_dataset(studio.root, "copied", 1, build=False)
     Image.open(folder / "000.jpg").save(folder / "again.jpg", quality=60)
     assert gunset.build("copied", workspace=studio.root)["dropped"] == {"copy": 1}
@@ -205,7 +205,7 @@ def test_a_rejected_pictures_copy_is_not_sent_in_its_place(studio):
 
 def test_a_takedown_erases_the_servers_copy_and_names_its_batch(studio):
     folder = add_dataset(studio.root, "takedown", 1, build=False)
-    picture = save_picture(folder / "000.jpg", seed=987_654)
+    picture = save_image(folder / "000.jpg", seed=987_654)
     gunset.build("takedown", workspace=studio.root)
     studio.push("takedown")
     (served,) = studio.root.glob(f".gunset/label-studio/pictures/{file_sha256(picture)[:32]}*")
@@ -343,7 +343,7 @@ def test_a_box_drawn_with_the_mouse_through_the_proxy_comes_back(studio, page, t
     folder = add_dataset(studio.root, "browser", 0, build=False, classes=["gun", odd])
     exif = Image.Exif()
     exif[0x0112] = 8
-    save_picture(folder / "turned.jpg", (240, 480), exif=exif)
+    save_image(folder / "turned.jpg", (240, 480), exif=exif)
     gunset.build("browser", workspace=studio.root)
     project = studio.push("browser")["turned.jpg"]["project"]
     page = page.context.browser.new_page(ignore_https_errors=True, viewport={"width": 1400, "height": 1100})

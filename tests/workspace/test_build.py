@@ -10,7 +10,7 @@ from PIL import Image, ImageFilter, ImageOps
 
 import gunset
 from gunset.demonstration.site import serve
-from tests.support import GUNSET, run_gunset, save_picture, snapshot, write_files, yolo_files
+from tests.support import GUNSET, run_gunset, save_image, snapshot, write_files, yolo_files
 
 EVERY_STEP = ["gather", "curate", "split"]
 
@@ -77,7 +77,7 @@ def test_a_moved_workspace_has_nothing_to_do(workspace, tmp_path_factory):
     assert gunset.build("guns", workspace=moved)["ran"] == []
 
 
-def test_growth_keeps_old_pictures_where_they_are_until_resplit(workspace):
+def test_growth_keeps_old_images_where_they_are_until_resplit(workspace):
     gunset.build("guns")
     before = frozen(workspace)
     write_files(workspace / "data", yolo_files(range(20, 50)))
@@ -147,7 +147,7 @@ def test_a_newcomer_that_links_two_splits_is_held_out_and_nothing_moves(workspac
     assert "link two splits" in (workspace / "reports/guns.html").read_text(encoding="utf-8")
 
 
-def test_unlabelled_and_incomplete_pictures_wait_and_are_never_negatives(workspace):
+def test_unlabelled_and_incomplete_images_wait_and_are_never_negatives(workspace):
     write_files(
         workspace / "data", {"images/new.jpg": 90, "images/bad.jpg": 91, "labels/bad.txt": "0 .5 .5 .2 .2\n0 .5"}
     )
@@ -159,7 +159,7 @@ def test_unlabelled_and_incomplete_pictures_wait_and_are_never_negatives(workspa
     assert gunset.read("out").images["status"].tolist() == ["labelled"] * 20
 
 
-def test_labels_come_back_to_their_pictures_even_if_resized(workspace):
+def test_labels_come_back_to_their_images_even_if_resized(workspace):
     write_files(workspace / "data", {"images/new.jpg": 90})
     gunset.build("guns")
     gunset.export("guns", "todo", waiting=True)
@@ -238,10 +238,10 @@ def test_a_persons_answer_outranks_a_copy_with_more_boxes(workspace):
     assert [file for file, _ in frozen(workspace) if file.endswith(("/y.jpg", "/2.jpg"))] == ["data/images/y.jpg"]
 
 
-def test_poor_pictures_are_rejected_when_crawled_and_only_flagged_when_the_users_own(workspace):
+def test_poor_images_are_rejected_when_crawled_and_only_flagged_when_the_users_own(workspace):
     write_files(workspace / "site", {"index.html": '<img src="sharp.jpg"><img src="soft.jpg">', "sharp.jpg": 90})
     for path, seed in (("site/soft.jpg", 91), ("data/images/soft.jpg", 92)):
-        Image.open(save_picture(workspace / path, (320, 240), seed)).filter(ImageFilter.GaussianBlur(9)).save(
+        Image.open(save_image(workspace / path, (320, 240), seed)).filter(ImageFilter.GaussianBlur(9)).save(
             workspace / path
         )
     with serve(workspace / "site") as address:

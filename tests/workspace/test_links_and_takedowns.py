@@ -8,19 +8,19 @@ import pytest
 from PIL import Image, ImageDraw
 
 import gunset
-from gunset.core.images import load_picture
+from gunset.core.images import load_image
 from gunset.curation.duplicates.features import FEATURES_METHOD, unpack_features
 from gunset.demonstration.site import serve
 from gunset.release.detail import fingerprints, matches_detail
 from gunset.report.thumbnails import thumbnail
-from tests.support import kinds_of, run_gunset, save_picture, snapshot, write_files
+from tests.support import kinds_of, run_gunset, save_image, snapshot, write_files
 from tests.workspace.test_build import configure
 
 LOCAL = {"private_hosts": ["127.0.0.1"], "delay_seconds": 0}
 
 
 def write_video(path, size=(320, 240), crf=18):
-    ground = Image.open(save_picture(path.with_name("ground.bmp"), (320, 240), seed=77))
+    ground = Image.open(save_image(path.with_name("ground.bmp"), (320, 240), seed=77))
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", 25, {"crf": str(crf)})
         stream.width, stream.height = size
@@ -58,7 +58,7 @@ def site(tmp_path, monkeypatch):
         yield address
 
 
-def test_a_links_only_release_rebuilds_to_the_same_pictures_and_labels(site, tmp_path):
+def test_a_links_only_release_rebuilds_to_the_same_images_and_labels(site, tmp_path):
     assert gunset.publish("guns", "../links", links_only=True)["links"] == 11
     gunset.export("guns", "../whole")
 
@@ -101,12 +101,12 @@ def test_dead_swapped_and_resized_links_are_each_reported(site, tmp_path):
     (box,) = again.boxes[again.boxes["file"].str.contains("/2-")].itertuples(index=False)
     assert box[2:6] == (60, 60, 140, 140)
     for frame in again.images.dropna(subset="time").itertuples():
-        assert np.flatnonzero(load_picture(frame.path, grey=True)[190:250].max(0) < 12)[0] == pytest.approx(
+        assert np.flatnonzero(load_image(frame.path, grey=True)[190:250].max(0) < 12)[0] == pytest.approx(
             frame.time * 100, abs=2
         )
 
 
-def test_only_unlicensed_pictures_are_links_by_default_and_private_hosts_are_not_trusted(site):
+def test_only_unlicensed_images_are_links_by_default_and_private_hosts_are_not_trusted(site):
     result = run_gunset("publish", "guns", "../mixed")
 
     assert "3 of them are links" in result.stdout
@@ -125,7 +125,7 @@ def test_a_release_cannot_name_a_file_outside_itself(site, tmp_path):
 
 
 def test_the_detail_survives_resizing_but_sees_a_small_gun_appear(tmp_path):
-    frame = Image.open(save_picture(tmp_path / "a.jpg", (1280, 720)))
+    frame = Image.open(save_image(tmp_path / "a.jpg", (1280, 720)))
     detail = fingerprints((str(tmp_path / "a.jpg"), True))[1]
     frame.resize((640, 360)).save(tmp_path / "small.jpg", quality=50)
     ImageDraw.Draw(frame).rectangle((620, 350, 660, 370), "black")
@@ -134,7 +134,7 @@ def test_the_detail_survives_resizing_but_sees_a_small_gun_appear(tmp_path):
     assert [matches_detail(str(tmp_path / name), detail) for name in ("small.jpg", "gun.jpg")] == [True, False]
 
 
-def test_a_takedown_leaves_no_trace_and_the_picture_does_not_come_back(site, tmp_path):
+def test_a_takedown_leaves_no_trace_and_the_image_does_not_come_back(site, tmp_path):
     served, workspace = tmp_path / "site", tmp_path / "ws"
     Image.open(served / "3.jpg").resize((150, 75)).save(served / "small.jpg")
     write_files(served / "more", {"index.html": '<img src="../small.jpg">'})

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 import gunset
 from gunset.demonstration.site import serve
-from tests.support import save_picture, snapshot, write_files
+from tests.support import save_image, snapshot, write_files
 from tests.workspace.bench import GUN, source
 from tests.workspace.test_links_and_takedowns import write_video
 
@@ -37,7 +37,7 @@ def add_edited_copies(originals, folder):
 
 def add_frames(folder, numbers):
     """Frames of a fixed camera, across which a small dark thing moves."""
-    room = Image.open(save_picture(folder.parent / "room.png", (640, 360), seed=77))
+    room = Image.open(save_image(folder.parent / "room.png", (640, 360), seed=77))
     for number in numbers:
         frame = room.copy()
         ImageDraw.Draw(frame).rectangle((60 + 90 * number, 150, 90 + 90 * number, 170), "black")
@@ -73,7 +73,7 @@ def test_edited_copies_of_private_images_are_withheld_even_if_marked_to_be_kept(
 def test_another_frame_of_a_private_camera_is_withheld_until_it_is_kept_after_being_named(bench):
     add_frames(bench.root / "private", [0])
     frame = Image.open(bench.root / "private/images/cam0.jpg")
-    frame.paste(Image.open(save_picture(bench.root / "visitor.png", (260, 360), seed=78)))
+    frame.paste(Image.open(save_image(bench.root / "visitor.png", (260, 360), seed=78)))
     frame.save(bench.yolo("a", [*range(12), 30]) / "images/30.jpg")
     bench.build(source("a"), source("private", publish=False, names=["gun"]), split=SPLIT)
     bench.call("mark", "30.jpg", keep=True)

@@ -8,7 +8,7 @@ from pycocotools.coco import COCO
 
 import gunset
 from gunset.core.checksums import file_sha256
-from tests.support import run_gunset, save_picture, snapshot, write_files, yolo_files
+from tests.support import run_gunset, save_image, snapshot, write_files, yolo_files
 from tests.workspace.test_build import configure
 
 OPEN = {"import": "data", "licence": "CC-BY-4.0"}
@@ -29,7 +29,7 @@ def build(workspace, *sources):
 def test_a_release_opens_as_yolo_and_coco_and_holds_nothing_private(workspace):
     exif = Image.Exif()
     exif[315] = "home address"
-    save_picture(workspace / "data/images/0.jpg", (200, 100), exif=exif)
+    save_image(workspace / "data/images/0.jpg", (200, 100), exif=exif)
     write_files(workspace / "bank-cctv", yolo_files([20, 21]))
     build(workspace, OPEN, {"import": "bank-cctv", "publish": False})
 
@@ -55,7 +55,7 @@ def test_publishing_twice_gives_the_same_bytes_and_never_overwrites(workspace):
         gunset.publish("guns", "one")
 
 
-def test_pictures_with_no_licence_are_exported_but_not_published(workspace):
+def test_images_with_no_licence_are_exported_but_not_published(workspace):
     build(workspace, {"import": "data"})
 
     with pytest.raises(gunset.GunsetError, match=r"licence:.*publish: false.*export"):
@@ -65,7 +65,7 @@ def test_pictures_with_no_licence_are_exported_but_not_published(workspace):
     assert len(gunset.read("out")) == 10
 
 
-def test_a_damaged_stored_picture_stops_the_release(workspace):
+def test_a_damaged_stored_image_stops_the_release(workspace):
     build(workspace, OPEN)
     next(workspace.glob(".gunset/files/*/*")).write_bytes(b"rot")
 
@@ -74,7 +74,7 @@ def test_a_damaged_stored_picture_stops_the_release(workspace):
     assert not (workspace / "out").exists()
 
 
-def test_a_picture_rejected_since_the_build_stops_the_release(workspace):
+def test_an_image_rejected_since_the_build_stops_the_release(workspace):
     build(workspace, OPEN)
     gunset.mark("guns", "3.jpg", reject=True)
 
@@ -142,7 +142,7 @@ def test_a_change_makes_the_next_release_and_its_card_says_what_changed(workspac
     assert "| added | 2 |\n| removed | 1 |\n| replaced | 0 |\n| relabelled | 1 |\n| moved | 0 |" in card
 
 
-def test_diff_follows_a_picture_through_a_new_name_split_and_format(workspace):
+def test_diff_follows_an_image_through_a_new_name_split_and_format(workspace):
     write_files(workspace / "a", yolo_files([1, 2, 3], folder="train/"))
     gunset.convert("a", "same", to="voc")
     write_files(

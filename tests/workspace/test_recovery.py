@@ -84,7 +84,7 @@ def test_a_damaged_cached_value_is_not_used(tmp_path):
                 use()
 
 
-def test_a_damaged_picture_stops_export_and_build_until_it_is_repaired(workspace):
+def test_a_damaged_image_stops_export_and_build_until_it_is_repaired(workspace):
     write_files(workspace / "data", yolo_files([6]))
     gunset.build("guns", until="gather")
     for name in ("0.jpg", "6.jpg"):
@@ -98,7 +98,7 @@ def test_a_damaged_picture_stops_export_and_build_until_it_is_repaired(workspace
     assert gunset.build("guns")["images"]["labelled"] == 7
 
 
-def test_a_crawled_picture_is_fetched_again_or_else_can_be_removed(tmp_path, monkeypatch):
+def test_a_crawled_image_is_fetched_again_or_else_can_be_removed(tmp_path, monkeypatch):
     site = write_files(tmp_path / "site", {"index.html": '<img src="a.jpg"><img src="b.jpg">', "a.jpg": 0, "b.jpg": 1})
     monkeypatch.chdir(tmp_path)
     with serve(site) as address:
@@ -196,7 +196,7 @@ def test_a_takedown_names_each_folder_that_one_release_was_written_to(workspace)
     assert [sum(str(workspace / folder) in place for place in places) for folder in ("first", "second")] == [1, 1]
 
 
-def test_nothing_is_trained_on_a_damaged_picture_that_still_decodes(workspace):
+def test_nothing_is_trained_on_a_damaged_image_that_still_decodes(workspace):
     path = stored("data/images/0.jpg")
     path.write_bytes(Path("data/images/1.jpg").read_bytes())
     configure(workspace, {"import": "data"}, baselines=[{"model": "yolov8n", "pretrained": False}])

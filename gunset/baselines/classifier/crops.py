@@ -10,9 +10,9 @@ _MARGIN = 0.125  # Of the box's longer side. What lies just outside shows whethe
 _TURN, _STRETCH, _SHIFT = np.radians(10), 0.1, 0.04
 
 
-def cut(picture: np.ndarray, boxes: np.ndarray, size_px: int) -> np.ndarray:
+def cut(image: np.ndarray, boxes: np.ndarray, size_px: int) -> np.ndarray:
     """Return each box of an RGB image in grey, with a margin, in its own proportions on a square of its mean."""
-    grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     margins = _MARGIN * (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True) * [-1, -1, 1, 1]
     crops = np.empty((len(boxes), size_px, size_px), np.uint8)
     for square, box in zip(crops, (boxes + margins).clip(0, grey.shape[::-1] * 2).tolist(), strict=True):

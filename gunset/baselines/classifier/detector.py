@@ -33,13 +33,13 @@ class ClassifierDetector:
         self.parameters, self.runs_on = self._model.parameters, self._model.runs_on
         self.trained_under: list[str] = []
 
-    def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return [self._find(picture) for picture in pictures]
+    def detect(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [self._find(image) for image in images]
 
-    def _find(self, picture: np.ndarray) -> np.ndarray:
-        boxes = propose(picture)
+    def _find(self, image: np.ndarray) -> np.ndarray:
+        boxes = propose(image)
         if not len(boxes):
             return np.empty((0, 6))
-        chances = special.softmax(self._model(cut(picture, boxes, self._model.size_px)), axis=1)[:, :-1]
+        chances = special.softmax(self._model(cut(image, boxes, self._model.size_px)), axis=1)[:, :-1]
         places, labels = np.nonzero(chances > MIN_SCORE)
         return suppress(np.column_stack([boxes[places], chances[places, labels], labels]), _NMS_IOU)

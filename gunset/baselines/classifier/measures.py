@@ -7,17 +7,17 @@ from gunset.evaluation.intervals import ratio
 
 
 def confusion_matrix(
-    truth: np.ndarray, guesses: np.ndarray, classes: int, times: np.ndarray | None = None
+    truth: np.ndarray, predictions: np.ndarray, classes: int, times: np.ndarray | None = None
 ) -> np.ndarray:
     """Return how often each class (rows) was taken for each (columns), with each sample counted `times` times."""
-    return np.bincount(truth * classes + guesses, times, classes**2).reshape(classes, classes)
+    return np.bincount(truth * classes + predictions, times, classes**2).reshape(classes, classes)
 
 
 def rates(matrix: np.ndarray) -> dict[str, np.ndarray]:
     """Return each class's sensitivity and specificity against all the others; NaN for a class with no sample."""
-    right, true, guessed = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+    right, true, predicted = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
     others = (matrix.sum() - true) * (true > 0)
-    return {"sensitivity": ratio(right, true), "specificity": 1 - ratio(guessed - right, others)}
+    return {"sensitivity": ratio(right, true), "specificity": 1 - ratio(predicted - right, others)}
 
 
 def losses(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:

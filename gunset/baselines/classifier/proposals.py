@@ -15,18 +15,18 @@ _COLOUR_BINS, _DIRECTIONS = 16, 8
 _LEAST_SIDE_PX = 5
 
 
-def propose(picture: np.ndarray) -> np.ndarray:
+def propose(image: np.ndarray) -> np.ndarray:
     """Return boxes that may each hold an object, in the pixels of an RGB image."""
-    height, width = picture.shape[:2]
+    height, width = image.shape[:2]
     size = size_with_longer_side(width, height, _SIDE_PX)
-    small = cv2.cvtColor(resize(picture, size), cv2.COLOR_RGB2LAB)
+    small = cv2.cvtColor(resize(image, size), cv2.COLOR_RGB2LAB)
     segments = segmentation.felzenszwalb(small, _SCALE, _SIGMA, _LEAST_SEGMENT_PX)
     boxes = np.unique(_merged_boxes(segments, _histograms(small, segments)), axis=0)
     boxes = boxes[(boxes[:, 2:] - boxes[:, :2] >= _LEAST_SIDE_PX).all(axis=1)]
     return boxes * np.tile([width / size[0], height / size[1]], 2)
 
 
-def _histograms(picture: np.ndarray, segments: np.ndarray) -> np.ndarray:
+def _histograms(image: np.ndarray, segments: np.ndarray) -> np.ndarray:
     """Return a row for each segment: its shares of each colour, which add up to 1, then of each direction of edge."""
     count = segments.max() + 1
 
@@ -34,9 +34,9 @@ def _histograms(picture: np.ndarray, segments: np.ndarray) -> np.ndarray:
         sums = np.bincount((segments * bins + values).ravel(), weights, count * bins).reshape(count, bins)
         return sums / np.maximum(sums.sum(axis=1, keepdims=True), 1e-9)
 
-    strength, angle = cv2.cartToPolar(*(cv2.Sobel(picture[..., 0], cv2.CV_32F, x, 1 - x) for x in (1, 0)))
+    strength, angle = cv2.cartToPolar(*(cv2.Sobel(image[..., 0], cv2.CV_32F, x, 1 - x) for x in (1, 0)))
     direction = (angle * _DIRECTIONS / (2 * np.pi)).round().astype(int) % _DIRECTIONS
-    colours = [shares(channel // (256 // _COLOUR_BINS), _COLOUR_BINS) / 3 for channel in cv2.split(picture)]
+    colours = [shares(channel // (256 // _COLOUR_BINS), _COLOUR_BINS) / 3 for channel in cv2.split(image)]
     return np.hstack([*colours, shares(direction, _DIRECTIONS, strength.ravel())])
 
 

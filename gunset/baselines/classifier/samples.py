@@ -12,7 +12,7 @@ from gunset.core.boxes import pairwise_iou
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items
-from gunset.core.images import UnreadablePicture, load_picture
+from gunset.core.images import UnreadableImage, load_image
 
 BACKGROUND = "(background)"
 _OBJECT_IOU, _BACKGROUND_IOU, _NEAR_IOU = 0.6, 0.3, 0.1
@@ -42,7 +42,7 @@ class Samples(NamedTuple):
         return pd.Index(classes).get_indexer(self.labels).astype(np.int64)
 
 
-class _Picture(NamedTuple):
+class _Image(NamedTuple):
     path: str
     label: str | None
     objects: list[tuple[str, float, float, float, float]]
@@ -54,7 +54,7 @@ class _Picture(NamedTuple):
 def write_samples(dataset: Dataset, size_px: int, quota: Quota, path: Path) -> Samples:
     """Cut a sample from each image of a class folder, each box that is no crowd, and `quota` of the proposals."""
     dataset = dataset.usable()
-    boxes, pictures, groups_of_pictures = dataset.boxes_by_file(), [], []
+    boxes, images, groups_of_images = dataset.boxes_by_file(), [], []
     for image in dataset.images.itertuples():
         objects = [tuple(box[1:6]) for box in boxes[image.file] if not box.crowd]
         if image.label is None and not objects and not quota.background:
@@ -62,45 +62,45 @@ def write_samples(dataset: Dataset, size_px: int, quota: Quota, path: Path) -> S
         if image.path is None:
             raise GunsetError(f"{image.file} has labels but no image; a classifier needs the images.")
         crowds = [tuple(box[2:6]) for box in boxes[image.file] if box.crowd]
-        pictures.append(_Picture(image.path, image.label, objects, crowds, size_px, quota))
-        groups_of_pictures.append(image.group)
+        images.append(_Image(image.path, image.label, objects, crowds, size_px, quota))
+        groups_of_images.append(image.group)
     samples = Samples(path, size_px, [], [])
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
-        for (crops, labels), group in zip(map_items(_cut, pictures, "Cropping"), groups_of_pictures, strict=True):
+        for (crops, labels), group in zip(map_items(_cut, images, "Cropping"), groups_of_images, strict=True):
             file.write(crops.tobytes())
             samples.labels.extend(labels)
             samples.groups.extend([group] * len(labels))
     return samples
 
 
-def _cut(picture: _Picture) -> tuple[np.ndarray, list[str]]:
+def _cut(image: _Image) -> tuple[np.ndarray, list[str]]:
     try:
-        pixels = load_picture(picture.path, min_side_px=None if picture.label is None else 2 * picture.size_px)
-    except UnreadablePicture as error:
-        raise GunsetError(f"{picture.path} {error}; replace it or take it out.") from error
-    if picture.label is not None:
-        return cut(pixels, np.array([[0, 0, *pixels.shape[1::-1]]]), picture.size_px), [picture.label]
-    labels = [label for label, *_ in picture.objects]
-    boxes = np.array([corners for _, *corners in picture.objects]).reshape(-1, 4)
-    if picture.quota.background:
-        proposed, names = _choose_proposals(pixels, boxes, labels, picture)
+        pixels = load_image(image.path, min_side_px=None if image.label is None else 2 * image.size_px)
+    except UnreadableImage as error:
+        raise GunsetError(f"{image.path} {error}; replace it or take it out.") from error
+    if image.label is not None:
+        return cut(pixels, np.array([[0, 0, *pixels.shape[1::-1]]]), image.size_px), [image.label]
+    labels = [label for label, *_ in image.objects]
+    boxes = np.array([corners for _, *corners in image.objects]).reshape(-1, 4)
+    if image.quota.background:
+        proposed, names = _choose_proposals(pixels, boxes, labels, image)
         boxes, labels = np.vstack([boxes, proposed]), labels + names
-    return cut(pixels, boxes, picture.size_px), labels
+    return cut(pixels, boxes, image.size_px), labels
 
 
 def _choose_proposals(
-    pixels: np.ndarray, truth: np.ndarray, labels: list[str], picture: _Picture
+    pixels: np.ndarray, truth: np.ndarray, labels: list[str], image: _Image
 ) -> tuple[np.ndarray, list[str]]:
     from gunset.baselines.classifier.proposals import propose
 
     boxes = np.random.default_rng(zlib.crc32(pixels.tobytes())).permutation(propose(pixels))
-    boxes = boxes[~pairwise_iou(boxes, picture.crowds).any(axis=1)]
+    boxes = boxes[~pairwise_iou(boxes, image.crowds).any(axis=1)]
     overlaps = pairwise_iou(boxes, truth)
     best = overlaps.max(axis=1, initial=0)
-    objects = np.flatnonzero(best >= _OBJECT_IOU)[: picture.quota.objects]
+    objects = np.flatnonzero(best >= _OBJECT_IOU)[: image.quota.objects]
     # Parts of an object and loose boxes round it are the likeliest false alarms, so they get half of the places.
-    near = np.flatnonzero((best >= _NEAR_IOU) & (best < _BACKGROUND_IOU))[: picture.quota.background // 2]
-    far = np.flatnonzero(best < _NEAR_IOU)[: picture.quota.background - len(near)]
+    near = np.flatnonzero((best >= _NEAR_IOU) & (best < _BACKGROUND_IOU))[: image.quota.background // 2]
+    far = np.flatnonzero(best < _NEAR_IOU)[: image.quota.background - len(near)]
     names = [labels[overlaps[index].argmax()] for index in objects] + [BACKGROUND] * (len(near) + len(far))
     return boxes[np.r_[objects, near, far]], names

@@ -36,17 +36,17 @@ def score_classifier(weights: Path, dataset: Dataset, device: str | None = None)
 def score_logits(logits: np.ndarray, classes: list[str], labels: list[str], groups: list[str]) -> dict[str, Any]:
     """A label that is not among the model's `classes` counts as a mistake, and has no loss."""
     names = list(dict.fromkeys([*classes, *sorted(set(labels))]))
-    truth, guesses = pd.Index(names).get_indexer(labels), logits.argmax(axis=1)
+    truth, predictions = pd.Index(names).get_indexer(labels), logits.argmax(axis=1)
     resamples, learnt = Resamples(pd.Series(groups)), truth < len(classes)
     by_class = {
         name: {"samples": int((is_one := truth == index).sum())}
-        | resamples.share("sensitivity", is_one & (guesses == index), is_one)
-        | resamples.share("specificity", ~is_one & (guesses != index), ~is_one)
+        | resamples.share("sensitivity", is_one & (predictions == index), is_one)
+        | resamples.share("specificity", ~is_one & (predictions != index), ~is_one)
         for index, name in enumerate(names)
         if index in truth
     }
     draws = [
-        rates(confusion_matrix(truth, guesses, len(names), times[resamples.group_of_picture]))
+        rates(confusion_matrix(truth, predictions, len(names), times[resamples.group_of_image]))
         for times in resamples.times.T
     ]
     means: dict[str, Any] = {}
@@ -57,12 +57,12 @@ def score_logits(logits: np.ndarray, classes: list[str], labels: list[str], grou
     return {
         "samples": len(truth),
         "groups": len(resamples.times),
-        **resamples.share("accuracy", truth == guesses, np.ones(len(truth))),
+        **resamples.share("accuracy", truth == predictions, np.ones(len(truth))),
         **means,
         "loss": known(ratio(losses(logits[learnt], truth[learnt]).sum(), learnt.sum())),
         "classes": by_class,
         "unknown_classes": names[len(classes) :],
-        "confusion": {"classes": names, "matrix": confusion_matrix(truth, guesses, len(names)).tolist()},
+        "confusion": {"classes": names, "matrix": confusion_matrix(truth, predictions, len(names)).tolist()},
     }
 
 

@@ -74,11 +74,11 @@ def box_table(files: ArrayLike, rows: np.ndarray, classes: list[str]) -> pd.Data
 def fuse_tables(tables: Sequence[pd.DataFrame], classes: list[str], fusion: Fusion) -> pd.DataFrame:
     """Return the fusion of tables with the columns `file`, `label`, the corners and `score`."""
     boxes = pd.concat(tables, ignore_index=True)
-    (picture, files), (spelling, labels) = pd.factorize(boxes["file"]), pd.factorize(boxes["label"])
+    (image, files), (spelling, labels) = pd.factorize(boxes["file"]), pd.factorize(boxes["label"])
     rows = np.column_stack([boxes[[*CORNERS, "score"]].to_numpy(float), _places(labels, classes)[spelling]])
     member = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-    picture, rows = _fuse_rows(picture, rows, member, len(classes), fusion)
-    return box_table(np.asarray(files, object)[picture], rows, classes)
+    image, rows = _fuse_rows(image, rows, member, len(classes), fusion)
+    return box_table(np.asarray(files, object)[image], rows, classes)
 
 
 class EnsembleDetector:
@@ -91,16 +91,16 @@ class EnsembleDetector:
         self.runs_on, self.distorts_on_device = members[0].runs_on, False
         self.trained_under = sorted({suite for member in members for suite in member.trained_under})
 
-    def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def detect(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         parts = []
         for number, member in enumerate(self._members):
             places = _places(member.classes, self.classes)
-            for picture, rows in enumerate(member.detect(pictures)):
-                owners = np.broadcast_to([picture, number], (len(rows), 2))
+            for image, rows in enumerate(member.detect(images)):
+                owners = np.broadcast_to([image, number], (len(rows), 2))
                 parts.append(np.column_stack([rows[:, :5], places[rows[:, 5].astype(int)], owners]))
         rows = np.concatenate(parts)
         owner, rows = _fuse_rows(rows[:, 6].astype(int), rows, rows[:, 7].astype(int), len(self.classes), self._fusion)
-        return [rows[owner == picture] for picture in range(len(pictures))]
+        return [rows[owner == image] for image in range(len(images))]
 
 
 def _places(names: Iterable[str], classes: list[str]) -> np.ndarray:
@@ -109,14 +109,14 @@ def _places(names: Iterable[str], classes: list[str]) -> np.ndarray:
 
 
 def _fuse_rows(
-    picture: np.ndarray, rows: np.ndarray, member: np.ndarray, classes: int, fusion: Fusion
+    image: np.ndarray, rows: np.ndarray, member: np.ndarray, classes: int, fusion: Fusion
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each fused box's image, and its row of corners, score and class, best first within an image."""
-    fused = fuse(Cells(picture * classes + rows[:, 5].astype(int), rows[:, :4].T, rows[:, 4]), member, fusion)
+    fused = fuse(Cells(image * classes + rows[:, 5].astype(int), rows[:, :4].T, rows[:, 4]), member, fusion)
     # ensemble-boxes' NMS leaves even a sure box with only its model's share, which no usual threshold would pass.
     scale = sum(fusion.weights) / max(fusion.weights) if fusion.method in ("nms", "soft-nms") else 1
-    picture, label = np.divmod(fused.cell, classes)
-    order = np.lexsort([-fused.score, picture])
-    order = order[np.arange(len(order)) - np.searchsorted(picture[order], picture[order]) < MOST_BOXES]
+    image, label = np.divmod(fused.cell, classes)
+    order = np.lexsort([-fused.score, image])
+    order = order[np.arange(len(order)) - np.searchsorted(image[order], image[order]) < MOST_BOXES]
     scores = (fused.score * scale).clip(max=1) ** fusion.power
-    return picture[order], np.column_stack([fused.corners.T, scores, label])[order]
+    return image[order], np.column_stack([fused.corners.T, scores, label])[order]

@@ -35,11 +35,11 @@ def detect_in_child(task: tuple[Path, dict[str, Any], int | None, list[Shot]], s
 
 def latency_ms(detector: Detector, sample: np.ndarray | None) -> float:
     """Return the median time from the pixels of one square image to its boxes."""
-    picture = resize(np.full((1, 1, 3), 128, np.uint8) if sample is None else sample, (detector.size_px,) * 2)
+    image = resize(np.full((1, 1, 3), 128, np.uint8) if sample is None else sample, (detector.size_px,) * 2)
     times = []
     for _ in range(_LATENCY_RUNS):
         start = time.perf_counter()
-        detector.detect([picture])
+        detector.detect([image])
         times.append(time.perf_counter() - start)
     return round(1000 * statistics.median(times), 1)
 

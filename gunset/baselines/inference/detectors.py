@@ -10,10 +10,12 @@ from gunset.baselines.ensemble.detector import EnsembleDetector, is_ensemble, lo
 from gunset.core.detector import Detector
 
 
-def open_detector(weights: Path, device: str | None = None, plain: bool = False, rough: bool = False) -> Detector:
+def open_detector(
+    weights: Path, device: str | None = None, plain: bool = False, allow_bfloat16: bool = False
+) -> Detector:
     if is_ensemble(weights):
         ensemble = load_ensemble(weights)
-        members = [open_detector(weights.with_name(name), device, plain, rough) for name in ensemble.members]
+        members = [open_detector(weights.with_name(name), device, plain, allow_bfloat16) for name in ensemble.members]
         return EnsembleDetector(members, ensemble.fusion)
     if is_classifier(weights):
         from gunset.baselines.classifier.detector import ClassifierDetector
@@ -21,7 +23,7 @@ def open_detector(weights: Path, device: str | None = None, plain: bool = False,
         return ClassifierDetector(weights, device)
     from gunset.baselines.yolo.detector import YoloDetector
 
-    return YoloDetector(weights, device, plain, rough)
+    return YoloDetector(weights, device, plain, allow_bfloat16)
 
 
 def is_classifier(weights: Path) -> bool:

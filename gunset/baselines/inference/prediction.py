@@ -33,7 +33,7 @@ from gunset.evaluation.distortions.views import Shot, shots_of
 _METHOD = "predictions-1"
 _SAVE_EVERY, _ROW_BYTES = 1000, 24
 _VIEWS_OF_A_TASK = 4000  # A cluster's worker loads the model for each task, which takes as long as some 1,000 views.
-_TIMED_PICTURES = 7
+_TIMED_IMAGES = 7
 
 
 class Predictions(NamedTuple):
@@ -53,25 +53,27 @@ def predict(
     reference_px: int | None = None,
     device: str | None = None,
     plain: bool = False,
-    rough: bool = False,
+    allow_bfloat16: bool = False,
     cache: Cache | None = None,
 ) -> Predictions:
     """Return what the weights find, running them only on the images and conditions that the cache lacks.
 
     `conditions` can differ by file. `plain` runs the network in PyTorch and float32, in place of the fastest runtime.
-    `rough` lets that runtime use bfloat16.
+    `allow_bfloat16` lets that runtime use bfloat16.
     """
     weights = find_weights(weights)
     if is_ensemble(weights):
         ensemble = load_ensemble(weights)
         reference_px = reference_size([ensemble.size_px], reference_px)
-        alone = partial(predict, reference_px=reference_px, device=device, plain=plain, rough=rough, cache=cache)
+        alone = partial(
+            predict, reference_px=reference_px, device=device, plain=plain, allow_bfloat16=allow_bfloat16, cache=cache
+        )
         members = [alone(weights.with_name(name), dataset, conditions) for name in ensemble.members]
         return fuse_predictions(members, ensemble.fusion)
     files = dataset.images["file"]
     wanted = conditions if isinstance(conditions, Mapping) else dict.fromkeys(files, conditions)
     shots = [shot._replace(conditions=wanted[file]) for shot, file in zip(shots_of(dataset, ()), files, strict=True)]
-    options = {"device": device, "plain": plain, "rough": rough}
+    options = {"device": device, "plain": plain, "allow_bfloat16": allow_bfloat16}
     model = f"{_METHOD}:{digest(file_sha256(weights), options)}"
     known = cache.load(model, ["facts"]) if cache else {}
     facts, found = json.loads(known.get("facts", "{}")), {}
@@ -148,7 +150,7 @@ def _detect_all(task: tuple[Any, ...]) -> list[Any]:
 def _fusing_ms(members: Sequence[Predictions], classes: list[str], fusion: Fusion) -> float:
     """Return the median time to fuse one image's boxes alone, as a live detector must."""
     tables, times = [next(iter(member.boxes.values()), _table({}, classes)) for member in members], []
-    for file in tables[0]["file"].unique()[:_TIMED_PICTURES]:
+    for file in tables[0]["file"].unique()[:_TIMED_IMAGES]:
         own, start = [table[table["file"] == file] for table in tables], time.perf_counter()
         fuse_tables(own, classes, fusion)
         times.append(time.perf_counter() - start)

@@ -77,7 +77,7 @@ def _entries(path: Path) -> list[Any]:
 
 def _row(path: Path, number: int, entry: Any) -> tuple[Any, ...]:
     try:
-        picture = entry.get("file_name") or entry["image_id"]
+        image = entry.get("file_name") or entry["image_id"]
         label = entry.get("category_name") or entry["category_id"]
         if not isinstance(entry["bbox"], list) or len(entry["bbox"]) != 4:
             raise ValueError("its bbox is not four numbers")
@@ -89,7 +89,7 @@ def _row(path: Path, number: int, entry: Any) -> tuple[Any, ...]:
     except MALFORMED as error:
         cause = cause_of(error) if isinstance(entry, dict) else "not an object"
         raise GunsetError(f"{path}: prediction {number} cannot be read ({cause}); write {_SHAPE}.") from error
-    return coco.coco_id(picture), coco.coco_id(label), x1, y1, x2, y2, score
+    return coco.coco_id(image), coco.coco_id(label), x1, y1, x2, y2, score
 
 
 def _class_names(
@@ -146,9 +146,9 @@ def files_named(path: str, ids: list[str], images: pd.DataFrame, scored: pd.Seri
     return files
 
 
-def _plain(picture_id: str) -> str:
+def _plain(image_id: str) -> str:
     """Ultralytics writes the stem 0007 as the number 7."""
-    return (picture_id.lstrip("0") or "0") if picture_id.isdecimal() else picture_id
+    return (image_id.lstrip("0") or "0") if image_id.isdecimal() else image_id
 
 
 def _stem(name: str) -> str:

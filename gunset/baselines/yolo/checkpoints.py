@@ -30,7 +30,7 @@ class Checkpoints:
         self.finished, self._notes = self.scratch / "finished", self.scratch / "notes.json"
 
     def watch(self, model: Any) -> None:
-        model.add_callback("on_train_start", self.count_pictures)
+        model.add_callback("on_train_start", self.count_images)
         model.add_callback("on_train_batch_end", self.stop_if_orphaned)
         model.add_callback("on_model_save", self.take_notes)
         model.add_callback("on_model_save", self.keep_whole_copies)
@@ -44,7 +44,7 @@ class Checkpoints:
         notes = {"batch": trainer.batch_size, "training_path": trainer.describe_path(), "epoch_s": times}
         write_atomically(self._notes, json.dumps(notes).encode())
 
-    def count_pictures(self, trainer: Any) -> None:
+    def count_images(self, trainer: Any) -> None:
         # Ultralytics drops an image that it dislikes with only a line in the log.
         loaded = {"train": len(trainer.train_loader.dataset), "val": len(trainer.test_loader.dataset)}
         if loaded != self.sizes and trainer.args.fraction == 1:

@@ -41,7 +41,9 @@ def _pixels_that_fit(device: Any) -> int:
 class YoloDetector:
     """With `plain`, it runs the network as it is, in PyTorch and float32."""
 
-    def __init__(self, weights: Path, device: str | None = None, plain: bool = False, rough: bool = False) -> None:
+    def __init__(
+        self, weights: Path, device: str | None = None, plain: bool = False, allow_bfloat16: bool = False
+    ) -> None:
         device = prepare(device).partition(",")[0]
         model = load_model(weights)
         network, self._preparation = model.model, Preparation(**model.ckpt.get("preparation", {}))
@@ -62,7 +64,7 @@ class YoloDetector:
         self._runtime = (
             PyTorch(network, device, half=False)
             if plain
-            else fastest_runtime(network, self._padded(self.size_px), device, threads, rough)
+            else fastest_runtime(network, self._padded(self.size_px), device, threads, allow_bfloat16)
         )
         self.batch = max(1, self._runtime.batch_pixels // self.size_px**2)
         self.device, self.batch_pixels = torch_device(device), _pixels_that_fit(torch_device(device))
@@ -72,8 +74,8 @@ class YoloDetector:
         )
         self.runs_on = f"{self._runtime.name} on {describe_hardware(device)}"
 
-    def detect(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
-        smalls = [shrink_and_equalise(picture, self.size_px, self._preparation) for picture in pictures]
+    def detect(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        smalls = [shrink_and_equalise(image, self.size_px, self._preparation) for image in images]
         by_shape = defaultdict(list)
         for index, small in enumerate(smalls):
             by_shape[self.input_shape(*small.shape[:2])].append(index)
@@ -84,10 +86,10 @@ class YoloDetector:
                 batch = np.full((len(indices), *shape, 3), self._padding, np.uint8)
                 margins = [centre_on(canvas, smalls[index]) for canvas, index in zip(batch, indices, strict=True)]
                 for index, margin, output in zip(indices, margins, self._runtime(batch), strict=True):
-                    rows, full = self._boxes(output), np.array(pictures[index].shape[1::-1] * 2)
+                    rows, full = self._boxes(output), np.array(images[index].shape[1::-1] * 2)
                     rows[:, :4] = ((rows[:, :4] - margin * 2) * full / (smalls[index].shape[1::-1] * 2)).clip(0, full)
                     found[index] = rows
-        return [found[index] for index in range(len(pictures))]
+        return [found[index] for index in range(len(images))]
 
     @torch.inference_mode()
     def detect_batches(self, batches: Iterable[Any], sizes: list[tuple[int, int]]) -> list[np.ndarray]:

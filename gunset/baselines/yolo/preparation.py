@@ -20,19 +20,19 @@ class Preparation(NamedTuple):
     letterbox: bool = False
 
 
-def shrink_and_equalise(picture: np.ndarray, side_px: int, preparation: Preparation) -> np.ndarray:
-    picture = resize(picture, size_with_longer_side(picture.shape[1], picture.shape[0], side_px))
+def shrink_and_equalise(image: np.ndarray, side_px: int, preparation: Preparation) -> np.ndarray:
+    image = resize(image, size_with_longer_side(image.shape[1], image.shape[0], side_px))
     if not preparation.equalise:
-        return picture
-    lab = cv2.cvtColor(picture, cv2.COLOR_RGB2LAB)
+        return image
+    lab = cv2.cvtColor(image, cv2.COLOR_RGB2LAB)
     lab[..., 0] = cv2.createCLAHE(_CLIP_LIMIT, _TILES).apply(lab[..., 0])
     return cv2.cvtColor(lab, cv2.COLOR_LAB2RGB)
 
 
-def centre_on(canvas: np.ndarray, picture: np.ndarray) -> tuple[int, int]:
+def centre_on(canvas: np.ndarray, image: np.ndarray) -> tuple[int, int]:
     """Paste the image in the middle of the canvas, and return its left and top margins."""
-    top, left = (canvas.shape[0] - picture.shape[0]) // 2, (canvas.shape[1] - picture.shape[1]) // 2
-    canvas[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
+    top, left = (canvas.shape[0] - image.shape[0]) // 2, (canvas.shape[1] - image.shape[1]) // 2
+    canvas[top : top + image.shape[0], left : left + image.shape[1]] = image
     return left, top
 
 
@@ -44,10 +44,10 @@ def augmentations(width: int, height: int) -> list[np.ndarray]:
     return [_shift(width / 2, height / 2) @ move @ _shift(-width / 2, -height / 2) for move in moves]
 
 
-def move_picture(picture: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+def move_image(image: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     # OpenCV counts from the centre of the first pixel, and boxes from its corner.
     by_centres = _shift(-0.5, -0.5) @ matrix @ _shift(0.5, 0.5)
-    return cv2.warpAffine(picture, by_centres[:2], picture.shape[1::-1])
+    return cv2.warpAffine(image, by_centres[:2], image.shape[1::-1])
 
 
 def move_box(box: np.ndarray, matrix: np.ndarray, width: int, height: int) -> np.ndarray | None:

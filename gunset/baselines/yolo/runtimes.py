@@ -56,7 +56,7 @@ class OpenVino:
 
     batch_pixels = _CPU_BATCH_PIXELS
 
-    def __init__(self, network: Any, size_px: int, threads: int, rough: bool) -> None:
+    def __init__(self, network: Any, size_px: int, threads: int, allow_bfloat16: bool) -> None:
         # OpenVINO reports its use on import, unless this module cannot be imported.
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
         import openvino
@@ -65,7 +65,7 @@ class OpenVino:
         network.model[-1].dynamic = True  # Else the anchors of one size would be traced as constants.
         with torch.no_grad():
             traced = torch.jit.trace(_FromBytes(network, torch.float32).eval(), example, check_trace=False)
-        bfloat16 = rough and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        bfloat16 = allow_bfloat16 and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         options = {
             "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
             "NUM_STREAMS": threads,
@@ -83,12 +83,12 @@ class OpenVino:
         return self._own.request.infer(batch, share_inputs=True)[0]
 
 
-def fastest_runtime(network: Any, size_px: int, device: str, threads: int, rough: bool) -> Runtime:
-    """`rough` allows bfloat16 on a CPU, which is nearly twice as fast and now and then keeps another box."""
+def fastest_runtime(network: Any, size_px: int, device: str, threads: int, allow_bfloat16: bool) -> Runtime:
+    """`allow_bfloat16` allows bfloat16 on a CPU, which is nearly twice as fast and now and then keeps another box."""
     if device != "cpu":
         return PyTorch(network, device, half=device != "mps")
     try:
-        return OpenVino(network, size_px, threads, rough)
+        return OpenVino(network, size_px, threads, allow_bfloat16)
     except Exception:  # A custom layer may not convert. The scores say which runtime made them.
         traceback.print_exc()
         return PyTorch(network, device, half=False)

@@ -167,9 +167,9 @@ def _speed_up_on_cpu(model: Any) -> None:
         return
     predict = model.predict
 
-    def predict_in_bfloat16(pictures: Any, *arguments: Any, **options: Any) -> Any:
+    def predict_in_bfloat16(images: Any, *arguments: Any, **options: Any) -> Any:
         with torch.autocast("cpu", torch.bfloat16):
-            output = predict(pictures.contiguous(memory_format=torch.channels_last), *arguments, **options)
+            output = predict(images.contiguous(memory_format=torch.channels_last), *arguments, **options)
         # The loss needs full precision to tell boxes apart.
         return torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.float, output)
 

@@ -11,9 +11,9 @@ from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.yolo import preparation as prepared
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.executor import map_items
-from gunset.core.images import load_picture
+from gunset.core.images import load_image
 from gunset.formats import yolo
-from gunset.formats.writing import images_folder, place_pictures
+from gunset.formats.writing import images_folder, place_images
 
 
 class _Order(NamedTuple):
@@ -33,7 +33,7 @@ def lay_out(dataset: Dataset, settings: BaselineSettings, folder: Path) -> Datas
         placed = _prepare(dataset, settings, folder)
     else:
         # Ultralytics swaps in its own version of a JPEG that it dislikes, so it gets links and never the originals.
-        placed = place_pictures(dataset, folder, [images_folder(name) for name in dataset.images["split"]], how="link")
+        placed = place_images(dataset, folder, [images_folder(name) for name in dataset.images["split"]], how="link")
     yolo.write(placed, folder)
     return placed
 
@@ -60,17 +60,17 @@ def _prepare(dataset: Dataset, settings: BaselineSettings, folder: Path) -> Data
 
 def _write_copies(order: _Order) -> tuple[tuple[int, ...], list[list[dict[str, Any]]]]:
     """Write an image and its copies, and return their height and width, and the boxes of each."""
-    original = load_picture(order.path, min_side_px=order.side_px)
-    picture = prepared.shrink_and_equalise(original, order.side_px, order.preparation)
-    scale, margins = np.divide(picture.shape[1::-1], order.size), (0, 0)
+    original = load_image(order.path, min_side_px=order.side_px)
+    image = prepared.shrink_and_equalise(original, order.side_px, order.preparation)
+    scale, margins = np.divide(image.shape[1::-1], order.size), (0, 0)
     if order.preparation.letterbox:
         canvas = np.zeros((order.side_px, order.side_px, 3), np.uint8)
-        picture, margins = canvas, prepared.centre_on(canvas, picture)
+        image, margins = canvas, prepared.centre_on(canvas, image)
     boxes = [(label, np.multiply(box, np.tile(scale, 2)) + margins * 2) for label, box in order.boxes]
-    height, width = picture.shape[:2]
+    height, width = image.shape[:2]
     copies = []
     for target, matrix in zip(order.targets, [np.eye(3), *prepared.augmentations(width, height)], strict=False):
-        Image.fromarray(prepared.move_picture(picture, matrix)).save(target, quality=95, subsampling=0)
+        Image.fromarray(prepared.move_image(image, matrix)).save(target, quality=95, subsampling=0)
         moved = [(label, prepared.move_box(box, matrix, width, height)) for label, box in boxes]
         copies.append([dict(zip(CORNERS, box, strict=True), label=label) for label, box in moved if box is not None])
     return (height, width), copies

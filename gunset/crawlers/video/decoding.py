@@ -16,7 +16,7 @@ from av.container import InputContainer
 
 from gunset.core.executor import worker_count
 from gunset.crawlers.outcome import Failure
-from gunset.crawlers.video.pictures import to_picture
+from gunset.crawlers.video.images import to_image
 from gunset.crawlers.video.rules import Rule, Stamp
 
 # Playlist formats are left out: a file that is one would make FFmpeg open other files and addresses.
@@ -69,7 +69,7 @@ class Video:
 
     def every_frame(self) -> Iterator[tuple[Stamp, np.ndarray]]:
         """Yield each frame's upright RGB pixels, holding one at a time."""
-        return self._decode_all(iter, lambda frame: np.asarray(to_picture(frame, self.pixel_aspect).convert("RGB")))
+        return self._decode_all(iter, lambda frame: np.asarray(to_image(frame, self.pixel_aspect).convert("RGB")))
 
     def _open(self) -> InputContainer:
         try:

@@ -18,7 +18,7 @@ from gunset.crawlers.outcome import Failure, Row, now
 from gunset.crawlers.settings import VideoSettings
 from gunset.crawlers.video import variety
 from gunset.crawlers.video.decoding import Video
-from gunset.crawlers.video.pictures import to_picture
+from gunset.crawlers.video.images import to_image
 from gunset.crawlers.video.rules import Rule, Stamp, by_step, by_time, whole_rate
 
 _JPEG_QUALITY = 95  # OpenCV's default, with which YouTube-GDD's own images would have been saved.
@@ -93,7 +93,7 @@ def _row(file: str, stamp: Stamp, still: _Still) -> Row:
 
 
 def _render(frame: av.VideoFrame, pixel_aspect: float) -> _Still:
-    picture = to_picture(frame, pixel_aspect)
+    image = to_image(frame, pixel_aspect)
     jpeg = io.BytesIO()
-    picture.save(jpeg, "JPEG", quality=_JPEG_QUALITY)
-    return _Still(jpeg.getvalue(), picture.size, variety.preview(picture).convert("RGB"))
+    image.save(jpeg, "JPEG", quality=_JPEG_QUALITY)
+    return _Still(jpeg.getvalue(), image.size, variety.preview(image).convert("RGB"))

@@ -12,9 +12,9 @@ _CHANGED_LEVELS = 14
 _SIGNATURE_SIZE = (32, 18)
 
 
-def preview(picture: Image.Image) -> Image.Image:
+def preview(image: Image.Image) -> Image.Image:
     """Return a small copy, in which sensor noise has averaged out but a distant gun has not."""
-    return picture.reduce(min(_COARSEST_CELL_PX, max(1, max(picture.size) // _PREVIEW_SIDE_PX)))
+    return image.reduce(min(_COARSEST_CELL_PX, max(1, max(image.size) // _PREVIEW_SIDE_PX)))
 
 
 def has_changed(before: Image.Image, after: Image.Image) -> bool:

@@ -37,13 +37,13 @@ def rebuild_youtube_gdd(settings: YouTubeGddSettings, journal: Journal, base: Pa
     urls = {video: settings.video_url.replace("{id}", video) for video in wanted}
     downloader = Downloader(settings, [urls[video] for video in wanted if video not in on_disk], journal, base, contact)
     origins = {v: local_key(v, on_disk[v]) if v in on_disk else f"video {urls[v]}" for v in wanted}
-    keys = {video: f"{origins[video]} {digest(sorted(pictures))}" for video, pictures in wanted.items()}
+    keys = {video: f"{origins[video]} {digest(sorted(images))}" for video, images in wanted.items()}
     at_hand = [video for video in list(wanted)[: settings.limit] if video in on_disk]
     extract_ahead({keys[v]: partial(_extract, list(wanted[v]), journal.folder, on_disk[v]) for v in at_hand}, journal)
     boxes, done = labels.boxes_by_file(), 0
     with progress("Rebuilding YouTube-GDD", min(len(wanted), settings.limit or len(wanted))) as advance:
-        for video, pictures in wanted.items():
-            key, extract = keys[video], partial(_run_extraction, list(pictures), journal.folder)
+        for video, images in wanted.items():
+            key, extract = keys[video], partial(_run_extraction, list(images), journal.folder)
             try:
                 record = journal.get(key) or {}
                 if not has_frames(record, journal):
@@ -53,13 +53,13 @@ def rebuild_youtube_gdd(settings: YouTubeGddSettings, journal: Journal, base: Pa
                         if video in on_disk:
                             record = extract(on_disk[video])
                         else:
-                            record = downloader.fetch(urls[video], extract, rate=next(iter(pictures)).fps)
+                            record = downloader.fetch(urls[video], extract, rate=next(iter(images)).fps)
                     if "frames" not in journal.put(key, record):
                         raise Failure("download_failed", "the address is a list's, not a video's; check video_url")
-                add_frames(outcome, _with_labels(record, pictures, boxes, outcome), video, url=urls[video])
+                add_frames(outcome, _with_labels(record, images, boxes, outcome), video, url=urls[video])
                 done += 1
             except Failure as failure:
-                lost = Failure(failure.kind, f"{failure.message} (labelled frames lost: {len(pictures)})")
+                lost = Failure(failure.kind, f"{failure.message} (labelled frames lost: {len(images)})")
                 add_failure(outcome, lost, video)
             advance(1)
     return outcome
@@ -79,12 +79,12 @@ def _frames_by_video(
 ) -> dict[str, dict[VideoFrame, Any]]:
     """Return each video's labelled frames, with their rows in the published labels."""
     wanted: dict[str, dict[VideoFrame, Any]] = {}
-    for picture in labels.images.sort_values("file").itertuples():
-        frame = parse_video_frame(picture.file)
+    for image in labels.images.sort_values("file").itertuples():
+        frame = parse_video_frame(image.file)
         if not frame or frame.number * frame.step == 0:
-            outcome.findings.append(Finding("bad_name", picture.file, "its name is not id_fps_step_n"))
-        elif wanted.setdefault(frame.video, {}).setdefault(frame, picture) is not picture:
-            outcome.findings.append(Finding("bad_name", picture.file, "another label file means the same frame"))
+            outcome.findings.append(Finding("bad_name", image.file, "its name is not id_fps_step_n"))
+        elif wanted.setdefault(frame.video, {}).setdefault(frame, image) is not image:
+            outcome.findings.append(Finding("bad_name", image.file, "another label file means the same frame"))
     if not wanted:
         raise GunsetError(f"{settings.location} has no label named id_fps_step_n; name YouTube-GDD's labels.")
     if settings.video_list:
@@ -92,7 +92,7 @@ def _frames_by_video(
         outcome.findings += findings
         outcome.findings += [Finding("video_skipped", v, "it is not in video_list") for v in wanted.keys() - listed]
         outcome.findings += [Finding("no_labels", v, "no label file names it") for v in set(listed) - wanted.keys()]
-        wanted = {video: pictures for video, pictures in wanted.items() if video in listed}
+        wanted = {video: images for video, images in wanted.items() if video in listed}
     return dict(sorted(wanted.items()))
 
 
@@ -119,15 +119,15 @@ def _extract(frames: Collection[VideoFrame], folder: Path, path: Path) -> Row:
     return save_frames(video, by_number(names), lambda stamp: names[stamp.number], folder, check=check)
 
 
-def _with_labels(record: Row, pictures: dict[VideoFrame, Any], boxes: dict[str, list[Any]], outcome: Outcome) -> Row:
+def _with_labels(record: Row, images: dict[VideoFrame, Any], boxes: dict[str, list[Any]], outcome: Outcome) -> Row:
     """Add the frames' boxes to `outcome`, and return the record with their splits and statuses."""
-    by_name = {_name(frame): picture for frame, picture in pictures.items()}
+    by_name = {_name(frame): image for frame, image in images.items()}
     frames = []
     for frame in record["frames"]:
-        picture = by_name[frame["file"]]
-        frames.append(frame | {"split": picture.split, "status": picture.status, "complete": picture.complete})
-        across, down = frame["width"] / picture.width, frame["height"] / picture.height
-        for box in boxes[picture.file]:
+        image = by_name[frame["file"]]
+        frames.append(frame | {"split": image.split, "status": image.status, "complete": image.complete})
+        across, down = frame["width"] / image.width, frame["height"] / image.height
+        for box in boxes[image.file]:
             corners = {"x1": box.x1 * across, "y1": box.y1 * down, "x2": box.x2 * across, "y2": box.y2 * down}
             outcome.boxes.append(box._asdict() | corners | {"file": frame["file"]})
     return record | {"frames": frames}

@@ -12,9 +12,9 @@ from gunset.crawlers.web.fetcher import MAX_BYTES
 from gunset.crawlers.web.gallery import GallerySpider
 from gunset.crawlers.web.launch import Crawl
 from gunset.crawlers.web.mediawiki import MediaWikiSpider
-from gunset.crawlers.web.spider import IN_FLIGHT, PictureSpider, UrlListSpider
+from gunset.crawlers.web.spider import IN_FLIGHT, ImageSpider, UrlListSpider
 
-_SPIDERS: dict[type, type[PictureSpider]] = {
+_SPIDERS: dict[type, type[ImageSpider]] = {
     GallerySettings: GallerySpider,
     MediaWikiSettings: MediaWikiSpider,
     UrlListSettings: UrlListSpider,
@@ -54,6 +54,6 @@ def run_spider(crawl: Crawl, send: Callable[[Any], None]) -> None:
     process.start(install_signal_handlers=False)
     # Scrapy logs a spider's exception and carries on as if all were well.
     spider = crawler.spider
-    if not isinstance(spider, PictureSpider):
+    if not isinstance(spider, ImageSpider):
         raise GunsetError(f"Scrapy did not start; see the log in {crawl.folder}.")
     send(spider.outcome())

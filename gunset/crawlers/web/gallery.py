@@ -10,17 +10,17 @@ from scrapy.http import Response
 from gunset.crawlers.addresses import host_of
 from gunset.crawlers.outcome import Failure, Row
 from gunset.crawlers.settings import GallerySettings
-from gunset.crawlers.web.pages import Page, is_picture, parse_page
-from gunset.crawlers.web.sighting import Sighting
-from gunset.crawlers.web.spider import PictureSpider
+from gunset.crawlers.web.pages import Page, is_image, parse_page
+from gunset.crawlers.web.source_image import SourceImage
+from gunset.crawlers.web.spider import ImageSpider
 
 
-class GallerySpider(PictureSpider):
+class GallerySpider(ImageSpider):
     """Walks one site breadth first. Images may lie on any host."""
 
     name = "gallery"
 
-    async def sight(self) -> AsyncIterator[Sighting]:
+    async def sight(self) -> AsyncIterator[SourceImage]:
         settings = self.crawl.settings
         assert isinstance(settings, GallerySettings)
         # The walk through the journal finds what a deeper run gathered, too.
@@ -50,8 +50,8 @@ class GallerySpider(PictureSpider):
             for link in (*page.links, *page.next_pages, *page.listed):
                 if link.startswith("file:"):
                     self.report(link, Failure("refused_link", "it points at a file on this machine"))
-            for picture in page.pictures:
-                yield Sighting(*picture)
+            for image in page.pictures:
+                yield SourceImage(*image)
             waiting.extend((link, depth_left - 1) for link in _within(page.listed, sites, settings))
             if depth_left > 0:
                 waiting.extendleft((link, depth_left) for link in _within(page.next_pages, sites, settings))
@@ -59,9 +59,9 @@ class GallerySpider(PictureSpider):
 
     def _read_page(self, url: str, response: Response) -> Row:
         kind = response.headers.get("Content-Type") or b""
-        if kind.startswith(b"image/") or (is_picture(url) and b"html" not in kind):
-            self.save_picture(url, response)
-            return vars(Page(url, pictures=[Sighting(url)]))
+        if kind.startswith(b"image/") or (is_image(url) and b"html" not in kind):
+            self.save_image(url, response)
+            return vars(Page(url, pictures=[SourceImage(url)]))
         return vars(parse_page(response))
 
 

@@ -10,7 +10,7 @@ from gunset.crawlers.addresses import host_of, named_hosts, require_contact
 from gunset.crawlers.journal import Journal
 from gunset.crawlers.outcome import Outcome
 from gunset.crawlers.settings import UrlListSettings, WebSettings, without_extras
-from gunset.crawlers.web.sighting import Sighting
+from gunset.crawlers.web.source_image import SourceImage
 
 
 @dataclass
@@ -21,17 +21,17 @@ class Crawl:
     folder: Path
     contact: str | None
     named_hosts: set[str]
-    listed: list[Sighting]
+    listed: list[SourceImage]
 
 
-def gather_pictures(settings: WebSettings, journal: Journal, base: Path, contact: str | None) -> Outcome:
-    listed: list[Sighting] = []
+def gather_images(settings: WebSettings, journal: Journal, base: Path, contact: str | None) -> Outcome:
+    listed: list[SourceImage] = []
     findings: list[Finding] = []
     if isinstance(settings, UrlListSettings):
-        from gunset.crawlers.lists import read_picture_list
+        from gunset.crawlers.lists import read_image_list
 
-        listed, findings = read_picture_list(base / settings.urls)
-        urls = [sighting.url for sighting in listed]
+        listed, findings = read_image_list(base / settings.urls)
+        urls = [source_image.url for source_image in listed]
     else:
         urls = [settings.location]
     require_contact(contact, map(host_of, urls))

@@ -8,21 +8,21 @@ from urllib.parse import urlencode, urljoin
 
 from scrapy.http import Response
 
-from gunset.core.images import PICTURE_SUFFIXES
+from gunset.core.images import IMAGE_SUFFIXES
 from gunset.crawlers.addresses import host_of
 from gunset.crawlers.naming import suffix_of_url
 from gunset.crawlers.outcome import Failure, Row
 from gunset.crawlers.settings import MediaWikiSettings
 from gunset.crawlers.web.pace import is_wikimedia
-from gunset.crawlers.web.sighting import Sighting
-from gunset.crawlers.web.spider import PictureSpider
+from gunset.crawlers.web.source_image import SourceImage
+from gunset.crawlers.web.spider import ImageSpider
 from gunset.crawlers.web.wiki_replies import METADATA, Article, Section, describe_file, merge_pages, read_sections
 
 _BATCH = 50  # The most titles, and the most renderings, that one request may ask for.
 _ARTICLES, _FILES, _CATEGORIES = 0, 6, 14
 
 
-class MediaWikiSpider(PictureSpider):
+class MediaWikiSpider(ImageSpider):
     name = "mediawiki"
 
     @property
@@ -30,52 +30,52 @@ class MediaWikiSpider(PictureSpider):
         assert isinstance(self.crawl.settings, MediaWikiSettings)
         return self.crawl.settings
 
-    async def sight(self) -> AsyncIterator[Sighting]:
+    async def sight(self) -> AsyncIterator[SourceImage]:
         self._unanswered = 0
         finders = {"category": self._category, "page": self._article, "search": self._search, "model": self._models}
         queries = [(kind, text.strip()) for kind in finders for text in getattr(self.wiki, kind)]
         turns = [self._or_report(kind, text, finders[kind](text)) for kind, text in queries]
-        async for sighting in _in_turn(turns):
-            yield sighting
+        async for source_image in _in_turn(turns):
+            yield source_image
 
-    async def _or_report(self, kind: str, text: str, found: AsyncIterator[Sighting]) -> AsyncIterator[Sighting]:
+    async def _or_report(self, kind: str, text: str, found: AsyncIterator[SourceImage]) -> AsyncIterator[SourceImage]:
         unanswered, is_empty = self._unanswered, True
-        async for sighting in found:
+        async for source_image in found:
             is_empty = False
-            yield sighting
+            yield source_image
         if is_empty and self._unanswered == unanswered:  # To the wiki, a misspelt name is no error.
             remedy = "check its spelling and capitals" + (", or raise depth" if kind == "category" else "")
             self.report(text, Failure("nothing_matched", f"nothing matched this {kind}; {remedy}"))
 
-    async def _category(self, name: str) -> AsyncIterator[Sighting]:
+    async def _category(self, name: str) -> AsyncIterator[SourceImage]:
         async for category in self._category_tree(name):
             tags = [category.partition(":")[2]]
             async for file in self._files(generator="categorymembers", gcmtitle=category, gcmtype="file", gcmlimit=50):
-                if sighting := self._sighting(file):
-                    yield sighting._replace(tags=tags)
+                if source_image := self._source_image(file):
+                    yield source_image._replace(tags=tags)
             async for title in self._members(category, _ARTICLES):
-                async for sighting in self._article(title):
-                    yield sighting._replace(tags=[*tags, *sighting.tags])
+                async for source_image in self._article(title):
+                    yield source_image._replace(tags=[*tags, *source_image.tags])
 
-    async def _search(self, words: str) -> AsyncIterator[Sighting]:
+    async def _search(self, words: str) -> AsyncIterator[SourceImage]:
         async for file in self._files(generator="search", gsrsearch=words, gsrnamespace=_FILES, gsrlimit=_BATCH):
-            if sighting := self._sighting(file):
-                yield sighting._replace(tags=[words])
+            if source_image := self._source_image(file):
+                yield source_image._replace(tags=[words])
 
-    async def _article(self, title: str) -> AsyncIterator[Sighting]:
+    async def _article(self, title: str) -> AsyncIterator[SourceImage]:
         article = await self._read_article(title)
-        async for section, sighting in self._pictures_of(article.sections):
-            yield sighting._replace(group=self._address_of(article.title), tags=[section.heading or article.title])
+        async for section, source_image in self._images_of(article.sections):
+            yield source_image._replace(group=self._address_of(article.title), tags=[section.heading or article.title])
 
-    async def _models(self, name: str) -> AsyncIterator[Sighting]:
+    async def _models(self, name: str) -> AsyncIterator[SourceImage]:
         models = [name]
         if name.lower().startswith("category:"):
             categories = self._category_tree(name)
             models = [title async for category in categories async for title in self._members(category, _ARTICLES)]
-        async for sighting in _in_turn([self._model(model) for model in models]):
-            yield sighting
+        async for source_image in _in_turn([self._model(model) for model in models]):
+            yield source_image
 
-    async def _model(self, name: str) -> AsyncIterator[Sighting]:
+    async def _model(self, name: str) -> AsyncIterator[SourceImage]:
         """Yield the images on a gun's own article, then the stills in its section of each film that links to it."""
         article, name = await self._read_article(name), name.replace("_", " ")
         # A name that leads to one part of an article is one model of a series, and the others are not wanted.
@@ -87,12 +87,12 @@ class MediaWikiSpider(PictureSpider):
             elif not article.part or link["title"].casefold() == name.casefold():
                 names.add(link["title"])
                 films += [film["title"] for film in link.get("redirlinks", [])]
-        async for _, sighting in self._pictures_of(article.about(names) if article.part else article.sections):
-            yield sighting._replace(tags=[name])
+        async for _, source_image in self._images_of(article.about(names) if article.part else article.sections):
+            yield source_image._replace(tags=[name])
         for film in dict.fromkeys(films):
             if film != article.title:
-                async for _, sighting in self._pictures_of((await self._read_article(film)).about(names)):
-                    yield sighting._replace(group=self._address_of(film), tags=[name])
+                async for _, source_image in self._images_of((await self._read_article(film)).about(names)):
+                    yield source_image._replace(group=self._address_of(film), tags=[name])
 
     def _address_of(self, title: str) -> str:
         """As an address, a film is the same group in every source that draws on this wiki."""
@@ -121,15 +121,15 @@ class MediaWikiSpider(PictureSpider):
         sections = [Section(*section) for section in reply.get("sections", [])]
         return Article(reply.get("title", title), reply.get("part"), sections)
 
-    async def _pictures_of(self, sections: Sequence[Section]) -> AsyncIterator[tuple[Section, Sighting]]:
+    async def _images_of(self, sections: Sequence[Section]) -> AsyncIterator[tuple[Section, SourceImage]]:
         names = list(dict.fromkeys(name for section in sections for name in section.files))
         for start in range(0, len(names), _BATCH):
             titles = "|".join(f"File:{name}" for name in names[start : start + _BATCH])
             async for file in self._files(titles=titles):
-                if sighting := self._sighting(file):
+                if source_image := self._source_image(file):
                     for section in sections:
                         if file["title"].partition(":")[2] in section.files:
-                            yield section, sighting
+                            yield section, source_image
 
     async def _files(self, **selection: Any) -> AsyncIterator[Row]:
         width = self.wiki.width or (1280 if is_wikimedia(host_of(self.wiki.mediawiki)) else "original")
@@ -144,11 +144,11 @@ class MediaWikiSpider(PictureSpider):
                     yield file
                 batch = {}
 
-    def _sighting(self, file: Row) -> Sighting | None:
+    def _source_image(self, file: Row) -> SourceImage | None:
         # A file in a shared repository is `missing` too, so only the lack of an address tells.
         if not (url := (file.get("imageinfo") or [{}])[0].get("url")):
             self.report(file["title"], Failure("missing_file", "the wiki has no such file"))
-        elif suffix_of_url(url) not in PICTURE_SUFFIXES:
+        elif suffix_of_url(url) not in IMAGE_SUFFIXES:
             self.report(file["title"], Failure("not_a_picture", "it is a drawing, a document, a sound or a video"))
         else:
             return describe_file(file["imageinfo"][0], self.wiki.mediawiki)
@@ -190,11 +190,11 @@ def _parse_reply(response: Response) -> Row:
     return reply
 
 
-async def _in_turn(sources: list[AsyncIterator[Sighting]]) -> AsyncIterator[Sighting]:
+async def _in_turn(sources: list[AsyncIterator[SourceImage]]) -> AsyncIterator[SourceImage]:
     """Take one from each in turn, so that a limit is shared among them."""
     waiting = deque(sources)
     while waiting:
         source = waiting.popleft()
-        if sighting := await anext(source, None):
+        if source_image := await anext(source, None):
             waiting.append(source)
-            yield sighting
+            yield source_image

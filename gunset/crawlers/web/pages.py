@@ -11,13 +11,13 @@ from scrapy.http import HtmlResponse, Response
 from scrapy.linkextractors import IGNORED_EXTENSIONS
 from w3lib.url import safe_url_string
 
-from gunset.core.images import PICTURE_SUFFIXES
+from gunset.core.images import IMAGE_SUFFIXES
 from gunset.crawlers.licences import licence_name
 from gunset.crawlers.naming import suffix_of_url
 from gunset.crawlers.outcome import Failure
 from gunset.crawlers.web.fetcher import MAX_BYTES
 from gunset.crawlers.web.robots import NO_LINKS, OPT_OUTS, ROBOT_NAME, directives, header_directives
-from gunset.crawlers.web.sighting import Sighting
+from gunset.crawlers.web.source_image import SourceImage
 
 _FULL_SIZE = ("data-full", "data-full-url", "data-orig-file", "data-large", "data-zoom-image")
 _SRCSETS = ("data-srcset", "data-lazy-srcset", "srcset")
@@ -25,7 +25,7 @@ _LAZY = ("data-original", "data-src", "data-lazy-src", "data-lazy")
 _SRCSET_ENTRY = re.compile(r"[\s,]*(\S*[^\s,])(?:\s+(\d+(?:\.\d+)?)[wx])?")  # An address can hold commas.
 _NEXT = re.compile(r"(next|older)( (page|posts|photos))?\W*|[›»→]", re.IGNORECASE)  # noqa: RUF001
 _SITEMAP = re.compile(rb"<(\w+:)?(urlset|sitemapindex)\b")
-_NO_PAGE = {f".{extension}" for extension in IGNORED_EXTENSIONS} | PICTURE_SUFFIXES
+_NO_PAGE = {f".{extension}" for extension in IGNORED_EXTENSIONS} | IMAGE_SUFFIXES
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Page:
     """`listed` are the entries of a sitemap. `opted_out` holds the directives that keep us from its images."""
 
     url: str
-    pictures: list[Sighting] = field(default_factory=list)
+    pictures: list[SourceImage] = field(default_factory=list)  # Journals hold this name.
     links: list[str] = field(default_factory=list)
     next_pages: list[str] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)
@@ -61,11 +61,11 @@ def _parse_sitemap(url: str, body: bytes) -> Page:
         locations = _absolute(url, entry.xpath("loc/text()").getall())
         for image in entry.xpath("image"):
             licence = licence_name(image.xpath("normalize-space(license)").get())
-            for picture in _absolute(url, image.xpath("loc/text()").getall()):
-                page.pictures.append(Sighting(picture, next(iter(locations), url), licence))
+            for link in _absolute(url, image.xpath("loc/text()").getall()):
+                page.pictures.append(SourceImage(link, next(iter(locations), url), licence))
         if not entry.xpath("image"):
-            page.pictures += [Sighting(link, url) for link in locations if is_picture(link)]
-            page.listed += [link for link in locations if not is_picture(link)]
+            page.pictures += [SourceImage(link, url) for link in locations if is_image(link)]
+            page.listed += [link for link in locations if not is_image(link)]
     return page
 
 
@@ -79,7 +79,7 @@ def _parse_html(response: HtmlResponse) -> Page:
     )
     page = Page(response.url, opted_out=", ".join(sorted(asked & OPT_OUTS)))
     if not page.opted_out:
-        page.pictures = list(_pictures(root, base, Sighting("", response.url, None, stated.get("author") or None)))
+        page.pictures = list(_images(root, base, SourceImage("", response.url, None, stated.get("author") or None)))
     if not asked & NO_LINKS:
         for link in root.xpath("//a[@href] | //link[@href][@rel]"):
             relations = link.root.attrib.get("rel", "").lower().split()
@@ -92,11 +92,11 @@ def _parse_html(response: HtmlResponse) -> Page:
     return page
 
 
-def _pictures(root: Selector, base: str, of_page: Sighting) -> Iterator[Sighting]:
+def _images(root: Selector, base: str, of_page: SourceImage) -> Iterator[SourceImage]:
     seen: set[str] = set()
     for element in root.xpath("//img | //a[@href][not(.//img)]"):
         linked = _absolute(base, element.xpath("ancestor-or-self::a/@href").getall())
-        urls = [url for url in linked if is_picture(url)]
+        urls = [url for url in linked if is_image(url)]
         if element.root.tag == "img":
             urls += [url for url in _absolute(base, _sources(element)) if suffix_of_url(url) not in (".svg", ".ico")]
         # A lazy image is often repeated, smaller, inside <noscript>.
@@ -137,8 +137,8 @@ def _only_licence(links: Iterable[Selector]) -> str | None:
     return licences.pop() if len(licences) == 1 else None
 
 
-def is_picture(url: str) -> bool:
-    return suffix_of_url(url) in PICTURE_SUFFIXES
+def is_image(url: str) -> bool:
+    return suffix_of_url(url) in IMAGE_SUFFIXES
 
 
 def _absolute(base: str, links: Iterable[str]) -> list[str]:

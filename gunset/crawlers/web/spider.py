@@ -11,7 +11,7 @@ from scrapy.http import Response
 
 from gunset.core.files import write_atomically
 from gunset.core.findings import Finding
-from gunset.core.images import SUFFIX_OF_FORMAT, UnreadablePicture, read_header
+from gunset.core.images import SUFFIX_OF_FORMAT, UnreadableImage, read_header
 from gunset.crawlers.journal import Journal
 from gunset.crawlers.licences import reason_to_refuse
 from gunset.crawlers.naming import stem_for_url
@@ -19,12 +19,12 @@ from gunset.crawlers.outcome import Failure, Outcome, Row, now
 from gunset.crawlers.web.fetcher import Fetcher
 from gunset.crawlers.web.launch import Crawl
 from gunset.crawlers.web.robots import OPT_OUTS, header_directives
-from gunset.crawlers.web.sighting import Sighting
+from gunset.crawlers.web.source_image import SourceImage
 
 IN_FLIGHT = 16
 
 
-class PictureSpider(Spider):
+class ImageSpider(Spider):
     """Walks its source through the journal alone to count what it has, and then online to fetch the rest.
 
     A last walk through the journal describes the images, so the result is the same however many runs made it.
@@ -35,12 +35,12 @@ class PictureSpider(Spider):
         self.crawl, self._advance = crawl, advance
         self.journal = Journal(crawl.folder)
         self.online = False
-        self._pictures: dict[str, Row] = {}
-        self._taken: list[tuple[Sighting, asyncio.Task[str | None]]] = []
+        self._images: dict[str, Row] = {}
+        self._taken: list[tuple[SourceImage, asyncio.Task[str | None]]] = []
         self._findings: dict[str, Finding] = {}
         self._error: BaseException | None = RuntimeError("the crawl did not finish")
 
-    def sight(self) -> AsyncIterator[Sighting]:
+    def sight(self) -> AsyncIterator[SourceImage]:
         """Yield the source's images, in the same order every time."""
         raise NotImplementedError
 
@@ -59,11 +59,11 @@ class PictureSpider(Spider):
     def outcome(self) -> Outcome:
         if self._error:
             raise self._error
-        sightings: dict[str, list[Sighting]] = {}
-        for sighting, task in self._taken:
+        source_images: dict[str, list[SourceImage]] = {}
+        for source_image, task in self._taken:
             if url := task.result():
-                sightings.setdefault(url, []).append(sighting)
-        images = [self._pictures[url] | {"url": url} | _describe(seen) for url, seen in sightings.items()]
+                source_images.setdefault(url, []).append(source_image)
+        images = [self._images[url] | {"url": url} | _describe(seen) for url, seen in source_images.items()]
         return Outcome(images, list(self._findings.values()), stopped=self.fetcher.challenge)
 
     def report(self, subject: str, failure: Failure) -> None:
@@ -81,12 +81,12 @@ class PictureSpider(Spider):
             return None
         return record
 
-    def save_picture(self, url: str, response: Response) -> Row:
+    def save_image(self, url: str, response: Response) -> Row:
         if refused := header_directives(response) & OPT_OUTS:
             raise Failure("opted_out", f"its X-Robots-Tag says {', '.join(sorted(refused))}", final=True)
         try:
             header = read_header(io.BytesIO(response.body))
-        except UnreadablePicture as error:
+        except UnreadableImage as error:
             raise Failure("not_a_picture", f"the reply {error}", final=True) from error
         file = stem_for_url(url) + SUFFIX_OF_FORMAT[header.format]
         write_atomically(self.journal.folder / file, response.body)
@@ -95,64 +95,64 @@ class PictureSpider(Spider):
 
     async def _walk(self) -> None:
         limit = self.crawl.settings.limit if self.online else None
-        if limit and len(self._pictures) >= limit:
+        if limit and len(self._images) >= limit:
             return
         self._taken.clear()
         tasks: dict[str, asyncio.Task[str | None]] = {}
         running: set[asyncio.Task[str | None]] = set()
-        async for sighting in self.sight():
-            if reason := reason_to_refuse(sighting.licence, self.crawl.settings.only_licences):
-                self.report(sighting.url, Failure("other_licence", reason))
+        async for source_image in self.sight():
+            if reason := reason_to_refuse(source_image.licence, self.crawl.settings.only_licences):
+                self.report(source_image.url, Failure("other_licence", reason))
                 continue
-            if sighting.url not in tasks:
-                tasks[sighting.url] = asyncio.create_task(self._take(sighting))
-                running.add(tasks[sighting.url])
-            self._taken.append((sighting, tasks[sighting.url]))
+            if source_image.url not in tasks:
+                tasks[source_image.url] = asyncio.create_task(self._take(source_image))
+                running.add(tasks[source_image.url])
+            self._taken.append((source_image, tasks[source_image.url]))
             # Never more under way than the limit has room for, so the images kept do not depend on who is quickest.
-            while running and len(running) >= min(IN_FLIGHT, limit - len(self._pictures) if limit else IN_FLIGHT):
+            while running and len(running) >= min(IN_FLIGHT, limit - len(self._images) if limit else IN_FLIGHT):
                 done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                 await asyncio.gather(*done)  # A full disk ends the crawl now.
-            if limit and len(self._pictures) >= limit:
+            if limit and len(self._images) >= limit:
                 break
         await asyncio.gather(*running)
 
-    async def _take(self, sighting: Sighting) -> str | None:
+    async def _take(self, source_image: SourceImage) -> str | None:
         """Return the address from which the image was saved, if any."""
-        for url in (sighting.url, *sighting.smaller):
+        for url in (source_image.url, *source_image.smaller):
             try:
-                record = await self._picture(url)
+                record = await self._image(url)
             except Failure as failure:
                 self.report(url, failure)
                 if failure.final and failure.kind != "opted_out":
                     continue
                 return None
-            if record and url not in self._pictures:
-                self._pictures[url] = record
+            if record and url not in self._images:
+                self._images[url] = record
                 self._findings.pop(url, None)
                 self._advance(1)
             return url if record else None
         return None
 
-    async def _picture(self, url: str) -> Row | None:
+    async def _image(self, url: str) -> Row | None:
         record = self.journal.get(f"picture {url}")
         if record and (self.journal.folder / record["file"]).exists():
             return record
         if not self.online:
             return None
         with self.journal.recording_failure(f"picture {url}"):
-            return self.save_picture(url, await self.fetcher.get(url))
+            return self.save_image(url, await self.fetcher.get(url))
 
 
-class UrlListSpider(PictureSpider):
+class UrlListSpider(ImageSpider):
     name = "urls"
 
-    async def sight(self) -> AsyncIterator[Sighting]:
-        for sighting in self.crawl.listed:
-            yield sighting
+    async def sight(self) -> AsyncIterator[SourceImage]:
+        for source_image in self.crawl.listed:
+            yield source_image
 
 
-def _describe(sightings: list[Sighting]) -> Row:
+def _describe(source_images: list[SourceImage]) -> Row:
     """Return what is known of an image from every place that shows it."""
     columns = ("page", "licence", "author", "group")
-    row = {name: next(filter(None, (getattr(seen, name) for seen in sightings)), None) for name in columns}
-    return row | {"tags": "|".join(dict.fromkeys(tag for seen in sightings for tag in seen.tags)) or None}
+    row = {name: next(filter(None, (getattr(seen, name) for seen in source_images)), None) for name in columns}
+    return row | {"tags": "|".join(dict.fromkeys(tag for seen in source_images for tag in seen.tags)) or None}

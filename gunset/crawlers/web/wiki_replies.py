@@ -9,7 +9,7 @@ from parsel import Selector
 
 from gunset.crawlers.licences import licence_name
 from gunset.crawlers.outcome import Row
-from gunset.crawlers.web.sighting import Sighting
+from gunset.crawlers.web.source_image import SourceImage
 
 METADATA = ("LicenseShortName", "LicenseUrl", "Artist", "Attribution")
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
@@ -49,10 +49,10 @@ def merge_pages(batch: dict[str, Row], reply: Row) -> None:
         batch[page["title"]] = page | batch.get(page["title"], {})
 
 
-def describe_file(info: Row, api: str) -> Sighting:
+def describe_file(info: Row, api: str) -> SourceImage:
     # PHP writes an empty mapping as a list.
     stated = {name: _text(str(field["value"])) for name, field in (info.get("extmetadata") or {}).items()}
-    return Sighting(
+    return SourceImage(
         url=urljoin(api, info.get("thumburl") or info["url"]),
         page=urljoin(api, info["descriptionurl"]) if "descriptionurl" in info else None,
         licence=licence_name(stated.get("LicenseShortName") or stated.get("LicenseUrl")),

@@ -15,23 +15,23 @@ from gunset.curation.duplicates.neighbours import draw_sorts, find_neighbours
 Pair = tuple[int, int]
 
 _FINGERPRINT_SORTS, _FINGERPRINT_DISTANCE = 12, 8
-_NOMINEES, _FINGERPRINT_NOMINEES = 8, 3
+_CANDIDATES_EACH, _FINGERPRINT_CANDIDATES = 8, 3
 _MIN_SORTS = 4  # A few matches that were each seen in only one sort are nearly always chance.
 _FINGERPRINT_VOTES = 6
 _NAME_VOTES = 10
 _SECOND = 2**32 - 1
 
 
-def nominate_pairs(index: Index, namesakes: Iterable[Pair], cache: Cache, name: str | None) -> Counter[Pair]:
+def find_candidate_pairs(index: Index, namesakes: Iterable[Pair], cache: Cache, name: str | None) -> Counter[Pair]:
     """Return votes for pairs of the index's images, each pair with its lower number first."""
     pairs, counts = np.empty((2, 0), np.int64)
     for matches in find_matches(index, cache, name):
         pairs, counts = map(
             np.concatenate, zip((pairs, counts), count_votes(index.keypoints, index.keypoints, matches), strict=True)
         )
-        if len(pairs) > 2 * _NOMINEES * len(index.checksums):
-            pairs, counts = _best_for_each(pairs, counts, _NOMINEES)
-    pairs, counts = _best_for_each(pairs, counts, _NOMINEES)
+        if len(pairs) > 2 * _CANDIDATES_EACH * len(index.checksums):
+            pairs, counts = _best_for_each(pairs, counts, _CANDIDATES_EACH)
+    pairs, counts = _best_for_each(pairs, counts, _CANDIDATES_EACH)
     votes = Counter(dict(zip(_as_tuples(pairs), counts.tolist(), strict=True)))
     votes.update(dict.fromkeys(_as_tuples(_near_fingerprints(index.fingerprints)), _FINGERPRINT_VOTES))
     votes.update(dict.fromkeys(namesakes, _NAME_VOTES))
@@ -41,12 +41,10 @@ def nominate_pairs(index: Index, namesakes: Iterable[Pair], cache: Cache, name: 
 def pair_namesakes(names: Iterable[tuple[str, int]]) -> set[Pair]:
     """Pair each image with the next few of its name: a set of augmented versions, but not every `frame1`."""
     by_name = defaultdict(set)
-    for name, picture in names:
-        by_name[name].add(picture)
-    ordered = [sorted(pictures) for pictures in by_name.values()]
-    return {
-        pair for pictures in ordered for step in range(1, 6) for pair in zip(pictures, pictures[step:], strict=False)
-    }
+    for name, image in names:
+        by_name[name].add(image)
+    ordered = [sorted(images) for images in by_name.values()]
+    return {pair for images in ordered for step in range(1, 6) for pair in zip(images, images[step:], strict=False)}
 
 
 def count_votes(first: np.ndarray, second: np.ndarray, matches: Matches) -> tuple[np.ndarray, np.ndarray]:
@@ -80,14 +78,14 @@ def _near_fingerprints(fingerprints: np.ndarray) -> np.ndarray:
     first, second = np.hstack([find_neighbours(fingerprints, sort) for sort in sorts]).astype(np.int64)
     pairs = np.unique(first << 32 | second)
     distances = np.bitwise_count(fingerprints[pairs >> 32] ^ fingerprints[pairs & _SECOND])
-    return _best_for_each(pairs, -distances.astype(int), _FINGERPRINT_NOMINEES)[0]
+    return _best_for_each(pairs, -distances.astype(int), _FINGERPRINT_CANDIDATES)[0]
 
 
 def _best_for_each(pairs: np.ndarray, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Keep each of these ordered pairs that is among the `count` best of either of its images."""
-    pictures, places = np.r_[pairs >> 32, pairs & _SECOND], np.tile(np.arange(len(pairs)), 2)
-    order = np.lexsort((places, -scores[places], pictures))
-    ranks = np.arange(len(order)) - np.searchsorted(pictures[order], pictures[order])
+    images, places = np.r_[pairs >> 32, pairs & _SECOND], np.tile(np.arange(len(pairs)), 2)
+    order = np.lexsort((places, -scores[places], images))
+    ranks = np.arange(len(order)) - np.searchsorted(images[order], images[order])
     kept = np.unique(places[order[ranks < count]])
     return pairs[kept], scores[kept]
 

@@ -29,7 +29,7 @@ class Caption(NamedTuple):
 
 
 def find_caption(
-    differs: np.ndarray, pictures: tuple[np.ndarray, np.ndarray], mask: np.ndarray, edge: np.ndarray
+    differs: np.ndarray, images: tuple[np.ndarray, np.ndarray], mask: np.ndarray, edge: np.ndarray
 ) -> Caption | None:
     """Return the bar along the polygon `edge` that holds every differing pixel, if there is one."""
     side, changed = len(mask), cv2.findNonZero(differs.view(np.uint8))
@@ -51,7 +51,7 @@ def find_caption(
     if len(changed) < _MIN_CHANGED_SHARE * area or cv2.contourArea(hull) < _MIN_SQUARENESS * area:
         return None
     beside = cv2.subtract(polygon_mask(outline(2 * _MARGIN_PX), mask.shape) & mask, bar)
-    standing_out = [(tone_shares(p, bar, _FLAT_LEVELS) - tone_shares(p, beside, _FLAT_LEVELS)).max() for p in pictures]
+    standing_out = [(tone_shares(p, bar, _FLAT_LEVELS) - tone_shares(p, beside, _FLAT_LEVELS)).max() for p in images]
     if max(standing_out) < _MIN_STANDING_OUT:
         return None
     return Caption(outline(_MARGIN_PX), int(np.argmax(standing_out)))

@@ -20,7 +20,7 @@ _TIE = 1.0
 class _Rank(NamedTuple):
     priority: tuple[int, ...]
     loss: float
-    picture: int
+    image: int
 
 
 def find_leaders(comparisons: Comparisons, priorities: Mapping[int, tuple[int, ...]]) -> dict[int, int]:
@@ -32,20 +32,20 @@ def find_leaders(comparisons: Comparisons, priorities: Mapping[int, tuple[int, .
 
     for weakest in _WEAKEST_LINK_BY_ROUND:
         families = _rank_families(unsettled(weakest), comparisons, priorities)
-        comparisons.judge((family[0].picture, other.picture) for family in families for other in family[1:])
+        comparisons.verify((family[0].image, other.image) for family in families for other in family[1:])
         copies = unsettled(Relation.COPY)
         for family in families:
             # Of two that are about as good, the one that can stand in for more is better.
-            tied = [r.picture for r in family if r.priority == family[0].priority and r.loss < family[0].loss + _TIE]
-            best = max(tied, key=lambda picture: len(copies[picture]))
-            members = {rank.picture for rank in family}
+            tied = [r.image for r in family if r.priority == family[0].priority and r.loss < family[0].loss + _TIE]
+            best = max(tied, key=lambda image: len(copies[image]))
+            members = {rank.image for rank in family}
             leaders |= dict.fromkeys(members.intersection([best, *copies[best]]), best)
     # Long chains settle with the verdicts at hand, since a round for each of their leaders would be quadratic.
     neighbours = unsettled(Relation.COPY)
     for family in _rank_families(neighbours, comparisons, priorities):
-        for _, _, picture in family:
-            if picture not in leaders:
-                leaders |= {p: picture for p in [picture, *neighbours[picture]] if p not in leaders}
+        for _, _, image in family:
+            if image not in leaders:
+                leaders |= {p: image for p in [image, *neighbours[image]] if p not in leaders}
     return leaders
 
 
@@ -67,10 +67,10 @@ def _rank_families(
         if start in originality:
             continue
         originality[start], family = 0, [start]
-        for picture in family:
-            for other in neighbours[picture]:
+        for image in family:
+            for other in neighbours[image]:
                 if other not in originality:
-                    originality[other] = originality[picture] + comparisons.between(other, picture).advantage
+                    originality[other] = originality[image] + comparisons.between(other, image).advantage
                     family.append(other)
         families.append(sorted(_Rank(priorities[p], -originality[p], p) for p in family))
     return families

@@ -17,7 +17,7 @@ _MIN_BAR_STEP = 0.45
 _MIN_CAPTION_AREA = 0.01 * _SIDE**2
 _MAX_CAPTION_DEPTH = 0.16 * _SIDE
 _MIN_AREA = 64
-_MIN_PICTURE_SHARE = 0.16  # A smaller hull is an object, and not an image within the image.
+_MIN_IMAGE_SHARE = 0.16  # A smaller hull is an object, and not an image within the image.
 _MIN_WINDOW_SHARE = 0.45
 _MARGIN = 0.025  # Keeps an object's outline, and a little of its ground, in sight.
 
@@ -45,7 +45,7 @@ def find_content(grey: np.ndarray) -> Content:
         if inner is None:
             break
         surround, hull, fill = hull, inner, tone
-        if cv2.contourArea(hull) < _MIN_PICTURE_SHARE * cv2.contourArea(surround):
+        if cv2.contourArea(hull) < _MIN_IMAGE_SHARE * cv2.contourArea(surround):
             break
         if (found := _parallelogram(hull)) is not None:
             axes = found
@@ -60,7 +60,7 @@ def _choose_window(hull: np.ndarray, surround: np.ndarray, margin: float) -> tup
     """Return the corners of a box around the hull, widened where a thin object would be stretched out of shape."""
     low, high, least, most = hull.min(axis=0), hull.max(axis=0), surround.min(axis=0), surround.max(axis=0)
     extent = high - low
-    if cv2.contourArea(hull) < _MIN_PICTURE_SHARE * cv2.contourArea(surround):
+    if cv2.contourArea(hull) < _MIN_IMAGE_SHARE * cv2.contourArea(surround):
         extent = np.maximum(extent, _MIN_WINDOW_SHARE * (most - least))
     low = ((low + high - extent) / 2).clip(least, most - extent)
     return low - margin * extent, low + (1 + margin) * extent

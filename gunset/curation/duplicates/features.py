@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from gunset.core.fingerprint import fingerprint_pixels
-from gunset.core.images import UnreadablePicture, load_picture, read_header
+from gunset.core.images import UnreadableImage, load_image, read_header
 from gunset.curation.duplicates.content import find_content
 from gunset.curation.duplicates.geometry import move, shift, stretch, warp
 from gunset.curation.duplicates.keypoints import KEYPOINT, find_keypoints
-from gunset.curation.duplicates.threads import tuned_for_small_pictures
+from gunset.curation.duplicates.threads import tuned_for_small_images
 
 FEATURES_METHOD = "duplicate-features-4"
 VIEW_SIDE = 160
@@ -53,17 +53,17 @@ class Features(NamedTuple):
         return cv2.imdecode(self.view_jpeg, cv2.IMREAD_GRAYSCALE)
 
 
-def describe_picture(path: str) -> bytes:
+def describe_image(path: str) -> bytes:
     """Return what `unpack_features` reads, or nothing if the image cannot be decoded."""
     try:
         size = read_header(path)[:2]
-        grey = load_picture(path, grey=True, min_side_px=VIEW_SIDE)
-    except UnreadablePicture:
+        grey = load_image(path, grey=True, min_side_px=VIEW_SIDE)
+    except UnreadableImage:
         return b""
     return describe_pixels(grey, size, path)
 
 
-@tuned_for_small_pictures()
+@tuned_for_small_images()
 def describe_pixels(grey: np.ndarray, size: tuple[int, int], path: str) -> bytes:
     """`size` is the upright image's own, and `grey` may be smaller."""
     if size[0] * size[1] <= 4 * VIEW_SIDE**2:  # In a larger image, shrinking averages the specks away.

@@ -9,10 +9,10 @@ import numpy as np
 
 from gunset.core.cache import Cache, compute_in_chunks
 from gunset.core.errors import GunsetError
-from gunset.curation.duplicates.features import FEATURES_METHOD, describe_picture, unpack_features
+from gunset.curation.duplicates.features import FEATURES_METHOD, describe_image, unpack_features
 from gunset.curation.duplicates.keypoints import KEYPOINT
 
-PICTURE_BITS = 24
+IMAGE_BITS = 24
 _KEYPOINTS_METHOD, _SUMMARIES_METHOD = f"keypoints/{FEATURES_METHOD}", f"summaries/{FEATURES_METHOD}"
 _SUMMARY = struct.Struct("<QQ")  # The fingerprint, and the number of keypoints.
 _LOADED_AT_ONCE = 2000
@@ -39,14 +39,14 @@ class Index(NamedTuple):
         return np.searchsorted(self.starts, places, "right") - 1
 
 
-def index_pictures(paths: Mapping[str, str], cache: Cache) -> Index:
+def index_images(paths: Mapping[str, str], cache: Cache) -> Index:
     """Take each file by its checksum, and describe those that the cache lacks."""
-    if len(paths) > 1 << PICTURE_BITS:
-        raise GunsetError(f"{len(paths):,} images are past the limit of {1 << PICTURE_BITS:,}; divide the dataset.")
+    if len(paths) > 1 << IMAGE_BITS:
+        raise GunsetError(f"{len(paths):,} images are past the limit of {1 << IMAGE_BITS:,}; divide the dataset.")
     checksums = sorted(paths)
     summaries = cache.load(_SUMMARIES_METHOD, checksums)
     missing = [sha256 for sha256 in checksums if sha256 not in summaries]
-    for chunk in compute_in_chunks(describe_picture, missing, [paths[key] for key in missing], "Describing images"):
+    for chunk in compute_in_chunks(describe_image, missing, [paths[key] for key in missing], "Describing images"):
         summaries |= save_descriptions(chunk, cache)
     checksums = [sha256 for sha256 in checksums if summaries[sha256]]
     fingerprints, counts = np.frombuffer(b"".join(map(summaries.__getitem__, checksums)), "<u8").reshape(-1, 2).T

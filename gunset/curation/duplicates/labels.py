@@ -21,30 +21,30 @@ class Labels(NamedTuple):
     whole: bool
 
 
-def gather_labels(picture: Any, boxes: Sequence[Any], whole: bool) -> Labels:
+def gather_labels(image: Any, boxes: Sequence[Any], whole: bool) -> Labels:
     corners = np.array([(box.x1, box.y1, box.x2, box.y2) for box in boxes], float).reshape(-1, 4)
-    sides = [max(picture.width, 1), max(picture.height, 1)] * 2
-    return Labels(picture.label, np.array([box.label for box in boxes], object), corners / sides, whole)
+    sides = [max(image.width, 1), max(image.height, 1)] * 2
+    return Labels(image.label, np.array([box.label for box in boxes], object), corners / sides, whole)
 
 
-def describe_disagreement(copy: Labels, twin: Labels, to_twin: np.ndarray) -> str | None:
+def describe_disagreement(copy: Labels, kept: Labels, to_kept: np.ndarray) -> str | None:
     """Say how the copy's labels differ from the kept copy's once aligned, or return None if they add nothing."""
-    if copy.folder is not None and copy.folder != twin.folder:
-        return f"it is labelled {copy.folder} and the kept copy {twin.folder or 'has no such label'}"
-    moved = _move_boxes(twin.corners, np.linalg.inv(to_twin))
+    if copy.folder is not None and copy.folder != kept.folder:
+        return f"it is labelled {copy.folder} and the kept copy {kept.folder or 'has no such label'}"
+    moved = _move_boxes(kept.corners, np.linalg.inv(to_kept))
     visible = moved.clip(0, 1)
     expected = (areas(visible) > _MIN_VISIBLE_SHARE * areas(moved)) & (copy.whole and copy.folder is None)
     # A box swells when it is turned, by more one way than the other. So less overlap will do, in either image.
-    min_iou = _MIN_IOU * area_ratio(to_twin) / np.abs(to_twin[:2, :2]).sum(axis=1).prod()
-    for ours, theirs in ((copy.corners, visible), (_move_boxes(copy.corners, to_twin), twin.corners)):
+    min_iou = _MIN_IOU * area_ratio(to_kept) / np.abs(to_kept[:2, :2]).sum(axis=1).prod()
+    for ours, theirs in ((copy.corners, visible), (_move_boxes(copy.corners, to_kept), kept.corners)):
         extra, missing = len(ours), int(expected.sum())
         for name in set(copy.names):
-            same = twin.names == name
+            same = kept.names == name
             matches = match_boxes(ours[copy.names == name], theirs[same], min_iou)
             extra, missing = extra - len(matches), missing - sum(int(expected[same][j]) for _, j, _ in matches)
         if not extra and not missing:
             return None
-    return f"{extra} of its {len(copy.names)} boxes and {missing} of the kept copy's {len(twin.names)} have no match"
+    return f"{extra} of its {len(copy.names)} boxes and {missing} of the kept copy's {len(kept.names)} have no match"
 
 
 def _move_boxes(corners: np.ndarray, affine: np.ndarray) -> np.ndarray:

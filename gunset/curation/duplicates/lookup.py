@@ -16,13 +16,13 @@ from gunset.curation.duplicates.candidates import Pair, count_votes
 from gunset.curation.duplicates.comparisons import Comparisons
 from gunset.curation.duplicates.features import FEATURES_METHOD, unpack_features
 from gunset.curation.duplicates.geometry import area_ratio
-from gunset.curation.duplicates.index import Index, index_pictures
+from gunset.curation.duplicates.index import Index, index_images
 from gunset.curation.duplicates.keypoints import MIRROR_BITS, places
 from gunset.curation.duplicates.likeness import is_cut_out
 from gunset.curation.duplicates.matches import Matches
 from gunset.curation.duplicates.neighbours import bit_mask, draw_sorts
 from gunset.curation.duplicates.relations import Relation
-from gunset.curation.duplicates.threads import tuned_for_small_pictures
+from gunset.curation.duplicates.threads import tuned_for_small_images
 from gunset.curation.duplicates.verdicts import Verdict
 
 _FINGERPRINT_DISTANCE, _KEYPOINT_DISTANCE = 8, 14
@@ -34,7 +34,7 @@ _LEAST_SPREAD = 0.2  # A logo, or one object in two scenes, mostly covers less.
 _SECOND = 2**32 - 1
 
 
-@tuned_for_small_pictures()
+@tuned_for_small_images()
 def find_relatives(
     images: Mapping[str, str], wanted: Mapping[str, str], cache: Cache, also: Iterable[tuple[str, str]] = ()
 ) -> dict[tuple[str, str], Verdict]:
@@ -44,7 +44,7 @@ def find_relatives(
     """
     if not images or not wanted:
         return {}
-    ours, theirs = index_pictures(images, cache), index_pictures(wanted, cache)
+    ours, theirs = index_images(images, cache), index_images(wanted, cache)
     keypoints = {
         sha256: index.keypoints[start:end]
         for index in (ours, theirs)
@@ -54,7 +54,7 @@ def find_relatives(
     pairs = {(ours.checksums[image], theirs.checksums[other]) for image, other in _candidate_pairs(ours, theirs)}
     pairs = {pair for pair in pairs.union(also) if pair[0] != pair[1] and pair[0] in number and pair[1] in number}
     comparisons = Comparisons(list(number), {**images, **wanted}, cache)
-    comparisons.judge((number[image], number[other]) for image, other in pairs)
+    comparisons.verify((number[image], number[other]) for image, other in pairs)
     found = {}
     for image, other in sorted(pairs):
         if (verdict := comparisons.between(number[other], number[image])).relation:

@@ -14,7 +14,7 @@ from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import digest
 from gunset.core.progress import progress
 from gunset.curation.duplicates.features import FEATURES_METHOD
-from gunset.curation.duplicates.index import PICTURE_BITS, Index
+from gunset.curation.duplicates.index import IMAGE_BITS, Index
 from gunset.curation.duplicates.neighbours import changed_neighbours, draw_sorts, find_neighbours
 
 _METHOD = f"matches-1/{FEATURES_METHOD}"
@@ -22,12 +22,12 @@ _SORTS, _MAX_DISTANCE = 24, 14
 _BUCKET_SLACK_BITS = 3
 _KEYPOINT_BITS = 7
 _PAIR_SHIFT = 2 * _KEYPOINT_BITS
-_FIRST_SHIFT = _PAIR_SHIFT + PICTURE_BITS
+_FIRST_SHIFT = _PAIR_SHIFT + IMAGE_BITS
 _UNDIVIDED_BITS = 16  # A part holds the matches of about 2^19 keypoints.
 
 
 class Matches(NamedTuple):
-    """`pairs` is `first picture << 32 | second`, in order. `ours` and `theirs` are places in the index's keypoints."""
+    """`pairs` is `first image << 32 | second`, in order. `ours` and `theirs` are places in the index's keypoints."""
 
     pairs: np.ndarray
     ours: np.ndarray
@@ -106,13 +106,13 @@ def in_runs(ordered: np.ndarray) -> np.ndarray:
 
 
 def _pack(first: np.ndarray, second: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    return ((first << PICTURE_BITS | second) << _KEYPOINT_BITS | ours) << _KEYPOINT_BITS | theirs
+    return ((first << IMAGE_BITS | second) << _KEYPOINT_BITS | ours) << _KEYPOINT_BITS | theirs
 
 
 def _unpack(matches: np.ndarray) -> tuple[np.ndarray, ...]:
-    picture, keypoint = (1 << PICTURE_BITS) - 1, (1 << _KEYPOINT_BITS) - 1
-    pictures = matches >> _FIRST_SHIFT, matches >> _PAIR_SHIFT & picture
-    return *pictures, matches >> _KEYPOINT_BITS & keypoint, matches & keypoint
+    image, keypoint = (1 << IMAGE_BITS) - 1, (1 << _KEYPOINT_BITS) - 1
+    images = matches >> _FIRST_SHIFT, matches >> _PAIR_SHIFT & image
+    return *images, matches >> _KEYPOINT_BITS & keypoint, matches & keypoint
 
 
 class _Memory:

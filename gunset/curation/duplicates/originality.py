@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from gunset.core.images import load_picture
+from gunset.core.images import load_image
 from gunset.curation.duplicates.captions import Caption
 from gunset.curation.duplicates.differences import Differences
 from gunset.curation.duplicates.features import Features
@@ -26,18 +26,18 @@ def score_visible_edits(overlay: Overlay, differences: Differences, caption: Cap
     return score + 20 * _beyond(overlay.shown[1] - overlay.shown[0], 0.02)
 
 
-def score_resolution(paths: tuple[str, str], pictures: tuple[Features, Features], between_files: np.ndarray) -> float:
+def score_resolution(paths: tuple[str, str], images: tuple[Features, Features], between_files: np.ndarray) -> float:
     """Prefer true proportions, then finer pixels unless they came from enlarging, then lighter compression."""
-    squares = [width == height for width, height in (picture.size for picture in pictures)]
+    squares = [width == height for width, height in (image.size for image in images)]
     if squares[0] != squares[1] and np.linalg.cond(between_files[:2, :2]) > 1.1:
         return 0.5 if squares[1] else -0.5  # It was squashed to fit a network's input.
     finer = -math.log(area_ratio(between_files))
     if abs(finer) < 0.1:
-        return 0.1 * math.log(pictures[0].file_bytes / pictures[1].file_bytes)
+        return 0.1 * math.log(images[0].file_bytes / images[1].file_bytes)
     if finer > 0:
-        enlarged = _is_enlarged(paths[::-1], pictures[1], np.linalg.inv(between_files))
+        enlarged = _is_enlarged(paths[::-1], images[1], np.linalg.inv(between_files))
     else:
-        enlarged = _is_enlarged(paths, pictures[0], between_files)
+        enlarged = _is_enlarged(paths, images[0], between_files)
     return 0.5 * (-finer if enlarged else finer)
 
 
@@ -58,7 +58,7 @@ def _is_enlarged(paths: tuple[str, str], smaller: Features, to_larger: np.ndarra
     sharpness = []
     for path, middle, scales in zip(paths, (centre, move(centre, to_larger)), (np.ones(2), stretches), strict=True):
         size = (2 * np.rint(side * scales / 2)).astype(int).tolist()
-        patch = cv2.getRectSubPix(load_picture(path, grey=True), size, middle.tolist(), patchType=cv2.CV_32F)
+        patch = cv2.getRectSubPix(load_image(path, grey=True), size, middle.tolist(), patchType=cv2.CV_32F)
         spectrum = np.abs(cv2.dct(patch))[:side, :side]
         waves = np.maximum.outer(*map(np.arange, spectrum.shape)) / side
         fine, coarse = spectrum[(waves > 0.5) & (waves < 0.9)], spectrum[(waves > 0.05) & (waves < 0.25)]

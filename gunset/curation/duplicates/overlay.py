@@ -35,11 +35,11 @@ class Overlay(NamedTuple):
 
 
 def lay_over(
-    upper: Features, lower: Features, views: tuple[np.ndarray, np.ndarray], rough: np.ndarray
+    upper: Features, lower: Features, views: tuple[np.ndarray, np.ndarray], coarse: np.ndarray
 ) -> Overlay | None:
-    """Refine the `rough` map between two views; None if under it they have next to nothing in common."""
+    """Refine the `coarse` map between two views; None if under it they have next to nothing in common."""
     points = places(lower.keypoints)
-    affine, warped = rough, warp(views[0], rough, _SIZE)
+    affine, warped = coarse, warp(views[0], coarse, _SIZE)
     for _ in range(_REFINEMENTS):
         mask = _inset(_intersect(move(upper.hull, affine), lower.hull))
         if cv2.countNonZero(mask) < _MIN_SHARED_PX:

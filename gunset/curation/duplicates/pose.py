@@ -26,7 +26,7 @@ class Pose(NamedTuple):
     @classmethod
     def of(cls, first: Features, second: Features, between_views: np.ndarray) -> Self:
         between_files = np.linalg.inv(second.to_view) @ between_views @ first.to_view
-        to_units = [shift(0.5, 0.5) @ stretch(picture.size, (1, 1)) for picture in (first, second)]
+        to_units = [shift(0.5, 0.5) @ stretch(image.size, (1, 1)) for image in (first, second)]
         affine = to_units[1] @ between_files @ np.linalg.inv(to_units[0])
         drift = float(np.abs(move(_UNIT_CORNERS, affine) - _UNIT_CORNERS).max())
         return cls(between_files, affine, first.size == second.size, drift)

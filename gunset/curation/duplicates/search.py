@@ -14,14 +14,14 @@ from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 from gunset.core.groups import join_keys, join_pairs, smallest_of_each
 from gunset.core.names import roboflow_original
-from gunset.curation.duplicates.candidates import Pair, nominate_pairs, pair_namesakes
+from gunset.curation.duplicates.candidates import Pair, find_candidate_pairs, pair_namesakes
 from gunset.curation.duplicates.clusters import find_leaders
 from gunset.curation.duplicates.comparisons import Comparisons
-from gunset.curation.duplicates.index import index_pictures
-from gunset.curation.duplicates.keeping import Candidate, choose_twins, list_candidates
+from gunset.curation.duplicates.index import index_images
+from gunset.curation.duplicates.keeping import Candidate, choose_kept_copies, list_candidates
 from gunset.curation.duplicates.relations import Relation
 from gunset.curation.duplicates.scenes import link_scenes, link_siblings
-from gunset.curation.duplicates.threads import tuned_for_small_pictures
+from gunset.curation.duplicates.threads import tuned_for_small_images
 
 
 class Duplicates(NamedTuple):
@@ -35,7 +35,7 @@ class Duplicates(NamedTuple):
     findings: list[Finding]
 
 
-@tuned_for_small_pictures()
+@tuned_for_small_images()
 def find_duplicates(
     dataset: Dataset,
     *,
@@ -50,13 +50,13 @@ def find_duplicates(
     dataset = with_checksums(dataset)
     files = dataset.images["file"].to_numpy()
     with nullcontext(cache) if cache else temporary_cache() as kept:
-        pictures, namesakes, comparisons = _compare_pictures(dataset.images, kept, name)
-        sightings = _rival_sightings(dataset, pictures, comparisons, precedence or {})
-        leaders = find_leaders(comparisons, {picture: min(seen).priority for picture, seen in sightings.items()})
-    twins, findings = _drop_copies(sightings, leaders, comparisons)
+        numbers, namesakes, comparisons = _compare_images(dataset.images, kept, name)
+        rivals = _rival_rows(dataset, numbers, comparisons, precedence or {})
+        leaders = find_leaders(comparisons, {image: min(seen).priority for image, seen in rivals.items()})
+    kept_copies, findings = _drop_copies(rivals, leaders, comparisons)
 
     def name_sets(links: list[Pair], *keyings: pd.Series) -> np.ndarray:
-        keys = np.append(join_pairs(len(comparisons), links), np.nan)[pictures]
+        keys = np.append(join_pairs(len(comparisons), links), np.nan)[numbers]
         sets = join_keys(keys, *keyings)
         return smallest_of_each(sets, files)[1][sets]
 
@@ -67,62 +67,60 @@ def find_duplicates(
             "cluster": name_sets(copies),
             "siblings": name_sets(copies + link_siblings(comparisons, namesakes)),
             "group": name_sets(link_scenes(comparisons), dataset.images["group"]),
-            "keep": [file not in twins for file in files],
-            "twin": [twins.get(file) for file in files],
+            "keep": [file not in kept_copies for file in files],
+            "twin": [kept_copies.get(file) for file in files],
         },
         dtype=object,
     )
     return Duplicates(table.astype({"keep": bool}), sorted(findings))
 
 
-def _compare_pictures(
-    images: pd.DataFrame, cache: Cache, name: str | None
-) -> tuple[np.ndarray, set[Pair], Comparisons]:
+def _compare_images(images: pd.DataFrame, cache: Cache, name: str | None) -> tuple[np.ndarray, set[Pair], Comparisons]:
     """Return the number of each row's image, which is -1 if it cannot be read, the namesakes and the verdicts."""
     checksums = images["sha256"].where(images["path"].notna(), None)
     paths = {
         sha256: str(path) for sha256, path in zip(checksums.tolist(), images["path"].tolist(), strict=True) if path
     }
-    index = index_pictures(paths, cache)
-    pictures = pd.Index(index.checksums, dtype=object).get_indexer(checksums)
+    index = index_images(paths, cache)
+    numbers = pd.Index(index.checksums, dtype=object).get_indexer(checksums)
     namesakes = pair_namesakes(
-        (original, picture)
-        for file, picture in zip(images["file"].tolist(), pictures.tolist(), strict=True)
-        if picture >= 0 and ".rf." in file and (original := roboflow_original(file))
+        (original, image)
+        for file, image in zip(images["file"].tolist(), numbers.tolist(), strict=True)
+        if image >= 0 and ".rf." in file and (original := roboflow_original(file))
     )
-    votes, comparisons = nominate_pairs(index, namesakes, cache, name), Comparisons(index.checksums, paths, cache)
+    votes, comparisons = find_candidate_pairs(index, namesakes, cache, name), Comparisons(index.checksums, paths, cache)
     del index  # The largest thing in memory.
-    comparisons.judge_nominees(votes)
-    comparisons.judge(namesakes)
-    return pictures, namesakes, comparisons
+    comparisons.verify_candidates(votes)
+    comparisons.verify(namesakes)
+    return numbers, namesakes, comparisons
 
 
-def _rival_sightings(
-    dataset: Dataset, pictures: np.ndarray, comparisons: Comparisons, precedence: Mapping[str, int]
+def _rival_rows(
+    dataset: Dataset, numbers: np.ndarray, comparisons: Comparisons, precedence: Mapping[str, int]
 ) -> dict[int, list[Candidate]]:
     """Return the rows of each image that has several, or that is like another image."""
-    has_rival = np.isin(pictures, comparisons.links(Relation.ALIKE)) | pd.Series(pictures).duplicated(keep=False)
-    has_rival &= pictures >= 0
-    sightings = defaultdict(list)
+    has_rival = np.isin(numbers, comparisons.links(Relation.ALIKE)) | pd.Series(numbers).duplicated(keep=False)
+    has_rival &= numbers >= 0
+    rivals = defaultdict(list)
     candidates = list_candidates(dataset.select(has_rival), precedence)
-    for picture, candidate in zip(pictures[has_rival].tolist(), candidates, strict=True):
-        sightings[picture].append(candidate)
-    return sightings
+    for image, candidate in zip(numbers[has_rival].tolist(), candidates, strict=True):
+        rivals[image].append(candidate)
+    return rivals
 
 
 def _drop_copies(
-    sightings: dict[int, list[Candidate]], leaders: dict[int, int], comparisons: Comparisons
+    rivals: dict[int, list[Candidate]], leaders: dict[int, int], comparisons: Comparisons
 ) -> tuple[dict[str, str], list[Finding]]:
     clusters: dict[int, list[tuple[Candidate, np.ndarray]]] = defaultdict(list)
-    for picture, rows in sightings.items():
-        leader = leaders.get(picture, picture)
-        clusters[leader] += [(row, comparisons.between(picture, leader).affine) for row in rows]
-    twins: dict[str, str] = {}
+    for image, rows in rivals.items():
+        leader = leaders.get(image, image)
+        clusters[leader] += [(row, comparisons.between(image, leader).affine) for row in rows]
+    kept_copies: dict[str, str] = {}
     findings = []
     for leader, members in clusters.items():
-        best = min(sightings[leader])
+        best = min(rivals[leader])
         others = sorted((member for member in members if member[0] is not best), key=lambda member: member[0])
-        dropped, found = choose_twins(best, others)
-        twins |= dropped
+        dropped, found = choose_kept_copies(best, others)
+        kept_copies |= dropped
         findings += found
-    return twins, findings
+    return kept_copies, findings

@@ -8,7 +8,7 @@ import numpy as np
 
 
 @contextmanager
-def tuned_for_small_pictures() -> Iterator[None]:
+def tuned_for_small_images() -> Iterator[None]:
     # glibc hands freed scratch arrays back to the system, and faulting them in again takes a third of the time.
     # It keeps up to twice the largest block that it has seen freed, so it is shown a large one.
     np.empty(16 << 20, np.uint8)

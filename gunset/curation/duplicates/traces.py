@@ -11,8 +11,8 @@ import numpy as np
 
 from gunset.core.cache import Cache
 from gunset.core.fingerprint import fingerprint_pixels
-from gunset.curation.duplicates.features import describe_picture, unpack_features
-from gunset.curation.duplicates.index import Index, index_pictures
+from gunset.curation.duplicates.features import describe_image, unpack_features
+from gunset.curation.duplicates.index import Index, index_images
 from gunset.curation.duplicates.keypoints import places
 from gunset.curation.duplicates.lookup import best_for_each_image, lies_on, make_bands, near_codes
 
@@ -24,7 +24,7 @@ _NEAR_BITS, _FEWEST_VOTES = 12, 3
 
 def take_trace(path: str) -> bytes | None:
     """Return the image's fingerprint in each quarter turn and mirroring, then its spots; None if it cannot be read."""
-    if not (packed := describe_picture(path)):
+    if not (packed := describe_image(path)):
         return None
     features = unpack_features(packed)
     view = cv2.resize(features.view(), (_FINGERPRINT_SIDE,) * 2, interpolation=cv2.INTER_AREA)
@@ -40,7 +40,7 @@ def match_traces(images: Mapping[str, str], traces: Mapping[str, bytes], cache: 
     """Take paths by checksum, and return the key of a trace that each image resembles, for those that have one."""
     if not images or not traces:
         return {}
-    index, keys = index_pictures(images, cache), list(traces)
+    index, keys = index_images(images, cache), list(traces)
     fingerprints = np.concatenate([np.frombuffer(trace, "<u8", _POSES) for trace in traces.values()])
     spots = [np.frombuffer(trace, _SPOT, offset=8 * _POSES) for trace in traces.values()]
     ours, theirs, _ = near_codes(index.fingerprints, make_bands(fingerprints), _FINGERPRINT_DISTANCE)

@@ -1,4 +1,4 @@
-"""Judging one pair of images. A verdict depends on those two alone, so it can be cached."""
+"""Verifying one pair of images. A verdict depends on those two alone, so it can be cached."""
 
 import struct
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gunset.core.images import UnreadablePicture
+from gunset.core.images import UnreadableImage
 from gunset.curation.duplicates.alignment import align_frames, align_keypoints
 from gunset.curation.duplicates.captions import Caption, find_caption
 from gunset.curation.duplicates.differences import Differences, find_differences
@@ -18,7 +18,7 @@ from gunset.curation.duplicates.overlay import Overlay, lay_over, smooth
 from gunset.curation.duplicates.pose import Pose
 from gunset.curation.duplicates.relations import MOST, Relation, is_alike, is_enough_for_a_copy, relate_scenes
 from gunset.curation.duplicates.second_look import differs_up_close
-from gunset.curation.duplicates.threads import tuned_for_small_pictures
+from gunset.curation.duplicates.threads import tuned_for_small_images
 
 VERDICTS_METHOD = f"duplicate-verdicts-1/{FEATURES_METHOD}"
 
@@ -54,12 +54,12 @@ class Verdict(NamedTuple):
         return self._replace(advantage=-self.advantage, affine=np.linalg.inv(self.affine))
 
 
-@tuned_for_small_pictures()
-def judge_pair(pair: tuple[str, bytes, str, bytes]) -> bytes:
+@tuned_for_small_images()
+def verify_pair(pair: tuple[str, bytes, str, bytes]) -> bytes:
     """Take each image's path and packed features, and return what `unpack_verdict` reads."""
     try:
-        verdict = _judge((pair[0], pair[2]), (unpack_features(pair[1]), unpack_features(pair[3])))
-    except UnreadablePicture:
+        verdict = _verify((pair[0], pair[2]), (unpack_features(pair[1]), unpack_features(pair[3])))
+    except UnreadableImage:
         return b""
     return _PACKING.pack(*verdict[:3], *verdict.affine[:2].ravel()) if verdict.relation else b""
 
@@ -71,34 +71,34 @@ def unpack_verdict(packed: bytes) -> Verdict:
     return Verdict(Relation(relation), edited, advantage, np.array([*affine, 0, 0, 1]).reshape(3, 3))
 
 
-def _judge(paths: tuple[str, str], pictures: tuple[Features, Features]) -> Verdict:
-    views = pictures[0].view(), pictures[1].view()
+def _verify(paths: tuple[str, str], images: tuple[Features, Features]) -> Verdict:
+    views = images[0].view(), images[1].view()
     verdict = Verdict(Relation.UNRELATED)
-    for align in (lambda: align_keypoints(pictures[0].keypoints, pictures[1].keypoints), lambda: align_frames(*views)):
-        if (rough := align()) is None:
+    for align in (lambda: align_keypoints(images[0].keypoints, images[1].keypoints), lambda: align_frames(*views)):
+        if (coarse := align()) is None:
             continue
-        if area_ratio(rough) <= 1:  # They are compared in the view that shows more.
-            verdict = _judge_aligned(paths, pictures, views, rough)
+        if area_ratio(coarse) <= 1:  # They are compared in the view that shows more.
+            verdict = _verify_aligned(paths, images, views, coarse)
         else:
-            verdict = _judge_aligned(paths[::-1], pictures[::-1], views[::-1], np.linalg.inv(rough)).reversed()
+            verdict = _verify_aligned(paths[::-1], images[::-1], views[::-1], np.linalg.inv(coarse)).reversed()
         if verdict.relation:
             break
     return verdict
 
 
-def _judge_aligned(
-    paths: tuple[str, str], pictures: tuple[Features, Features], views: tuple[np.ndarray, np.ndarray], rough: np.ndarray
+def _verify_aligned(
+    paths: tuple[str, str], images: tuple[Features, Features], views: tuple[np.ndarray, np.ndarray], coarse: np.ndarray
 ) -> Verdict:
-    overlay = lay_over(*pictures, views, rough)
+    overlay = lay_over(*images, views, coarse)
     if overlay is None:
         return Verdict(Relation.UNRELATED)
-    pose = Pose.of(*pictures, overlay.affine)
+    pose = Pose.of(*images, overlay.affine)
     likeness, cut_out = measure_likeness(*overlay.pixels, overlay.mask), any(map(is_cut_out, views))
     scene = relate_scenes(likeness, overlay.shown, pose.is_fixed, cut_out)
     if not scene and likeness.correlation < _WORTH_FITTING:
         return Verdict(Relation.UNRELATED)
     stencilled = not pose.is_whole and share_only_a_silhouette(*overlay.pixels, overlay.mask)
-    if stencilled and not _may_be_clip_art(pictures, pose):
+    if stencilled and not _may_be_clip_art(images, pose):
         return Verdict(Relation.UNRELATED)
 
     tolerance = _SAME_FRAME_TOLERANCE if pose.is_same_frame else _TURNED_TOLERANCE if pose.is_turned else _TOLERANCE
@@ -114,10 +114,10 @@ def _judge_aligned(
     nested = max(overlay.shown) >= (_NESTED_IF_PADDED if any(overlay.padded) else _NESTED) and not pose.is_panned
 
     advantage = score_visible_edits(overlay, differences, caption)
-    if intact and nested and not differs_up_close(paths, pictures, overlay, pose, tolerance):
+    if intact and nested and not differs_up_close(paths, images, overlay, pose, tolerance):
         relation = Relation.COPY
         if abs(advantage) < DECISIVE:
-            advantage += score_resolution(paths, pictures, pose.between_files)
+            advantage += score_resolution(paths, images, pose.between_files)
     elif stencilled:
         relation = Relation.UNRELATED
     elif not (intact or nearly_intact or is_alike(likeness, cut_out)):
@@ -129,9 +129,9 @@ def _judge_aligned(
     return Verdict(relation, not pose.is_fixed or differences.shows_editing, advantage, pose.affine)
 
 
-def _may_be_clip_art(pictures: tuple[Features, Features], pose: Pose) -> bool:
+def _may_be_clip_art(images: tuple[Features, Features], pose: Pose) -> bool:
     """On white, a silhouette is all that there is to copy. In frames of one size, it may have moved instead."""
-    return min(picture.fill for picture in pictures) >= _WHITE and not pose.same_size
+    return min(image.fill for image in images) >= _WHITE and not pose.same_size
 
 
 def _measure_again(overlay: Overlay, differences: Differences, caption: Caption | None) -> Likeness:

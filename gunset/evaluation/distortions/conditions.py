@@ -89,14 +89,14 @@ def interpolation_for(old: tuple[int, int], new: tuple[int, int]) -> int:
     return cv2.INTER_AREA if max(new) < max(old) / 2 else cv2.INTER_LINEAR
 
 
-def resize(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    old = picture.shape[1], picture.shape[0]
-    return picture if size == old else cv2.resize(picture, size, interpolation=interpolation_for(old, size))
+def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    old = image.shape[1], image.shape[0]
+    return image if size == old else cv2.resize(image, size, interpolation=interpolation_for(old, size))
 
 
-def distort(picture: np.ndarray, condition: str, sha256: str) -> np.ndarray:
+def distort(image: np.ndarray, condition: str, sha256: str) -> np.ndarray:
     """Return the image under a condition."""
-    return apply_condition(ArrayCanvas(picture, seed_of(sha256, condition)), condition)
+    return apply_condition(ArrayCanvas(image, seed_of(sha256, condition)), condition)
 
 
 def seed_of(sha256: str, condition: str) -> list[int]:

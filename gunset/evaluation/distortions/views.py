@@ -8,7 +8,7 @@ import numpy as np
 
 from gunset.core.checksums import with_checksums
 from gunset.core.errors import GunsetError
-from gunset.core.images import UnreadablePicture, load_picture, read_header
+from gunset.core.images import UnreadableImage, load_image, read_header
 from gunset.evaluation.distortions.conditions import distort, reference_size, resize, size_with_longer_side
 
 if TYPE_CHECKING:
@@ -42,11 +42,11 @@ def load_scaled(shot: Shot, reference_px: int, clean_px: int) -> dict[int, np.nd
     """Return the undistorted image by its longer side, at those of the two that its conditions need."""
     try:
         # A model's clean image is the same at any reference up to the usual one.
-        picture = _decode(shot.path, reference_size([reference_px, clean_px]))
-    except UnreadablePicture as error:
+        image = _decode(shot.path, reference_size([reference_px, clean_px]))
+    except UnreadableImage as error:
         raise GunsetError(f"{shot.path} {error}; replace or remove it.") from error
     sides = {clean_px if name == "clean" else reference_px for name in shot.conditions}
-    return {side: resize(picture, size_with_longer_side(shot.width, shot.height, side)) for side in sides}
+    return {side: resize(image, size_with_longer_side(shot.width, shot.height, side)) for side in sides}
 
 
 def _decode(path: str, min_side_px: int) -> np.ndarray:
@@ -56,4 +56,4 @@ def _decode(path: str, min_side_px: int) -> np.ndarray:
         pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
         if pixels is not None:
             return pixels
-    return load_picture(path, min_side_px=min_side_px)
+    return load_image(path, min_side_px=min_side_px)

@@ -12,7 +12,7 @@ _OF_A_CONDITION = {
     **{"mean_precision": "Mean precision", "mean_recall": "Mean recall", "mean_f1": "Mean F1"},
     **{"ap50_drop": "AP50 drop", "mean_f1_drop": "Mean F1 drop"},
 }
-_BY_PICTURE = {
+_BY_IMAGE = {
     **{f"picture_{count}": count.upper() for count in ("tp", "fp", "fn", "tn")},
     **{"sensitivity": "Sensitivity", "specificity": "Specificity", "accuracy": "Accuracy", "auc": "ROC AUC"},
 }
@@ -21,7 +21,7 @@ _OF_A_RUN = {
     **{"model": "Model", "imgsz": "Size", "pretrained": "Pretrained", "tuning": "Chosen on val"},
     **{"parameters": "Parameters", "gflops": "GFLOPs", "latency_ms": "Latency, ms", "training_s": "Training, s"},
 }
-TITLES = _OF_A_CONDITION | _BY_PICTURE | _OF_A_RUN
+TITLES = _OF_A_CONDITION | _BY_IMAGE | _OF_A_RUN
 
 
 def measures_of(run: Scores) -> dict[tuple[str, str | None], dict[str, Any]]:

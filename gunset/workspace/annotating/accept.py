@@ -1,4 +1,4 @@
-"""`gunset annotate accept`: taking a model's boxes into a dataset with no person's look."""
+"""`gunset annotate accept`: taking a model's boxes into a dataset without review."""
 
 from collections.abc import Mapping
 

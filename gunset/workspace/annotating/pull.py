@@ -14,7 +14,7 @@ from gunset.workspace.annotating import servers
 from gunset.workspace.annotating.servers import FIRST, REVIEW, STAGES, marker_of
 from gunset.workspace.annotating.settling import settle_batches
 from gunset.workspace.commands.build import curate_if_due
-from gunset.workspace.commands.status import annotation_account
+from gunset.workspace.commands.status import annotation_summary
 from gunset.workspace.project import Project, open_project
 from gunset.workspace.steps.keys import is_current
 
@@ -39,7 +39,7 @@ def annotate_pull(name: str, *, file: PathLike | None = None, workspace: PathLik
             outcome = _pull_file(project, user_path(file), known)
         if is_current(project, "gather"):
             curate_if_due(project)
-        return outcome | annotation_account(project)
+        return outcome | annotation_summary(project)
 
 
 def _pull_server(project: Project, client: "Client", known: list[Batch]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from gunset.curation.label_errors import find_label_errors
 from gunset.store.batches import task_states
 from gunset.workspace.commands.build import curate_if_due
 from gunset.workspace.commands.status import DONE
-from gunset.workspace.current import load_standing
+from gunset.workspace.current import load_current
 from gunset.workspace.labels.class_mapping import class_map
 from gunset.workspace.labels.resolving import covered_classes
 from gunset.workspace.project import Project
@@ -61,7 +61,7 @@ def load_pool(project: Project) -> Dataset:
         raise GunsetError(f"The sources of {project.name} have changed; run 'gunset build {project.name}' first.")
     if project.result("curate"):
         curate_if_due(project)
-    dataset = load_standing(project)
+    dataset = load_current(project)
     images, states = dataset.images, task_states(project.catalogue, project.name)
     out = images["identity"].isin({identity for identity, state, _ in states if state not in (*DONE, "deleted")})
     # A better copy that arrives meanwhile takes the place of the one that is out, and is the same work again.

@@ -31,7 +31,7 @@ def annotate_serve(
         # The server knows the images' folder by its whole path, and the workspace may have been moved.
         with connect(running.login.url, running.login.token, folder) as client:
             for project in client.list_projects():
-                client.show_pictures(project.id)
+                client.show_images(project.id)
         yield running
 
 

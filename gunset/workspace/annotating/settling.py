@@ -1,4 +1,4 @@
-"""From the annotations in the store to the dataset's labels, and to each batch's account."""
+"""From the annotations in the store to the dataset's labels, and to each batch's summary."""
 
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
@@ -36,8 +36,8 @@ def as_task(row: TaskRow) -> Task:
 
 def settle_batches(project: Project) -> Settled:
     """Work everything out afresh from what was pulled, and add the labels that have changed."""
-    settled, pictures = Settled(defaultdict(list), []), []
-    accounts: list[dict[str, Any]] = []
+    settled, images = Settled(defaultdict(list), []), []
+    summaries: list[dict[str, Any]] = []
     newer: set[str] = set()  # An edit in an old batch must not undo the image's second look in a later one.
     with project.catalogue.transaction():
         for batch in reversed(batches.load_batches(project.catalogue, project.name)):
@@ -50,7 +50,7 @@ def settle_batches(project: Project) -> Settled:
                 # No second answer can come for a deleted task, and the first is not to be lost.
                 verdict = settle(first, review, 1 if row.on_server == "deleted" else row.wanted)
                 states[row.sha256] = verdict.state if verdict else "awaiting_second" if first else row.on_server
-                pictures.append((task.shown, first, review))
+                images.append((task.shown, first, review))
                 if row.sha256 in newer or not (verdict or row.applied):
                     continue
                 newer.add(row.sha256)
@@ -63,10 +63,10 @@ def settle_batches(project: Project) -> Settled:
             _apply(project, batch, changed)
             batches.update_tasks(project.catalogue, batch, "state", states)
             counts = Counter(states.values())
-            account = {"name": batch.name, "pictures": len(rows), "sent": batch.sent}
-            accounts.insert(0, account | {state: counts[state] for state in TASK_STATES})
-        summary = {"batches": accounts, "annotators": describe_annotators(pictures)}
-        project.catalogue.record_step(project.name, ANNOTATION, Step("", summary), settled.findings)
+            summary = {"name": batch.name, "pictures": len(rows), "sent": batch.sent}
+            summaries.insert(0, summary | {state: counts[state] for state in TASK_STATES})
+        recorded = {"batches": summaries, "annotators": describe_annotators(images)}
+        project.catalogue.record_step(project.name, ANNOTATION, Step("", recorded), settled.findings)
     return settled
 
 

@@ -9,7 +9,7 @@ from gunset.core.executor import using_workers
 from gunset.core.files import PathLike
 from gunset.core.garbage import collecting_rarely
 from gunset.store.catalogue import Step
-from gunset.workspace.commands.status import account, notices
+from gunset.workspace.commands.status import notices, summary
 from gunset.workspace.project import Project, open_project
 from gunset.workspace.renaming import follow_rename
 from gunset.workspace.steps import keys
@@ -50,7 +50,7 @@ def build(
             if "split" in steps and project.result("curate")["usable"]:
                 ran += _split_and_score(project, steps, resplit, curated)
             _report_if_due(project, curated)
-        return account(project) | notices(project) | {"changed_sources": [], "ran": ran}
+        return summary(project) | notices(project) | {"changed_sources": [], "ran": ran}
 
 
 # Each step's module is imported only when the step is due, so that a build with nothing to do returns at once.

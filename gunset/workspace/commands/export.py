@@ -10,7 +10,7 @@ from gunset.core.findings import Finding, Findings
 from gunset.core.names import stem_of
 from gunset.store.decisions import last_decision, load_marks
 from gunset.store.tombstones import still_held
-from gunset.workspace.current import load_standing, require_free_place
+from gunset.workspace.current import load_current, require_free_place
 from gunset.workspace.exports import with_export_record, write_export
 from gunset.workspace.project import Project, open_project
 from gunset.workspace.steps.keys import changed_sources, is_current, local_paths
@@ -34,7 +34,7 @@ def load(name: str, workspace: PathLike | None = None) -> Dataset:
 
 def _current(project: Project, kind: str) -> tuple[Dataset, int, list[Finding]]:
     """Return the dataset, the last decision that it reflects, and a finding of this kind if a build is due."""
-    dataset, catalogue = load_standing(project), project.catalogue
+    dataset, catalogue = load_current(project), project.catalogue
     # A takedown holds at once, even where the next build cannot run yet.
     held = dataset.images["identity"].isin(still_held(catalogue, load_marks(catalogue, project.name)))
     is_stale = not is_current(project, "curate") or bool(changed_sources(project))

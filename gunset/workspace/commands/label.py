@@ -84,8 +84,8 @@ def label(
 
 def _undo(project: Project, place: Path | None, author: str | None, reason: str | None, dry_run: bool) -> Labelled:
     catalogue, name = project.catalogue, project.name
-    standing = load_sets(catalogue, name)
-    added = [each for each in standing if each.command in ("label", "annotate accept")]
+    current = load_sets(catalogue, name)
+    added = [each for each in current if each.command in ("label", "annotate accept")]
     if not (sets := [each for each in added if place is None or each.subject == str(place)]):
         remedy = "; leave out the path to undo the latest labels" if added else ""
         raise GunsetError(f"{name} has no labels {f'from {place} ' if place else ''}to take back{remedy}.")
@@ -96,7 +96,7 @@ def _undo(project: Project, place: Path | None, author: str | None, reason: str 
             withdraw(catalogue, decision, sets)
         bring_up_to_date(project)
     undone = {each.identity: each for each in sets}
-    later = {each.identity for each in standing if each.identity in undone and each.id > undone[each.identity].id}
+    later = {each.identity for each in current if each.identity in undone and each.id > undone[each.identity].id}
     notes = [f"They came from {sets[0].subject}"] * bool(sets[0].subject)
     notes += [f"Images with later labels, which stand and may repeat these: {len(later):,}"] * bool(later)
     findings = [Finding("undone", "", note) for note in notes]

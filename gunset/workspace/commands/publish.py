@@ -25,8 +25,8 @@ from gunset.splits.tables import compare_parts
 from gunset.store import members
 from gunset.store.releases import load_releases, number_release
 from gunset.workspace.commands.build import bring_up_to_date
-from gunset.workspace.commands.status import account, annotation_account
-from gunset.workspace.current import load_standing, require_free_place
+from gunset.workspace.commands.status import annotation_summary, summary
+from gunset.workspace.current import load_current, require_free_place
 from gunset.workspace.exports import note_export
 from gunset.workspace.privacy import RESEMBLES_PRIVATE, find_withheld, note_listed
 from gunset.workspace.project import Project, open_project
@@ -48,13 +48,13 @@ def publish(
     """Write the release into the new folder `out`. Return its `number`, and its `pictures`, `links` and `withheld`."""
     with using_workers(workers), open_project(name, workspace, writing=True) as project:
         require_free_place(project, user_path(out))
-        facts = _checked_account(project, allow_leaks, weights)
-        standing = load_standing(project)
-        in_split, reasons = standing.images["split"].notna(), find_withheld(project, standing)
-        dataset = standing.select(in_split & reasons.isna())
-        resembling = standing.images[in_split & (reasons == RESEMBLES_PRIVATE)]
-        _require_every_split(project, standing.select(in_split), dataset, resembling)
-        images = standing.images  # A source is not named if all that it holds is private, on whoever's word.
+        facts = _checked_summary(project, allow_leaks, weights)
+        current = load_current(project)
+        in_split, reasons = current.images["split"].notna(), find_withheld(project, current)
+        dataset = current.select(in_split & reasons.isna())
+        resembling = current.images[in_split & (reasons == RESEMBLES_PRIVATE)]
+        _require_every_split(project, current.select(in_split), dataset, resembling)
+        images = current.images  # A source is not named if all that it holds is private, on whoever's word.
         hidden = set(images["source"]) - set(images["source"][reasons.isna()])
         homepages = {
             s.name: s.settings.homepage for s in project.sources if s.settings.publish and s.name not in hidden
@@ -70,7 +70,7 @@ def publish(
         # A release that is cut short takes no number.
         with new_folder(user_path(out)) as folder, project.catalogue.transaction():
             release = number_release(project.catalogue, name, version, content, str(user_path(out).resolve()))
-            changes = _changes(project, release.number, dataset, standing.images["identity"][reasons.notna()])
+            changes = _changes(project, release.number, dataset, current.images["identity"][reasons.notna()])
             about = about._replace(number=release.number, date=release.date, changes=changes)
             released = write_data(dataset, is_link, folder)
             _describe(released, about, folder)
@@ -109,7 +109,7 @@ def _require_every_split(project: Project, in_split: Dataset, released: Dataset,
     )
 
 
-def _checked_account(project: Project, allow_leaks: bool, weights: bool) -> dict[str, Any]:
+def _checked_summary(project: Project, allow_leaks: bool, weights: bool) -> dict[str, Any]:
     name = as_typed(project.name)
     if changed := changed_sources(project):
         raise GunsetError(f"The source {changed[0]} has changed since the last build; run 'gunset build {name}' first.")
@@ -118,7 +118,7 @@ def _checked_account(project: Project, allow_leaks: bool, weights: bool) -> dict
         raise GunsetError(f"No image of {name} has complete labels; see 'gunset status {name}'.")
     if not is_current(project, "split"):
         raise GunsetError(f"{name} has no split of its present labels and settings; run 'gunset build {name}' first.")
-    facts = account(project)
+    facts = summary(project)
     if facts["split"]["leaked"] and not allow_leaks:
         raise GunsetError(
             f"{facts['split']['leaked']:,} val and test images share a group with another split; use the "
@@ -135,7 +135,7 @@ def _runs(facts: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _under_pseudonyms(project: Project, dataset: Dataset) -> tuple[Dataset, list[dict[str, Any]]]:
     """Return the dataset with each image's `labeller`, and the annotators' figures, with no one's name."""
-    figures = annotation_account(project)["annotators"]
+    figures = annotation_summary(project)["annotators"]
     sql = """SELECT author FROM labellings WHERE dataset = ? AND origin = 'person' AND author IS NOT NULL
         GROUP BY author ORDER BY min(id)"""
     people = [
@@ -177,7 +177,7 @@ def _about(
         description=" ".join(filter(None, [config.description, note if withheld else None])),
         takedown=config.takedown or project.file.config.contact,
         homepages=homepages,
-        account=facts | {"sources": sources, "report": None, "next": []},
+        summary=facts | {"sources": sources, "report": None, "next": []},
         annotators=annotators,
         changes=None,
     )
@@ -197,9 +197,9 @@ def _changes(project: Project, number: int, dataset: Dataset, withheld: pd.Serie
 def _describe(released: Dataset, about: About, folder: Path) -> None:
     table = compare_parts(released)
     write_metadata(released, about, folder)
-    samples = condition_samples(released.select(released.images["path"].notna()), about.account["baselines"])
+    samples = condition_samples(released.select(released.images["path"].notna()), about.summary["baselines"])
     page = render_report(
-        about.name, released, table, description=about.description, account=about.account, distorted=samples
+        about.name, released, table, description=about.description, summary=about.summary, distorted=samples
     )
     texts = {
         "README.md": render_card(released, table, about),

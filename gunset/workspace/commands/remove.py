@@ -12,7 +12,7 @@ from gunset.core.content import file_checksums
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items
 from gunset.core.files import PathLike
-from gunset.core.images import PICTURE_SUFFIXES
+from gunset.core.images import IMAGE_SUFFIXES
 from gunset.core.user_cache import UserCache
 from gunset.curation.duplicates.traces import take_trace
 from gunset.store.backup import SET_ASIDE
@@ -54,8 +54,8 @@ def remove(
         paths, lookalikes = with_copies(catalogue, meant.paths)
         held, names = holders(catalogue, paths), {source.key: source.name for p in projects for source in p.sources}
 
-        def named(sightings: list[tuple]) -> list[str]:
-            return list(dict.fromkeys(f"{names.get(key, 'a former source')}/{name}" for key, name, *_ in sightings))
+        def named(source_images: list[tuple]) -> list[str]:
+            return list(dict.fromkeys(f"{names.get(key, 'a former source')}/{name}" for key, name, *_ in source_images))
 
         resembling = named(holders(catalogue, lookalikes)["sightings"])
         if not held["sightings"] and not resembling:
@@ -120,7 +120,7 @@ def _erase(root: Path, catalogue: Catalogue, checksums: list[str], spared: set[P
     doomed = [page for page in pages if b"<footer>Made by gunset" in page.read_bytes()]
     # What a killed command or a repair has left could hold them too.
     doomed += [*root.glob("reports/.*.partial"), *store.glob("files/*/.*.partial"), *store.glob(f"{SET_ASIDE}*")]
-    doomed += [mosaic for mosaic in store.glob("runs/**/*") if mosaic.suffix in PICTURE_SUFFIXES]
+    doomed += [mosaic for mosaic in store.glob("runs/**/*") if mosaic.suffix in IMAGE_SUFFIXES]
     doomed += [path for sha256 in checksums for path in store.glob(f"label-studio/pictures/{sha256[:32]}*")]
     doomed += [
         path

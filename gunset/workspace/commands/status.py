@@ -16,11 +16,11 @@ ANNOTATION = "annotation"
 
 
 def status(name: str | None = None, *, workspace: PathLike | None = None) -> dict[str, Any]:
-    """Return a dataset's account or, with no name, each dataset's account by name."""
+    """Return a dataset's summary or, with no name, each dataset's summary by name."""
     if name is None:
         return {each: status(each, workspace=workspace) for each in find_config(workspace).config.datasets}
     with open_project(name, workspace, writing=False) as project:
-        found = account(project) | notices(project) | annotation_account(project)
+        found = summary(project) | notices(project) | annotation_summary(project)
         changed = changed_sources(project)
         return found | {"changed_sources": changed} | ({"next": [f"gunset build {as_typed(name)}"]} if changed else {})
 
@@ -36,12 +36,12 @@ def notices(project: Project) -> dict[str, Any]:
     }
 
 
-def annotation_account(project: Project) -> dict[str, Any]:
+def annotation_summary(project: Project) -> dict[str, Any]:
     """Return the batches and annotators as of the last push or pull. It names people, so no release gets it."""
     return project.result(ANNOTATION) or {"batches": [], "annotators": []}
 
 
-def account(project: Project) -> dict[str, Any]:
+def summary(project: Project) -> dict[str, Any]:
     curated, split = project.result("curate"), project.result("split")
     # Scores count only for the version that they were measured on.
     scored = {
@@ -66,7 +66,7 @@ def _next_commands(project: Project, curated: dict[str, Any]) -> list[str]:
     if not is_current(project, "evaluate" if curated.get("usable", True) else "curate"):
         return [f"gunset build {name}"]
     commands = []
-    batches = annotation_account(project)["batches"]
+    batches = annotation_summary(project)["batches"]
     out = sum(batch["pictures"] - sum(batch[state] for state in (*DONE, "deleted")) for batch in batches)
     if out:
         commands.append(f"gunset annotate pull {name}")

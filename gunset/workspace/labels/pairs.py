@@ -11,7 +11,7 @@ from gunset.core.names import class_key
 from gunset.formats.coverage import UNKNOWN, boxes_from_text
 from gunset.formats.writing import FORMATS
 from gunset.store.decisions import StoredSet, load_sets
-from gunset.store.sightings import imported_boxes
+from gunset.store.source_images import imported_boxes
 from gunset.workspace.labels.changes import Current, Given, current_labels
 from gunset.workspace.labels.class_mapping import ClassMap, class_map, in_classes, require_claimed
 from gunset.workspace.labels.matching import match_images
@@ -126,8 +126,8 @@ def keep_unnamed_labels(project: Project, pairs: list[Pair], declared: Mapping[s
     imported, count = imported_boxes(project.catalogue, [now.sha256 for _, now in pairs]), 0
     for given, now in pairs:
         theirs = in_classes(imported.get(now.sha256, []), others)
-        standing = [theirs[at] for at, _ in unchanged_pairs(theirs, now.boxes)]
-        kept = [box for box in standing if unmatched([box], of_class(given.boxes, box.label))]
+        current = [theirs[at] for at, _ in unchanged_pairs(theirs, now.boxes)]
+        kept = [box for box in current if unmatched([box], of_class(given.boxes, box.label))]
         given.boxes.extend(kept)
         count += len(kept)
     message = (

@@ -1,4 +1,4 @@
-"""The curate step: from the sources' sightings to the dataset's memberships."""
+"""The curate step: from the sources' images to the dataset's memberships."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from gunset.core.findings import Finding
 from gunset.core.groups import join_groups
 from gunset.core.labels import LabelSet, join_names
 from gunset.curation.grouping import find_groups
-from gunset.curation.image_checks import check_pictures
+from gunset.curation.image_checks import check_images
 from gunset.curation.label_checks import check_labels
 from gunset.release.gate import require_sound_files
 from gunset.release.licences import allows_sharing
@@ -21,7 +21,7 @@ from gunset.store import members
 from gunset.store.catalogue import Step
 from gunset.store.decisions import Mark, load_marks
 from gunset.store.identities import fill_contents
-from gunset.store.sightings import load_source
+from gunset.store.source_images import load_source
 from gunset.store.tombstones import HELD, still_held
 from gunset.workspace.following import follow_images
 from gunset.workspace.labels.class_mapping import class_map, imported_sets
@@ -29,7 +29,7 @@ from gunset.workspace.labels.negatives import count_by_folder, vouched_classes
 from gunset.workspace.labels.resolving import NEW_BOXES, resolve_labels
 from gunset.workspace.project import NamedSource, Project
 
-_COST_NO_PICTURE = {
+_COST_NO_IMAGE = {
     "encoding_assumed",
     "in_two_splits",
     "missing_split",
@@ -107,7 +107,7 @@ def _hold_lookalikes(project: Project, dataset: Dataset, marks: Mapping[str, Mar
 
 def _check_quality(project: Project, dataset: Dataset, verdicts: pd.Series) -> Dataset:
     images = dataset.images
-    findings = check_pictures(dataset, project.config.quality, project.catalogue)
+    findings = check_images(dataset, project.config.quality, project.catalogue)
     faults = images["file"].map({finding.file: finding.kind for finding in reversed(findings)})
     require_sound_files(dataset.select(faults == "unreadable"))
     # Someone's work went into a labelled image, and night footage is dark by nature, so those are only flagged.
@@ -191,7 +191,7 @@ def _summary(project: Project, dataset: Dataset) -> dict[str, Any]:
     kept = images["status"] != "rejected"
     files = set(images["file"].tolist())
     skipped = Counter(
-        f.kind for f in dataset.findings if f.file and f.file not in files and f.kind not in _COST_NO_PICTURE
+        f.kind for f in dataset.findings if f.file and f.file not in files and f.kind not in _COST_NO_IMAGE
     )
     return {
         "classes": dataset.classes,

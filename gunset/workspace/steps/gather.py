@@ -8,7 +8,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.formats.reading import read
 from gunset.store.catalogue import Step
-from gunset.store.sightings import recall_checksums, record_source
+from gunset.store.source_images import recall_checksums, record_source
 from gunset.workspace.config import ImportSource
 from gunset.workspace.project import NamedSource, Project
 from gunset.workspace.steps.keys import gather_key, local_paths, stamp_on_disk, was_gathered_at

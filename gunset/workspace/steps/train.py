@@ -12,7 +12,7 @@ from gunset.core.errors import GunsetError
 from gunset.evaluation.distortions.conditions import reference_size
 from gunset.experiments.experiment import Experiment, Record, by_kind
 from gunset.experiments.plan import make_plan
-from gunset.experiments.protocol_summary import protocol_account
+from gunset.experiments.protocol_summary import protocol_summary
 from gunset.experiments.runs import Run, distinct, with_controls
 from gunset.release.gate import require_sound_files
 from gunset.store import members
@@ -43,8 +43,8 @@ def evaluate(project: Project, key: str) -> None:
             asked = json.dumps(experiment.plan.protocol.split).replace('"', "")
             notes = [] if is_own else [f"The split is the dataset's frozen one. The protocol's is split: {asked}."]
             own = by_kind(runs)  # Gains are over the protocol's own first run, whatever else the dataset trains.
-            account = protocol_account(experiment, own["baselines"] + own["classifiers"], notes)
-            results["protocols"].append(account | version)
+            summary = protocol_summary(experiment, own["baselines"] + own["classifiers"], notes)
+            results["protocols"].append(summary | version)
     project.catalogue.record_step(project.name, "evaluate", Step(key, results))
 
 

@@ -12,7 +12,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.executor import map_items
 from gunset.core.findings import Finding
 from gunset.core.fingerprint import fingerprint
-from gunset.core.images import UnreadablePicture
+from gunset.core.images import UnreadableImage
 from gunset.curation.duplicates.traces import match_traces, take_trace
 from gunset.store.catalogue import Catalogue
 from gunset.store.files import stored_path
@@ -106,5 +106,5 @@ def _of_removed_videos(project: Project, source: NamedSource, images: pd.DataFra
 def _fingerprint(path: str) -> int | None:
     try:
         return int(fingerprint(path), 16)
-    except UnreadablePicture:
+    except UnreadableImage:
         return None

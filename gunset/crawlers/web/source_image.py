@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Sighting(NamedTuple):
+class SourceImage(NamedTuple):
     """`smaller` are other addresses of the image, best first, for when `url` turns out to hold none."""
 
     url: str

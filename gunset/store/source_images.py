@@ -10,7 +10,7 @@ from gunset.core.findings import Finding
 from gunset.core.labels import Box
 from gunset.store.catalogue import AMONG, Catalogue
 from gunset.store.files import keep_file
-from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_pictures, quoted, select_dataset, to_rows
+from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_images, quoted, select_dataset, to_rows
 from gunset.store.schema import MIGRATIONS
 
 _DETAILS = ("split", "group", *PROVENANCE)
@@ -23,7 +23,7 @@ def record_source(catalogue: Catalogue, key: str, stamp: str, dataset: Dataset, 
     dataset = _store_files(catalogue, key, dataset, may_link)
     with catalogue.transaction():
         stale, changed = compare_rows(catalogue.connection.execute(_present("stamp"), [key]), dataset)
-        insert_pictures(
+        insert_images(
             catalogue, "files", changed, ("sha256", "content", "width", "height"), {}, "ON CONFLICT DO NOTHING"
         )
         catalogue.connection.executemany(
@@ -31,7 +31,7 @@ def record_source(catalogue: Catalogue, key: str, stamp: str, dataset: Dataset, 
         )
         update = ", ".join(f'"{name}" = excluded."{name}"' for name in ("stamp", "present", *_DETAILS))
         columns, fixed = ("file", "sha256", "stamp", *_DETAILS), {"source_key": key, "present": 1}
-        insert_pictures(catalogue, "sightings", changed, columns, fixed, f"ON CONFLICT DO UPDATE SET {update}")
+        insert_images(catalogue, "sightings", changed, columns, fixed, f"ON CONFLICT DO UPDATE SET {update}")
         _append_changed_labels(catalogue, key, changed)
         details = json.dumps(dataset.classes), json.dumps(dataset.findings)
         catalogue.query(
@@ -66,9 +66,9 @@ def _append_changed_labels(catalogue: Catalogue, key: str, dataset: Dataset) -> 
         WHERE source_key = ? AND file = ? AND present"""
     rows = []
     for file, sha256, *labels in to_rows(dataset, ("file", "sha256", *_IMPORTED)):
-        [(sighting, *latest)] = catalogue.query(sql, key, file)
+        [(source_image, *latest)] = catalogue.query(sql, key, file)
         if labels != latest:
-            rows.append((sha256, sighting, "import", *labels))
+            rows.append((sha256, source_image, "import", *labels))
     catalogue.insert("labellings", ("sha256", "sighting", "origin", *_IMPORTED), rows)
 
 
