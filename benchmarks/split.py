@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 import gunset
+from gunset.splits.divergence import compare_parts
 from gunset.splits.placement import split_dataset
 from gunset.splits.settings import SplitSettings
-from gunset.splits.tables import compare_parts
 
 
 def worst(table, key):

@@ -39,7 +39,7 @@ def copy_in_child(originals: dict[Path, Path], send: Callable[[Any], None]) -> N
     """Ultralytics records in a checkpoint the folders and the git remote that it was trained in."""
     import torch
 
-    from gunset.baselines.inference.detectors import is_classifier
+    from gunset.baselines.inference.detection import is_classifier
     from gunset.baselines.yolo.weights import load_model
 
     for target, weights in originals.items():

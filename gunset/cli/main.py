@@ -4,27 +4,26 @@ import errno
 import os
 import signal
 import sys
-from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from gunset import __version__
+from gunset.cli import checking, gathering, publishing, training, workspace
 from gunset.cli.annotate import annotate
 from gunset.cli.bars import show_bar
 from gunset.core.errors import GunsetError
 from gunset.core.progress import watched_by
 
-# Each command is the function of its name in the module of its name.
 TASKS = {
-    "Check and fix a dataset": ("audit", "dedup", "split", "convert", "diff"),
-    "Gather images": ("crawl", "frames"),
-    "Train and score": ("train", "evaluate", "predict", "distort"),
-    "Keep a dataset in a workspace": ("init", "build", "status", "mark", "label", "annotate", "export", "demo"),
-    "Publish": ("publish", "verify", "rebuild", "remove"),
+    "Check and fix a dataset": (checking, "audit dedup split convert diff"),
+    "Gather images": (gathering, "crawl frames"),
+    "Train and score": (training, "train evaluate predict distort"),
+    "Keep a dataset in a workspace": (workspace, "init build status mark label annotate export demo"),
+    "Publish": (publishing, "publish verify rebuild remove"),
 }
-COMMANDS = [name for names in TASKS.values() for name in names if name != "annotate"]
+
 _REMEDIES = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "free some space, and run the command again"),
     **dict.fromkeys((errno.EROFS, errno.EACCES, errno.EPERM), "check its permissions, or work in another folder"),
@@ -33,9 +32,9 @@ _REMEDIES = {
 
 class _ByTask(TyperGroup):
     def format_commands(self, context: Any, formatter: Any) -> None:
-        for task, names in TASKS.items():
+        for task, (_, names) in TASKS.items():
             with formatter.section(task):
-                formatter.write_dl([(f"{name:8}", self.commands[name].get_short_help_str(200)) for name in names])
+                formatter.write_dl([(f"{n:8}", self.commands[n].get_short_help_str(200)) for n in names.split()])
 
 
 # Rich help pages would double the time that --help takes.
@@ -47,8 +46,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for name in COMMANDS:
-    app.command()(getattr(import_module(f"gunset.cli.{name}"), name))
+for module, names in TASKS.values():
+    for name in names.replace("annotate ", "").split():
+        app.command()(getattr(module, name))
 app.add_typer(annotate, name="annotate")
 
 

@@ -1,5 +1,8 @@
-"""The error that users see."""
+"""What users are told: the error that they see, and commands that are shown for them to run."""
 
+import shlex
+import subprocess
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -13,3 +16,8 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     nearest = get_close_matches(word.lower(), choices, n=1)
     return f"did you mean '{nearest[0]}'?" if nearest else f"use one of: {', '.join(choices)}."
+
+
+def as_typed(*words: str) -> str:
+    """Return the words quoted for this system's shell; cmd.exe knows no single quotes."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)

@@ -1,14 +1,16 @@
-"""Gathering one source of any kind into a folder."""
+"""Gathering one source of any kind into a folder and, outside a workspace, writing the tables beside it."""
 
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
+from gunset.core.tables import write_rows
 from gunset.crawlers.addresses import require_contact
 from gunset.crawlers.journal import Journal, open_journal
 from gunset.crawlers.outcome import Gathered, Outcome
-from gunset.crawlers.settings import GatherSettings, VideoSettings, WebSettings, YouTubeGddSettings
+from gunset.crawlers.settings import SOURCE_KINDS, GatherSettings, VideoSettings, WebSettings, YouTubeGddSettings
 
 
 class GatherFailed(GunsetError):
@@ -63,3 +65,29 @@ def _explain_nothing(settings: GatherSettings, findings: list[Finding]) -> str:
     subject = "" if example.file in ("", settings.location) else f"{example.file}: "
     others = f" ({count - 1:,} more like it)" if count > 1 else ""
     return f"{settings.location} gave no images: {subject}{example.message.rstrip('.')}{others}."
+
+
+def gather_to_folder(
+    kind: str, options: dict[str, Any], out: Path, contact: str | None, table: str, columns: list[str]
+) -> Gathered:
+    """Gather a source, and write `table` and findings.csv even if it then fails."""
+
+    def write_tables(gathered: Gathered) -> None:
+        rows = ({**row, "group": row.get("group") or row["file"]} for row in gathered.rows)
+        write_rows(columns, ([row.get(name) for name in columns] for row in rows), out / table)
+        write_rows(["kind", "subject", "message"], gathered.findings, out / "findings.csv")
+
+    try:
+        gathered = gather(_settings(kind, options), out, base=Path(), contact=contact)
+    except GatherFailed as error:
+        write_tables(error.gathered)
+        raise
+    write_tables(gathered)
+    return gathered
+
+
+def _settings(kind: str, options: dict[str, Any]) -> GatherSettings:
+    given = {name: value for name, value in options.items() if value not in (None, (), [])}
+    if foreign := given.keys() - SOURCE_KINDS[kind].model_fields.keys():
+        raise GunsetError(f"{min(foreign)}: a '{kind}' source has no such option; leave it out.")
+    return SOURCE_KINDS[kind].from_options(**given)

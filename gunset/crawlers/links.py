@@ -9,6 +9,7 @@ from gunset.core.progress import progress
 from gunset.crawlers.addresses import host_of, require_contact
 from gunset.crawlers.journal import Journal, open_journal
 from gunset.crawlers.outcome import Failure, Outcome, Row
+from gunset.crawlers.provenance import SourceImage
 from gunset.crawlers.settings import DownloadSettings, UrlListSettings, VideoSettings
 from gunset.crawlers.video.decoding import Video
 from gunset.crawlers.video.downloads import Downloader, video_stem
@@ -16,7 +17,6 @@ from gunset.crawlers.video.extraction import save_frames
 from gunset.crawlers.video.records import add_failure, add_frames, has_frames
 from gunset.crawlers.video.rules import by_moments
 from gunset.crawlers.web.launch import Crawl, run_crawl
-from gunset.crawlers.web.source_image import SourceImage
 
 
 def fetch_links(

@@ -8,9 +8,8 @@ from typing import TypeVar
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
 from gunset.crawlers.addresses import web_address
-from gunset.crawlers.licences import licence_name
-from gunset.crawlers.video.youtube import youtube_id
-from gunset.crawlers.web.source_image import SourceImage
+from gunset.crawlers.provenance import SourceImage, licence_name
+from gunset.crawlers.video.selection import youtube_id
 from gunset.formats.text import Rows, parse_table, read_table, read_text
 
 _IMAGE_COLUMNS = {

@@ -8,8 +8,7 @@ from gunset.core.cache import Cache, compute_cached, compute_in_chunks
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 from gunset.curation.duplicates.index import save_descriptions
-from gunset.curation.inspection import inspect_image
-from gunset.curation.measures import METHOD, measure_image
+from gunset.curation.measures import METHOD, inspect_image, measure_image
 from gunset.curation.settings import QualityLimits
 
 _TASK = "Checking images"

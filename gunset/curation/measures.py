@@ -1,14 +1,18 @@
 """Measuring an image's sharpness and light. Workers import this module, so it stays light."""
 
 import json
+import math
 
 import cv2
 import numpy as np
 
-from gunset.core.images import UnreadableImage, load_image
+from gunset.core.images import UnreadableImage, load_image, read_header
+from gunset.curation.duplicates.describe import VIEW_SIDE, describe_image, describe_pixels
 
 METHOD = "measures-1"
 SIDE_PX = 256  # Sharpness is judged at one size, so that it means the same on a thumbnail and a photograph.
+
+_MOST_REDUCTION = 8
 
 
 def measure_image(path: str) -> bytes:
@@ -43,3 +47,17 @@ def _sharpness(grey: np.ndarray) -> float:
 def _levels(grey: np.ndarray, *quantiles: float) -> list[int]:
     counts = cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel().cumsum()
     return np.searchsorted(counts, np.multiply(quantiles, counts[-1])).tolist()
+
+
+def inspect_image(path: str) -> tuple[bytes, bytes]:
+    """Return exactly what `measure_image` and `describe_image` would."""
+    try:
+        header, grey = read_header(path), load_image(path, grey=True, min_side_px=SIDE_PX)
+    except UnreadableImage:
+        return measure_image(path), describe_image(path)
+    side = min(grey.shape)
+    # A description starts from a smaller decoding where JPEG offers one, and must not depend on who asks for it.
+    has_smaller = (
+        header.format == "JPEG" and side >= 2 * VIEW_SIDE and side > math.ceil(min(header[:2]) / _MOST_REDUCTION)
+    )
+    return measure_pixels(grey), describe_image(path) if has_smaller else describe_pixels(grey, header[:2], path)

@@ -10,12 +10,10 @@ import pandas as pd
 from gunset.core.dataset import Dataset
 from gunset.core.executor import worker_count
 from gunset.core.progress import progress
-from gunset.evaluation.coco_scores import explain_errors, score_conditions
-from gunset.evaluation.counts import PAPER_IOU, PAPER_SCORE, count_boxes, count_images, fit_of_matches
-from gunset.evaluation.curves import precision_curves, voc_scores
+from gunset.evaluation.average_precision import explain_errors, precision_curves, score_conditions, voc_scores
+from gunset.evaluation.counts import PAPER_IOU, PAPER_SCORE, count_boxes, count_images, fit_of_matches, worst_mistakes
 from gunset.evaluation.intervals import Resamples, estimate, interval, mean_of_known, ratio
 from gunset.evaluation.matching import IGNORED, Matcher
-from gunset.evaluation.mistakes import worst_mistakes
 
 _DRAWS, _CONDITION_DRAWS = "ap50_by_draw", "ap50_by_condition_and_draw"
 

@@ -1,15 +1,19 @@
-"""Right and wrong answers at a threshold, by box and by image."""
+"""Right and wrong answers at a confidence threshold, by box and by image, and the worst of the wrong ones."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gunset.core.boxes import areas
+from gunset.core.dataset import CORNERS
 from gunset.evaluation.intervals import Resamples, known, mean_of_known, ratio
-from gunset.evaluation.matching import IGNORED, WRONG, Matcher
+from gunset.evaluation.matching import IGNORED, WRONG, Boxes, Matcher
 
 PAPER_SCORE, PAPER_IOU = 0.5, 0.45
 _MOST_ROC_POINTS = 200
+
+_SHOWN, _ELSEWHERE_IOU = 6, 0.1
 
 
 def _box_shares(tp: np.ndarray, fp: np.ndarray, fn: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -89,3 +93,32 @@ def _roc(holds: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
     )
     shown = np.unique(np.linspace(0, len(levels), _MOST_ROC_POINTS).round().astype(int))
     return {"auc": float(np.trapezoid(true, false)), "roc": np.column_stack([false, true])[shown].round(3).tolist()}
+
+
+def worst_mistakes(matcher: Matcher) -> dict[str, list[dict[str, Any]]]:
+    """Return the largest of the boxes that the model was least sure of, and its surest false alarms."""
+    truth, predictions, matches = matcher.truth, matcher.predictions, matcher.coco(PAPER_IOU)
+    sure, found_at = predictions.score >= PAPER_SCORE, np.zeros(len(truth.label))
+    found_at[matches[matches >= 0]] = predictions.score[matches >= 0]
+    misses = np.lexsort([-areas(truth.corners), found_at])
+    # A second or loose box on a real gun is the mildest false alarm.
+    alarms = np.argsort(matcher.near_a_box(_ELSEWHERE_IOU), kind="stable")
+    return {
+        "misses": _describe(matcher, truth, misses[matcher.missed(matches[sure])[misses]], found_at),
+        "false_alarms": _describe(matcher, predictions, alarms[(sure & (matches == WRONG))[alarms]], predictions.score),
+    }
+
+
+def _describe(matcher: Matcher, boxes: Boxes, rows: np.ndarray, scores: np.ndarray) -> list[dict[str, Any]]:
+    images = matcher.dataset.images
+    # One from each group, or a single video could fill the list.
+    repeated = pd.Series(images["group"].to_numpy()[boxes.image[rows]]).duplicated().to_numpy()
+    return [
+        {
+            **images.loc[boxes.image[row], ["file", "sha256"]],
+            "label": matcher.dataset.classes[boxes.label[row]],
+            **dict(zip(CORNERS, boxes.corners[row].round(1).tolist(), strict=True)),
+            "score": float(scores[row]),
+        }
+        for row in rows[~repeated][:_SHOWN]
+    ]

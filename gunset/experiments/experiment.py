@@ -20,12 +20,11 @@ from gunset.core.dataset import Dataset
 from gunset.curation.leaks import find_leaked
 from gunset.evaluation.assessment import compare
 from gunset.evaluation.distortions.conditions import SUITES, choose_conditions
-from gunset.experiments.other_dataset import Other, read_other
 from gunset.experiments.plan import Plan
 from gunset.experiments.protocols.overrides import fit_to_data
 from gunset.experiments.protocols.tables import conditions_of
 from gunset.experiments.runs import Run, plan_runs, with_controls, without_classes
-from gunset.experiments.trial import Trial
+from gunset.experiments.trial import Other, Trial, read_other
 
 Record = dict[str, Any]
 

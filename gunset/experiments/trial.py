@@ -1,23 +1,28 @@
-"""Scoring detectors on a split: what `train`, `evaluate` and `build` share."""
+"""Scoring detectors on a split or on a second dataset: what `train`, `evaluate` and `build` share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gunset.baselines.ensemble.fusion import Fusion
 from gunset.baselines.ensemble.tuning import merits, tune_fusion
+from gunset.baselines.inference.class_names import match_classes, rename_classes
 from gunset.baselines.inference.prediction import Predictions
 from gunset.baselines.settings import Method
 from gunset.core.boxes import areas
 from gunset.core.cache import Cache
-from gunset.core.dataset import CORNERS, Dataset, concatenate
+from gunset.core.checksums import with_checksums
+from gunset.core.dataset import CORNERS, Data, Dataset, concatenate
+from gunset.core.errors import GunsetError
 from gunset.curation.grouping import find_groups
 from gunset.curation.leaks import find_leaked
 from gunset.evaluation.assessment import assess
 from gunset.evaluation.counts import best_threshold
 from gunset.evaluation.distortions.views import load_views, shots_of
 from gunset.evaluation.matching import Matcher
+from gunset.formats.reading import as_dataset
 
 # bfloat16 changes the fate of an odd box, so it is used only where one box moves AP by less than this.
 _MOST_AP_OF_ONE_BOX = 0.003
@@ -87,3 +92,23 @@ def condition_samples(dataset: Dataset, runs: Sequence[Mapping[str, Any]]) -> di
     file = dataset.boxes["file"].iloc[np.abs(areas(dataset.boxes[CORNERS]) / sizes.to_numpy() - 0.1).argmin()]
     (shot,) = shots_of(dataset.select(dataset.images["file"] == file), conditions)
     return dict(zip(conditions, load_views(shot, runs[0]["reference_px"], runs[0]["reference_px"]), strict=True))
+
+
+class Other(NamedTuple):
+    name: str
+    dataset: Dataset  # All of it is test.
+    related: int  # How many images were left out for being related to what was trained on.
+
+
+def read_other(data: Data, rename: Mapping[str, str], trained_on: Dataset, cache: Cache) -> Other:
+    """Return the other dataset under the classes of `trained_on`, less the boxes of any others."""
+    other = as_dataset(data).boxed()
+    name = other.origin.name
+    if other.boxes.empty or other.images["path"].isna().any():
+        raise GunsetError(f"{name} has no images with complete boxes to score on; run 'gunset audit' to see why.")
+    names = match_classes(other.classes, trained_on.classes, rename, f"{name} holds")
+    other = rename_classes(replace(other, boxes=other.boxes[other.boxes["label"].isin(names)]), names)
+    other = with_checksums(replace(other, classes=trained_on.classes)).assign(split="test")
+    joined = beside_training(other, trained_on, cache)
+    unrelated = joined.select((joined.images["split"] == "test") & ~find_leaked(joined.images))
+    return Other(name, unrelated, len(other) - len(unrelated))

@@ -16,8 +16,7 @@ from gunset.formats import box_csv, coverage, provenance
 from gunset.formats.assembly import assemble
 from gunset.formats.class_folders import labels_from_folders
 from gunset.formats.consistency import require_consistent
-from gunset.formats.documents import NAMED_AS_LABELS, read_documents
-from gunset.formats.label_texts import read_label_texts
+from gunset.formats.label_files import NAMED_AS_LABELS, read_documents, read_label_texts
 from gunset.formats.opening import open_tree
 from gunset.formats.records import Record, class_name
 from gunset.formats.split_lists import declared_splits

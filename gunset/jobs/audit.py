@@ -10,22 +10,21 @@ import pandas as pd
 
 from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import with_checksums
-from gunset.core.commands import as_typed
 from gunset.core.dataset import Data, Dataset, concatenate
+from gunset.core.errors import as_typed
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_outside, user_path, write_atomically
 from gunset.core.findings import Finding, Findings
 from gunset.core.tables import write_findings
 from gunset.curation.grouping import find_groups
 from gunset.curation.image_checks import check_images
-from gunset.curation.label_checks import check_labels
-from gunset.curation.label_errors import find_label_errors
+from gunset.curation.label_checks import check_labels, find_label_errors
 from gunset.curation.leaks import find_leaked, find_partners
 from gunset.curation.settings import QualityLimits
 from gunset.formats.reading import as_beside, as_dataset
 from gunset.report.notebook import show_audit
 from gunset.report.page import render_report
-from gunset.splits.tables import compare_parts
+from gunset.splits.divergence import compare_parts
 
 _OTHER = "[other]"
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
-from gunset.crawlers.folder import gather_to_folder
+from gunset.crawlers.gather import gather_to_folder
 from gunset.crawlers.outcome import Gathered
 from gunset.crawlers.settings import LIST_SUFFIXES
 

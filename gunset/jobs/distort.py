@@ -11,8 +11,7 @@ from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside, user_path
 from gunset.core.findings import Findings
 from gunset.evaluation.distortions.conditions import choose_conditions, reference_size, size_with_longer_side
-from gunset.evaluation.distortions.copies import write_copies
-from gunset.evaluation.distortions.views import shots_of
+from gunset.evaluation.distortions.views import shots_of, write_copies
 from gunset.formats.reading import as_dataset
 from gunset.formats.split_names import choose_split
 from gunset.formats.writing import format_name, write

@@ -13,14 +13,13 @@ from gunset.baselines.inference.prediction import Predictions, find_weights, fus
 from gunset.baselines.inference.python_models import Function, call_function, name_of, read_table
 from gunset.baselines.inference.results_file import coco_categories, read_results
 from gunset.baselines.settings import METHODS
-from gunset.core.cache import Cache
+from gunset.core.cache import Cache, UserCache
 from gunset.core.checksums import with_checksums
 from gunset.core.dataset import Data, Dataset
 from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import on_cluster, using_workers
 from gunset.core.files import PathLike, require_outside, user_path
 from gunset.core.processes import in_background
-from gunset.core.user_cache import UserCache
 from gunset.curation.grouping import find_groups
 from gunset.evaluation.distortions.conditions import choose_conditions, reference_size
 from gunset.experiments.experiment import by_kind
@@ -29,7 +28,7 @@ from gunset.experiments.trial import Trial, beside_training, condition_samples
 from gunset.formats.reading import as_beside, as_dataset
 from gunset.formats.split_names import choose_split
 from gunset.report.notebook import show_scores
-from gunset.report.scores_page import write_scores_page
+from gunset.report.page import write_scores_page
 from gunset.report.table_files import write_tables
 
 Model = PathLike | Function

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, user_path
-from gunset.crawlers.folder import gather_to_folder
+from gunset.crawlers.gather import gather_to_folder
 from gunset.crawlers.outcome import Gathered
 
 _COLUMNS = ["file", "time", "video", "width", "height", "url", "licence", "author", "gathered_at", "sha256"]

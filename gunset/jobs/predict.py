@@ -18,7 +18,7 @@ from gunset.core.progress import progress
 from gunset.core.tables import write_csv
 from gunset.crawlers.video.records import VIDEO_SUFFIXES
 from gunset.formats.opening import open_tree
-from gunset.report.drawing import write_drawn
+from gunset.report.thumbnails import write_drawn
 
 _COLUMNS = ["file", "frame", "time", "label", *CORNERS, "score"]
 _Files = dict[str, str]  # Paths by name.

@@ -10,12 +10,11 @@ from typing import Any
 import av
 from PIL import Image
 
-from gunset.baselines.inference.detection import in_threads
-from gunset.baselines.inference.detectors import open_detector
+from gunset.baselines.inference.detection import in_threads, open_detector
 from gunset.core.detector import Detector
 from gunset.crawlers.outcome import Failure
 from gunset.crawlers.video.decoding import Video
-from gunset.report.drawing import draw_boxes
+from gunset.report.thumbnails import draw_boxes
 
 _MOST_FRAMES_AT_ONCE = 4  # They wait in memory at their full size.
 _TICK_S = Fraction(1, 90_000)

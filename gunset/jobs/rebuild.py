@@ -24,7 +24,7 @@ from gunset.crawlers.video.rules import SAME_MOMENT_S
 from gunset.formats import provenance
 from gunset.release.data import read_release, write_images_and_labels
 from gunset.release.detail import matches_detail
-from gunset.splits.tables import compare_parts
+from gunset.splits.divergence import compare_parts
 
 _FOUND = ("checksum", "fingerprint", "resized")
 

@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from gunset.baselines.settings import BaselineSettings
-from gunset.core.cache import Cache, temporary_cache
+from gunset.core.cache import Cache, UserCache, temporary_cache
 from gunset.core.checksums import digest, with_checksums
 from gunset.core.dataset import CORNERS, Data, Dataset
 from gunset.core.errors import GunsetError
@@ -17,18 +17,17 @@ from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_new_folder, require_outside, user_path, write_atomically
 from gunset.core.names import safe_name
 from gunset.core.tables import write_csv
-from gunset.core.user_cache import UserCache
 from gunset.curation.grouping import find_groups
 from gunset.evaluation.distortions.conditions import reference_size
 from gunset.experiments.experiment import Experiment, by_kind
 from gunset.experiments.plan import Plan, make_plan
-from gunset.experiments.protocol_summary import protocol_summary
 from gunset.experiments.protocols.definition import ProtocolSettings
+from gunset.experiments.protocols.summary import protocol_summary
 from gunset.experiments.runs import Run
 from gunset.experiments.trial import condition_samples
 from gunset.formats.reading import as_dataset
 from gunset.jobs.evaluate import Scores
-from gunset.report.scores_page import write_scores_page
+from gunset.report.page import write_scores_page
 from gunset.report.table_files import write_tables
 from gunset.splits.placement import split_dataset
 from gunset.splits.settings import SplitSettings

@@ -1,6 +1,13 @@
-"""Which licences let an image be shared."""
+"""Which licences let an image be shared, and what else must hold before anything is published."""
 
 import re
+
+import pandas as pd
+
+from gunset.core.checksums import checksum_or_none
+from gunset.core.dataset import Dataset
+from gunset.core.errors import GunsetError
+from gunset.core.executor import map_items
 
 # Texts are compared in lower case, with a space for each separator: `CC-BY-4.0` is `cc by 4.0`.
 _PORTS = (
@@ -51,3 +58,29 @@ def allows_sharing(licence: str | None) -> bool:
     if named := _NAMED_BY_ADDRESS.fullmatch(text):
         text = named["name"]
     return bool(_ADDRESS.fullmatch(text) or _OPEN.fullmatch(_FILLER.sub("", re.sub(r"[\s_,:–-]+", " ", text))))
+
+
+def choose_links(dataset: Dataset, links_only: bool) -> pd.Series:
+    """Return which images go out as links: all if asked, and any that is not known to be free to share."""
+    images = dataset.images
+    is_link = ~images["licence"].map(allows_sharing).astype(bool) | links_only
+    if len(stuck := images[is_link & ~images["url"].fillna("").str.match("https?://")]):
+        source, licence = stuck.iloc[0][["source", "licence"]]
+        count = f"{(stuck['source'] == source).sum():,} images of {source} have no URL to link to"
+        if allows_sharing(licence):
+            raise GunsetError(f"{count}; leave out --links-only, or give that source 'publish: false'.")
+        stated = f"the licence '{licence}' is not known to allow sharing" if licence else "no licence"
+        raise GunsetError(
+            f"{count}, and {stated}; give that source its 'licence:' or 'publish: false' in datasets.yaml, "
+            "or use 'gunset export' for a private copy."
+        )
+    return is_link
+
+
+def require_sound_files(dataset: Dataset) -> None:
+    images = dataset.images
+    found = map_items(checksum_or_none, images["path"].tolist(), "Verifying images")
+    for file, expected, actual in zip(images["file"], images["sha256"], found, strict=True):
+        if actual != expected:
+            state = "is missing from" if actual is None else "is damaged in"
+            raise GunsetError(f"{file} {state} the store; run 'gunset verify --repair'.")

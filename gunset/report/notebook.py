@@ -11,11 +11,10 @@ from PIL import Image
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.images import UnreadableImage, load_image
 from gunset.report.classifier_tables import classifier_tables
-from gunset.report.drawing import draw_boxes
 from gunset.report.kinds import by_kind
 from gunset.report.page import template
 from gunset.report.score_tables import Table, caveats, overall_tables, run_tables
-from gunset.report.thumbnails import SIDE_PX, data_address
+from gunset.report.thumbnails import SIDE_PX, data_address, draw_boxes
 
 _SAMPLES, _SHOWN_OF_A_KIND, _KINDS_SHOWN, _MOST_CLASSES, _MOST_BOXES = 12, 4, 4, 8, 50
 

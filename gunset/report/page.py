@@ -1,6 +1,7 @@
-"""The report: one HTML file that needs nothing else."""
+"""The reports: each one HTML file that needs nothing else."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from gunset import __version__
 from gunset.core.dataset import Dataset, concatenate
 from gunset.core.executor import map_items
+from gunset.core.files import write_atomically
 from gunset.core.findings import Finding
+from gunset.report.box_plots import box_plots
 from gunset.report.kinds import by_kind
-from gunset.report.plots import box_plots
-from gunset.report.results import results_view
+from gunset.report.score_plots import Results, results_view
 from gunset.report.score_tables import cell_text
 from gunset.report.thumbnails import thumbnail
 
@@ -117,3 +119,11 @@ def template(name: str) -> Any:
     environment.filters["score"] = lambda value: "–" if value is None else f"{value:.3f}"
     environment.filters["brief"] = lambda text, most=300: text if len(text) <= most else f"{text[: most - 1]}…"
     return environment.get_template(name)
+
+
+def write_scores_page(
+    path: Path, title: str, dataset: Dataset, results: Results, samples: Mapping[str, np.ndarray]
+) -> None:
+    """`samples` is one image under each condition."""
+    page = template("scores.html").render(title=title, version=__version__, **results_view(dataset, results, samples))
+    write_atomically(path, page.encode(errors="replace"))

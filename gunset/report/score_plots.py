@@ -1,4 +1,4 @@
-"""The curves and images beside the tables of scores, which the template draws."""
+"""The curves and images beside the tables of scores, and all else that training leaves to report."""
 
 import io
 from collections import defaultdict
@@ -9,12 +9,15 @@ import numpy as np
 from PIL import Image
 
 from gunset.core.dataset import Dataset
-from gunset.report.score_tables import Scores, caveats, overall_tables, run_tables
+from gunset.report.classifier_tables import classifiers_view
+from gunset.report.score_tables import Scores, caveats, overall_tables, protocol_tables, run_tables
 from gunset.report.thumbnails import data_address, thumbnail
 
 _MOST_CURVES, _MOST_RUNS_ILLUSTRATED, _MOST_BOXES_DRAWN = 8, 8, 20
 _SAMPLE_PX = 320
 _MISTAKE_COLOUR, _TRUTH_COLOUR = 0, 2
+
+Results = Mapping[str, Sequence[Scores]]
 
 
 def scores_view(dataset: Dataset, runs: Sequence[Scores], samples: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -91,4 +94,14 @@ def _sample(pixels: np.ndarray) -> dict[str, Any]:
         "boxes": [],
         "split": None,
         "label": None,
+    }
+
+
+def results_view(dataset: Dataset, results: Results, samples: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Return what `results.html` needs."""
+    detectors, classifiers = results.get("baselines"), results.get("classifiers")
+    return {
+        "protocols": [(summary, protocol_tables(summary)) for summary in results.get("protocols", ())],
+        "classifiers": classifiers_view(classifiers) if classifiers else None,
+        "scores": scores_view(dataset, detectors, samples) if detectors else None,
     }

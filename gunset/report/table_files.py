@@ -9,7 +9,7 @@ import pandas as pd
 from gunset.core.files import write_atomically
 from gunset.core.tables import write_csv
 from gunset.report.classifier_tables import classifier_tables
-from gunset.report.results import Results
+from gunset.report.score_plots import Results
 from gunset.report.score_tables import Estimate, Table, cell_text, overall_tables, protocol_tables, run_tables
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {

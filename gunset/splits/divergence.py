@@ -1,10 +1,16 @@
-"""Box-scale histograms and the JS divergence between them."""
+"""Box-scale histograms, the JS divergence between them, and how the parts of a dataset compare with the whole."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gunset.core.boxes import SCALES, coco_scales
-from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.dataset import CORNERS, Dataset, in_split_order
+from gunset.core.findings import Finding
+
+_TOO_LARGE_A_SHARE = 0.5
+_FEWEST_WORTH_SAYING = 10
 
 
 def js_divergence(counts: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -30,3 +36,48 @@ def count_objects(dataset: Dataset, codes: np.ndarray, size: int) -> np.ndarray:
     shape = size, len(dataset.classes), len(SCALES)
     cells = ((owners * shape[1] + labels) * shape[2] + scales)[(owners >= 0) & (labels >= 0)]
     return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+
+
+def compare_parts(dataset: Dataset, parts: pd.Series | None = None) -> list[dict[str, Any]]:
+    """Return a row for each split, or for each value of `parts`, and a last one, `all`, for them together."""
+    parts = dataset.images["split"] if parts is None else parts
+    names = in_split_order(parts.dropna().unique())
+    codes = pd.Index(names, dtype=object).get_indexer(parts) if names else np.zeros(len(dataset), int)
+    counts = count_objects(dataset, codes, max(1, len(names)))
+    whole = counts.sum(0)
+    masks = {name: (codes == code, counts[code]) for code, name in enumerate(names)} | {"all": (codes >= 0, whole)}
+    return [
+        {
+            "name": name,
+            "pictures": int(mask.sum()),
+            "negatives": int((dataset.images["status"][mask] == "negative").sum()),
+            "groups": int(dataset.images["group"][mask].nunique()),
+            "classes": dict(zip(dataset.classes, own.sum(1).tolist(), strict=True)),
+            "scales": dict(zip(SCALES, own.sum(0).tolist(), strict=True)),
+            "scale_js": float(js_divergence(own.sum(0), whole.sum(0))),
+            "class_scale_js": float(js_divergence(own.ravel(), whole.ravel())),
+        }
+        for name, (mask, own) in masks.items()
+    ]
+
+
+def find_obstacles(dataset: Dataset, shares: dict[str, float]) -> list[Finding]:
+    """Report what no split that keeps groups whole can balance."""
+    codes, groups = pd.factorize(dataset.images["group"], sort=True)
+    counts = count_objects(dataset, codes, len(groups))
+    messages = []
+    sizes = np.bincount(codes)
+    if sizes.max() / len(dataset) > max(shares.values()):
+        largest = f"{sizes.max() / len(dataset):.0%} of the images"
+        messages.append(f"Group {groups[sizes.argmax()]} holds {largest}, more than any split's share")
+    for index, name in enumerate(dataset.classes):
+        homes = np.count_nonzero(counts[:, index].sum(1))
+        if 0 < homes < len(shares):
+            where = "one group" if homes == 1 else f"{homes} groups"
+            messages.append(f"The class {name} lives in {where}, too few to reach all {len(shares)} splits")
+            continue
+        for scale, cell in zip(SCALES, counts[:, index].T, strict=True):
+            if cell.sum() >= _FEWEST_WORTH_SAYING and cell.max() > _TOO_LARGE_A_SHARE * cell.sum():
+                held = f"{cell.max() / cell.sum():.0%} of the {cell.sum():,} {scale} {name} boxes"
+                messages.append(f"Group {groups[cell.argmax()]} holds {held}, and must stay in one split")
+    return [Finding("cannot_balance", "", message) for message in messages]

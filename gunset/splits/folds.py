@@ -8,7 +8,7 @@ import pandas as pd
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
-from gunset.splits.tables import compare_parts
+from gunset.splits.divergence import compare_parts
 
 PAPER_FOLDS = 10
 

@@ -8,11 +8,10 @@ import pandas as pd
 from gunset.core.dataset import Dataset, in_split_order
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
-from gunset.splits.divergence import count_objects
+from gunset.splits.divergence import compare_parts, count_objects, find_obstacles
 from gunset.splits.folds import PAPER_FOLDS, split_by_folds
 from gunset.splits.search import Groups, balance, deal
 from gunset.splits.settings import SplitSettings
-from gunset.splits.tables import compare_parts, find_obstacles
 
 
 class Split(NamedTuple):

@@ -1,15 +1,19 @@
-"""The model of datasets.yaml."""
+"""datasets.yaml: its model, and reading it."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, Union
 
 from pydantic import Discriminator, Field, Tag, create_model, field_validator, model_validator
 
 from gunset.baselines.settings import BaselineSettings
+from gunset.core.errors import GunsetError, suggest
 from gunset.core.names import class_key
 from gunset.core.settings import Names, Settings, TypedPath, listed, plain_key
 from gunset.crawlers.settings import SOURCE_KINDS, Words
 from gunset.curation.settings import QualityLimits
 from gunset.experiments.protocols.definition import ProtocolSettings
+from gunset.formats.settings_file import SettingsFile
 from gunset.splits.settings import GroupingSettings, SplitSettings
 
 
@@ -106,3 +110,19 @@ class DatasetConfig(Settings):
 class Config(Settings):
     contact: str | None = Field(None, description="Your email address or URL, sent to the sites that you crawl.")
     datasets: dict[str, DatasetConfig] = Field(description="Each dataset, by name.")
+
+
+class ConfigFile(SettingsFile[Config]):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, Config)
+
+    def _explain(self, error: Mapping[str, Any]) -> GunsetError:
+        if error["type"] == "union_tag_not_found":
+            first = next(iter(error["input"]), "") if isinstance(error["input"], dict) else ""
+            return self.error(
+                error["loc"], f"'{first or error['input']}' is no kind of source; {suggest(first, SOURCE_MODELS)}"
+            )
+        place = list(error["loc"])
+        if place[2:3] == ["sources"] and len(place) > 4:
+            del place[4]  # pydantic names the source's kind here, as if it were a key.
+        return super()._explain({**error, "loc": place})

@@ -11,7 +11,7 @@ from gunset.core.files import write_atomically
 from gunset.core.findings import Finding
 from gunset.formats.coverage import UNKNOWN, boxes_as_text
 from gunset.formats.writing import write
-from gunset.release.gate import require_sound_files
+from gunset.release.licences import require_sound_files
 from gunset.workspace.project import Project
 
 # A file for each export, and not a table, since `export` never waits for a turn to write to the catalogue.

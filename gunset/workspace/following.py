@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gunset.core.commands import as_typed
 from gunset.core.dataset import Dataset
-from gunset.core.errors import GunsetError
+from gunset.core.errors import GunsetError, as_typed
 from gunset.curation.duplicates.lookup import find_relatives
-from gunset.curation.duplicates.relations import Relation
-from gunset.curation.duplicates.verdicts import Verdict
+from gunset.curation.duplicates.verify import Relation, Verdict
 from gunset.release.detail import look_the_same
 from gunset.store.decisions import decided_files
 from gunset.store.files import stored_path

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from gunset.core.commands import as_typed
 from gunset.core.dataset import Dataset
-from gunset.core.errors import GunsetError
+from gunset.core.errors import GunsetError, as_typed
 from gunset.store.catalogue import AMONG, Step
 from gunset.store.decisions import last_decision, load_marks
 from gunset.store.files import stored_path
@@ -56,7 +55,7 @@ def _related(
 ) -> tuple[pd.Series, pd.Series]:
     """Return which images are copies of the private ones or of those `known` to be, and which are like them at all."""
     from gunset.curation.duplicates.lookup import find_relatives
-    from gunset.curation.duplicates.relations import Relation
+    from gunset.curation.duplicates.verify import Relation
 
     def with_siblings(chosen: pd.Series) -> pd.Series:
         return images["siblings"].isin(images["siblings"][chosen])

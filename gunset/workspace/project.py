@@ -16,8 +16,7 @@ from gunset.core.names import safe_name
 from gunset.core.progress import progress
 from gunset.store.backup import backed_up
 from gunset.store.catalogue import Catalogue, open_catalogue
-from gunset.workspace.config import DatasetConfig, ImportSource
-from gunset.workspace.config_file import ConfigFile
+from gunset.workspace.config import ConfigFile, DatasetConfig, ImportSource
 
 CONFIG_NAME, STORE_NAME = "datasets.yaml", ".gunset"
 

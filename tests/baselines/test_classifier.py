@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from gunset.baselines.classifier import training
-from gunset.baselines.classifier.detector import ClassifierDetector
+from gunset.baselines.classifier.model import ClassifierDetector
 from gunset.baselines.classifier.proposals import propose
 from gunset.baselines.classifier.samples import BACKGROUND, NO_PROPOSALS, TO_TRAIN, write_samples
 from gunset.baselines.classifier.scores import score_classifier

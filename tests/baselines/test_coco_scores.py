@@ -1,6 +1,6 @@
 import pytest
 
-from gunset.evaluation.coco_scores import COCO_FIGURES, score_conditions
+from gunset.evaluation.average_precision import COCO_FIGURES, score_conditions
 from tests.baselines.scenes import dataset_of, guesses_of, pycocotools_run, random_scene
 
 

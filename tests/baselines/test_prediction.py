@@ -10,11 +10,11 @@ from gunset.baselines.inference import prediction
 from gunset.baselines.inference.prediction import predict
 from gunset.baselines.yolo.environment import run_with_ultralytics
 from gunset.core.boxes import match_boxes
+from gunset.core.cache import UserCache
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.images import load_image
-from gunset.core.user_cache import UserCache
-from gunset.evaluation.coco_scores import score_conditions
+from gunset.evaluation.average_precision import score_conditions
 from gunset.evaluation.nms import suppress
 from tests.baselines import ultralytics_peer
 

@@ -9,7 +9,7 @@ import gunset
 from gunset.baselines.inference.prediction import predict
 from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.yolo.preparation import Preparation, shrink_and_equalise
-from gunset.baselines.yolo.training_data import lay_out
+from gunset.baselines.yolo.training import lay_out
 from gunset.core.boxes import pairwise_iou
 from gunset.core.dataset import CORNERS, Dataset
 

@@ -81,7 +81,7 @@ def test_a_build_whose_worker_is_killed_equals_the_local_one(cluster, data, tmp_
     died = tmp_path / "died"
 
     def die_at_the_next_picture():
-        import gunset.curation.duplicates.features as features
+        import gunset.curation.duplicates.describe as features
 
         def die_once(view, find=features.find_keypoints):
             if not died.exists():

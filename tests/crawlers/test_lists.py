@@ -1,8 +1,8 @@
 import pytest
 
 from gunset.core.errors import GunsetError
-from gunset.crawlers.licences import reason_to_refuse
 from gunset.crawlers.lists import read_image_list, read_video_list
+from gunset.crawlers.provenance import reason_to_refuse
 
 A, B = "https://site.test/a.jpg", "https://site.test/w_1,h_2/b.jpg?x=1;y=2"
 

@@ -9,8 +9,7 @@ import pytest
 from scrapy.http import Response
 
 from gunset.core.errors import GunsetError
-from gunset.crawlers.web.pace import retry_after_s
-from gunset.crawlers.web.robots import OPT_OUTS, directives
+from gunset.crawlers.web.politeness import OPT_OUTS, directives, retry_after_s
 from tests.crawlers.sites import Reply, picture_bytes, redirect, stall, use_mocks
 
 CHALLENGE = Reply("Just a moment...", 403, {"cf-mitigated": "challenge"})

@@ -7,7 +7,7 @@ import pytest
 
 from gunset.core.errors import GunsetError
 from gunset.crawlers.settings import VideoSettings
-from gunset.crawlers.video.filters import reason_to_skip
+from gunset.crawlers.video.selection import reason_to_skip
 from tests.crawlers.clips import number_shown, numbered_frame, write_clip
 from tests.crawlers.sites import Reply, use_mocks
 

@@ -13,8 +13,8 @@ from gunset.core.dataset import Dataset
 from gunset.core.executor import using_workers
 from gunset.core.fingerprint import fingerprint
 from gunset.curation.duplicates import find_duplicates
-from gunset.curation.duplicates.features import FEATURES_METHOD
-from gunset.curation.duplicates.verdicts import VERDICTS_METHOD
+from gunset.curation.duplicates.describe import FEATURES_METHOD
+from gunset.curation.duplicates.verify import VERDICTS_METHOD
 
 PISTOL = np.array([(0, 0), (40, 0), (40, 7), (14, 7), (11, 20), (1, 20)])
 BOX = (60, 50, 160, 110)

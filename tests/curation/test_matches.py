@@ -10,10 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gunset.core.cache import temporary_cache
-from gunset.curation.duplicates import matches
-from gunset.curation.duplicates.index import Index
+from gunset.curation.duplicates import candidates
+from gunset.curation.duplicates.index import Index, draw_sorts
 from gunset.curation.duplicates.keypoints import KEYPOINT
-from gunset.curation.duplicates.neighbours import draw_sorts
 
 
 def index_of(numbers, seed=0):
@@ -33,7 +32,7 @@ def index_of(numbers, seed=0):
 
 
 def found(index, cache, name="guns"):
-    parts = matches.find_matches(index, cache, name)
+    parts = candidates.find_matches(index, cache, name)
     return {(a, b): count for part in parts for a, b, count in zip(part.ours, part.theirs, part.sorts, strict=True)}
 
 
@@ -53,9 +52,9 @@ def by_definition(index):
 @pytest.fixture(autouse=True, scope="module")
 def several_parts():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(matches, "_UNDIVIDED_BITS", 4)
-        patch.setattr("gunset.curation.duplicates.neighbours._AT_ONCE", 200)
-        patch.setattr("gunset.curation.duplicates.neighbours._FILTER_BITS", 8)
+        patch.setattr(candidates, "_UNDIVIDED_BITS", 4)
+        patch.setattr("gunset.curation.duplicates.index._AT_ONCE", 200)
+        patch.setattr("gunset.curation.duplicates.index._FILTER_BITS", 8)
         yield
 
 
@@ -70,13 +69,13 @@ def test_a_search_gives_the_same_matches_whatever_was_searched_before(seed, hist
 
 
 def test_only_newcomers_are_searched_for_unless_an_image_changed_or_a_search_was_cut_short(monkeypatch):
-    searched, find_changes = [], matches._find_changes
-    monkeypatch.setattr(matches, "_find_changes", lambda *a: (searched.append(a[2].sum()), find_changes(*a)))
+    searched, find_changes = [], candidates._find_changes
+    monkeypatch.setattr(candidates, "_find_changes", lambda *a: (searched.append(a[2].sum()), find_changes(*a)))
     with temporary_cache() as cache:
         for count in (60, 62, 62):
             found(index_of(range(count)), cache)
         found(index_of(range(5)), cache, name="other")
-        next(matches.find_matches(index_of(range(63)), cache, "guns"))
+        next(candidates.find_matches(index_of(range(63)), cache, "guns"))
         found(index_of(range(63)), cache)
         found(index_of(range(63), seed=1), cache)
 

@@ -34,7 +34,7 @@ from gunset.crawlers.lists import read_image_list, read_video_list
 from gunset.experiments.protocols.definition import load_protocol
 from gunset.formats.writing import FORMATS, write
 from gunset.release.data import read_release
-from gunset.workspace.config_file import ConfigFile
+from gunset.workspace.config import ConfigFile
 from gunset.workspace.project import Project
 from tests.faults import samples
 from tests.faults.mutations import as_zip, mutate_files

@@ -21,7 +21,7 @@ _CONTEXT.set_forkserver_preload(
         *(f"gunset.workspace.{name}" for name in ("commands.build", "commands.publish", "reporting")),
         *(f"gunset.workspace.{name}" for name in ("steps.curate", "steps.split", "takedowns.blocklist")),
         *("gunset.cli.main", "gunset.crawlers.gather", "gunset.crawlers.web.launch", "gunset.crawlers.video.source"),
-        *("gunset.workspace.annotating.pull", "gunset.annotation.sending", "scipy.fftpack", __name__),
+        *("gunset.workspace.annotating.pull", "gunset.annotation.client", "scipy.fftpack", __name__),
     ]
 )
 _FILE_EVENTS = {"open", "os.rename", "os.link", "os.mkdir", "os.remove"}

@@ -6,11 +6,11 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 import gunset
-from gunset.curation.label_errors import find_label_errors
-from gunset.report.anchors import find_anchors
+from gunset.curation.label_checks import find_label_errors
+from gunset.report.box_plots import find_anchors
 from gunset.report.kinds import KINDS
 from gunset.report.page import render_report
-from gunset.splits.tables import compare_parts
+from gunset.splits.divergence import compare_parts
 from tests.support import run_gunset, save_image, snapshot, write_files, yolo_files
 
 MARKUP = "<img src=x onerror=alert(1)>"

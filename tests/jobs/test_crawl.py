@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 import gunset
-from gunset.cli.crawl import crawl as crawl_command
-from gunset.cli.frames import frames as frames_command
+from gunset.cli.gathering import crawl as crawl_command
+from gunset.cli.gathering import frames as frames_command
 from tests.crawlers.sites import serve, stall, wait_until
 from tests.support import GUNSET, run_gunset
 

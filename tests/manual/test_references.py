@@ -9,7 +9,7 @@ from gunset.cli.main import app
 from gunset.experiments.protocols.definition import Protocol, TableSettings
 from gunset.experiments.protocols.measures import TITLES
 from gunset.workspace import config
-from gunset.workspace.config_file import ConfigFile
+from gunset.workspace.config import ConfigFile
 from tests.manual.reader import PAGES, blocks
 
 TEXTS = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}

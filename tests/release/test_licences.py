@@ -1,6 +1,6 @@
 import pytest
 
-from gunset.crawlers.licences import licence_name
+from gunset.crawlers.provenance import licence_name
 from gunset.release.licences import allows_sharing
 
 SPDX = [

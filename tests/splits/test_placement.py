@@ -9,10 +9,9 @@ import gunset
 from gunset.core.dataset import Dataset
 from gunset.core.groups import join_groups
 from gunset.splits.declared_groups import declared_groups
-from gunset.splits.divergence import js_divergence
+from gunset.splits.divergence import compare_parts, js_divergence
 from gunset.splits.placement import split_dataset, with_val
 from gunset.splits.settings import GroupingSettings, SplitSettings
-from gunset.splits.tables import compare_parts
 
 
 def make(sizes, seed=0, label_of=lambda group: "gun"):

@@ -11,7 +11,8 @@ import pytest
 from PIL import Image, ImageOps
 
 import gunset
-from gunset.annotation import sending, server
+from gunset.annotation import client as sending
+from gunset.annotation import server
 from gunset.annotation.client import Client
 from gunset.core.checksums import file_sha256
 from gunset.core.dataset import CORNERS

@@ -1,7 +1,7 @@
 import pytest
 
 import gunset
-from gunset.workspace.config_file import ConfigFile
+from gunset.workspace.config import ConfigFile
 from tests.support import run_gunset, write_files
 
 GOOD = """\

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 import gunset
 from gunset.core.images import load_image
-from gunset.curation.duplicates.features import FEATURES_METHOD, unpack_features
+from gunset.curation.duplicates.describe import FEATURES_METHOD, unpack_features
 from gunset.demonstration.site import serve
 from gunset.release.detail import fingerprints, matches_detail
 from gunset.report.thumbnails import thumbnail

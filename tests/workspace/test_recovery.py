@@ -8,8 +8,8 @@ from unittest.mock import Mock
 import pytest
 
 import gunset
+from gunset.core.cache import UserCache
 from gunset.core.checksums import file_sha256
-from gunset.core.user_cache import UserCache
 from gunset.demonstration.site import serve
 from gunset.store.catalogue import Step, open_catalogue
 from gunset.store.decisions import load_marks

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from gunset.baselines.classifier.crops import vary
-from gunset.baselines.classifier.measures import confusion_matrix, losses, rates
 from gunset.baselines.classifier.model import logits_of, open_device, save
 from gunset.baselines.classifier.networks import build_network, folded, load_imagenet, measure_norms
-from gunset.baselines.classifier.samples import BACKGROUND, Samples
+from gunset.baselines.classifier.samples import BACKGROUND, Samples, vary
+from gunset.baselines.classifier.scores import confusion_matrix, losses, rates
 from gunset.baselines.settings import BaselineSettings
 from gunset.baselines.yolo.checkpoints import WEIGHTS
 from gunset.core.devices import fastest_layout

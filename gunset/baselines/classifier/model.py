@@ -1,18 +1,26 @@
-"""A trained classifier, and its file. Import it only in a child process."""
+"""A trained classifier, its file, and its use as a detector, as in R-CNN. Import it only in a child process."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from scipy import special
 
 from gunset.baselines.classifier.networks import build_network
+from gunset.baselines.classifier.proposals import propose
+from gunset.baselines.classifier.samples import BACKGROUND, cut
 from gunset.core.devices import choose_device, describe_hardware, fastest_layout, torch_device
 from gunset.core.errors import GunsetError
 from gunset.core.files import write_atomically
+from gunset.evaluation.nms import MIN_SCORE, suppress
 
 _CPU_BATCH_PIXELS, _GPU_BATCH_PIXELS = 4 * 144**2, 256 * 144**2  # On a CPU, a batch that fits its cache is fastest.
+
+_NMS_IOU = 0.3  # Regions nest, and a part of an object overlaps the whole by much less than YOLO's repeats do.
+_LEAST_SIZE_PX, _CROPS_ACROSS = 416, 4
 
 
 class Classifier:
@@ -56,3 +64,31 @@ def save(content: dict[str, Any], path: Path) -> None:
     buffer = io.BytesIO()  # Given a path, PyTorch would write the file's name into it.
     torch.save(content, buffer)
     write_atomically(path, buffer.getvalue())
+
+
+class ClassifierDetector:
+    batch = 1  # One image's proposals fill a batch.
+    distorts_on_device = False
+
+    def __init__(self, weights: Path, device: str | None = None) -> None:
+        self._model = Classifier(weights, device)
+        *self.classes, last = self._model.classes
+        if last != BACKGROUND:
+            raise GunsetError(
+                f"{weights} is a classifier with no background class, so it would find an object in every region; "
+                "train it with `background: true`."
+            )
+        self.size_px = max(_LEAST_SIZE_PX, _CROPS_ACROSS * self._model.size_px)
+        self.parameters, self.runs_on = self._model.parameters, self._model.runs_on
+        self.trained_under: list[str] = []
+
+    def detect(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [self._find(image) for image in images]
+
+    def _find(self, image: np.ndarray) -> np.ndarray:
+        boxes = propose(image)
+        if not len(boxes):
+            return np.empty((0, 6))
+        chances = special.softmax(self._model(cut(image, boxes, self._model.size_px)), axis=1)[:, :-1]
+        places, labels = np.nonzero(chances > MIN_SCORE)
+        return suppress(np.column_stack([boxes[places], chances[places, labels], labels]), _NMS_IOU)

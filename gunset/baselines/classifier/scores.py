@@ -1,4 +1,4 @@
-"""Scoring a classifier."""
+"""Scoring a classifier: sensitivity, specificity and loss."""
 
 import statistics
 import tempfile
@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from gunset.baselines.classifier.measures import confusion_matrix, losses, rates
 from gunset.baselines.classifier.samples import BACKGROUND, NO_PROPOSALS, TO_SCORE, Samples, write_samples
 from gunset.core.dataset import Dataset
 from gunset.core.devices import run_with_torch
@@ -18,6 +18,25 @@ from gunset.core.errors import GunsetError
 from gunset.evaluation.intervals import Resamples, estimate, known, mean_of_known, ratio
 
 _LATENCY_RUNS = 15
+
+
+def confusion_matrix(
+    truth: np.ndarray, predictions: np.ndarray, classes: int, times: np.ndarray | None = None
+) -> np.ndarray:
+    """Return how often each class (rows) was taken for each (columns), with each sample counted `times` times."""
+    return np.bincount(truth * classes + predictions, times, classes**2).reshape(classes, classes)
+
+
+def rates(matrix: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each class's sensitivity and specificity against all the others; NaN for a class with no sample."""
+    right, true, predicted = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+    others = (matrix.sum() - true) * (true > 0)
+    return {"sensitivity": ratio(right, true), "specificity": 1 - ratio(predicted - right, others)}
+
+
+def losses(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Return each sample's cross-entropy."""
+    return -special.log_softmax(logits.astype(float), axis=1)[np.arange(len(truth)), truth]
 
 
 def score_classifier(weights: Path, dataset: Dataset, device: str | None = None) -> dict[str, Any]:

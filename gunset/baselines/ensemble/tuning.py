@@ -11,7 +11,7 @@ from gunset.baselines.ensemble.detector import fuse_tables, joint_classes
 from gunset.baselines.ensemble.fusion import Fusion
 from gunset.baselines.settings import Method
 from gunset.core.dataset import Dataset
-from gunset.evaluation.coco_scores import score_conditions
+from gunset.evaluation.average_precision import score_conditions
 from gunset.evaluation.counts import PAPER_SCORE
 
 _CHOICES = {"iou": (0.45, 0.55, 0.65, 0.75), "sigma": (0.01, 0.05, 0.2, 0.5), "min_score": (0.001, 0.01, 0.05, 0.15)}

@@ -1,23 +1,50 @@
 """The child process that detects. Threads decode and distort some images while others are in the network."""
 
 import os
+import pickle
 import statistics
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
-from gunset.baselines.inference.detectors import open_detector
+from gunset.baselines.ensemble.detector import EnsembleDetector, is_ensemble, load_ensemble
 from gunset.core.detector import Detector
 from gunset.evaluation.distortions.conditions import reference_size, resize
 from gunset.evaluation.distortions.views import Shot, load_views
 
 _LATENCY_RUNS = 7
+
+
+def open_detector(
+    weights: Path, device: str | None = None, plain: bool = False, allow_bfloat16: bool = False
+) -> Detector:
+    if is_ensemble(weights):
+        ensemble = load_ensemble(weights)
+        members = [open_detector(weights.with_name(name), device, plain, allow_bfloat16) for name in ensemble.members]
+        return EnsembleDetector(members, ensemble.fusion)
+    if is_classifier(weights):
+        from gunset.baselines.classifier.model import ClassifierDetector
+
+        return ClassifierDetector(weights, device)
+    from gunset.baselines.yolo.detector import YoloDetector
+
+    return YoloDetector(weights, device, plain, allow_bfloat16)
+
+
+def is_classifier(weights: Path) -> bool:
+    # YOLO's weights hold a network's objects, which this refuses to load.
+    with suppress(pickle.UnpicklingError, RuntimeError, OSError):
+        saved = torch.load(weights, map_location="meta", weights_only=True, mmap=True)
+        return isinstance(saved, dict) and saved.get("kind") == "classifier"
+    return False
 
 
 def detect_in_child(task: tuple[Path, dict[str, Any], int | None, list[Shot]], send: Callable[[Any], None]) -> None:

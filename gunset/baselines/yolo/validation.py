@@ -10,7 +10,7 @@ import torch
 from ultralytics.models.yolo.detect import DetectionValidator
 from ultralytics.utils.ops import xywh2xyxy
 
-from gunset.baselines.yolo.boxes import best_boxes, overlaps
+from gunset.baselines.yolo.detector import best_boxes, overlaps
 from gunset.baselines.yolo.loader import pad_targets
 
 

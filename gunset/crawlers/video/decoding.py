@@ -1,5 +1,6 @@
 """Decoding chosen frames of a video, and as few others as the codec allows."""
 
+import struct
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,10 +14,10 @@ from typing import Any, NamedTuple, TypeVar
 import av
 import numpy as np
 from av.container import InputContainer
+from PIL import Image
 
 from gunset.core.executor import worker_count
 from gunset.crawlers.outcome import Failure
-from gunset.crawlers.video.images import to_image
 from gunset.crawlers.video.rules import Rule, Stamp
 
 # Playlist formats are left out: a file that is one would make FFmpeg open other files and addresses.
@@ -233,3 +234,27 @@ class Video:
 
     def _note_damage(self) -> None:
         self.faults["video_damaged"] = "some of its frames cannot be decoded, and were left out"
+
+
+def to_image(frame: av.VideoFrame, pixel_aspect: float) -> Image.Image:
+    """Return an image in mode RGBX."""
+    try:
+        # Pillow holds RGB in four bytes a pixel, so this layout is taken over without a copy.
+        plane: Any = frame.reformat(width=round(frame.width * pixel_aspect), format="rgb0", threads=1).planes[0]
+    except av.FFmpegError as error:
+        raise Failure("bad_video", f"its colours cannot be converted to RGB ({error.strerror})", final=True) from error
+    image = Image.frombuffer("RGBX", (plane.width, plane.height), plane, "raw", "RGBX", plane.line_size, 1)
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        image = _upright(image, bytes(matrix))
+    return image
+
+
+def _upright(image: Image.Image, display_matrix: bytes) -> Image.Image:
+    """Apply the whole matrix: `frame.rotation` takes a front camera's mirroring for half a turn."""
+    x_from_x, y_from_x, _, x_from_y, y_from_y = struct.unpack_from("5i", display_matrix)
+    across, down = x_from_x, y_from_y
+    if abs(y_from_x) > abs(x_from_x):
+        image, across, down = image.transpose(Image.Transpose.TRANSPOSE), x_from_y, y_from_x
+    if across < 0:
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    return image.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if down < 0 else image

@@ -9,10 +9,10 @@ from pathlib import Path
 from gunset.core.processes import run_in_child
 from gunset.crawlers.addresses import host_of, named_hosts, require_contact
 from gunset.crawlers.journal import Journal
-from gunset.crawlers.naming import stem_for_url
 from gunset.crawlers.outcome import Failure, Row
+from gunset.crawlers.provenance import stem_for_url
 from gunset.crawlers.settings import DownloadSettings, without_extras
-from gunset.crawlers.video.youtube import youtube_id
+from gunset.crawlers.video.selection import youtube_id
 
 
 @dataclass

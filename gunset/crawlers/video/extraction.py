@@ -1,27 +1,67 @@
-"""Saving a video's frames as upright JPEGs with square pixels."""
+"""Saving a video's frames as upright JPEGs with square pixels, less those that show nothing new."""
 
 import hashlib
 import io
 import shutil
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import av
+import numpy as np
 from PIL import Image
 
 from gunset.core.progress import progress
 from gunset.crawlers.journal import staging_folder
 from gunset.crawlers.outcome import Failure, Row, now
 from gunset.crawlers.settings import VideoSettings
-from gunset.crawlers.video import variety
-from gunset.crawlers.video.decoding import Video
-from gunset.crawlers.video.images import to_image
+from gunset.crawlers.video.decoding import Video, to_image
 from gunset.crawlers.video.rules import Rule, Stamp, by_step, by_time, whole_rate
 
+_PREVIEW_SIDE_PX = 320
+_COARSEST_CELL_PX = 4
+# Out of 255, over 8×8 pixels. Noise and compression stay below this on a fixed camera.
+_CHANGED_LEVELS = 14
+_SIGNATURE_SIZE = (32, 18)
+
 _JPEG_QUALITY = 95  # OpenCV's default, with which YouTube-GDD's own images would have been saved.
+
+
+def preview(image: Image.Image) -> Image.Image:
+    """Return a small copy, in which sensor noise has averaged out but a distant gun has not."""
+    return image.reduce(min(_COARSEST_CELL_PX, max(1, max(image.size) // _PREVIEW_SIDE_PX)))
+
+
+def has_changed(before: Image.Image, after: Image.Image) -> bool:
+    """Whether any spot of two previews differs. A mean over the frame would miss a small object."""
+    if before.size != after.size:
+        return True
+    difference = np.asarray(after, dtype=np.int16) - np.asarray(before, dtype=np.int16)
+    rows = difference[1:] + difference[:-1]
+    return bool(np.abs(rows[:, 1:] + rows[:, :-1]).max(initial=0) > 4 * _CHANGED_LEVELS)
+
+
+def signature(small: Image.Image) -> np.ndarray:
+    return np.asarray(small.resize(_SIGNATURE_SIZE, Image.Resampling.BOX))
+
+
+def most_varied(signatures: Sequence[np.ndarray], count: int) -> list[int]:
+    """Return the indices of `count` frames, each in turn the least like any that is already chosen."""
+    if len(signatures) <= count:
+        return list(range(len(signatures)))
+    points = np.array(signatures, dtype=np.float32).reshape(len(signatures), -1)
+    # Fades and flashes are unlike everything, and show nothing: they are chosen last.
+    is_blank = np.array(signatures).std(axis=(1, 2)).max(axis=1) < 1
+    distances = np.linalg.norm(points - points.mean(axis=0), axis=1)
+    chosen = [int(np.where(is_blank, np.inf, distances).argmin())]
+    nearest = np.where(is_blank, -1, np.inf)
+    while len(chosen) < count:
+        nearest = np.minimum(nearest, np.linalg.norm(points - points[chosen[-1]], axis=1))
+        nearest[chosen[-1]] = -2
+        chosen.append(int(nearest.argmax()))
+    return sorted(chosen)
 
 
 class _Still(NamedTuple):
@@ -62,11 +102,11 @@ def save_frames(
         with progress("Extracting frames") as advance:
             for stamp, still in video.frames(rule, partial(_render, pixel_aspect=video.pixel_aspect)):
                 advance(1)
-                if not keep_static and last_kept and not variety.has_changed(last_kept, still.preview):
+                if not keep_static and last_kept and not has_changed(last_kept, still.preview):
                     static += 1
                     continue
                 last_kept = still.preview
-                signatures.append(variety.signature(still.preview))
+                signatures.append(signature(still.preview))
                 (staging / name(stamp)).write_bytes(still.jpeg)
                 rows.append(_row(name(stamp), stamp, still))
         if check:
@@ -74,7 +114,7 @@ def save_frames(
         if not rows:
             reason = next(iter(video.faults.values()), "it is too short")
             raise Failure("bad_video", f"it gave no frame: {reason}", final=True)
-        kept = [rows[index] for index in variety.most_varied(signatures, most or len(rows))]
+        kept = [rows[index] for index in most_varied(signatures, most or len(rows))]
         for row in kept:
             (staging / row["file"]).replace(folder / row["file"])
     finally:
@@ -96,4 +136,4 @@ def _render(frame: av.VideoFrame, pixel_aspect: float) -> _Still:
     image = to_image(frame, pixel_aspect)
     jpeg = io.BytesIO()
     image.save(jpeg, "JPEG", quality=_JPEG_QUALITY)
-    return _Still(jpeg.getvalue(), image.size, variety.preview(image).convert("RGB"))
+    return _Still(jpeg.getvalue(), image.size, preview(image).convert("RGB"))

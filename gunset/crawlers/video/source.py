@@ -9,15 +9,21 @@ from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
 from gunset.core.progress import progress
 from gunset.crawlers.journal import Journal
-from gunset.crawlers.naming import readable_stem
 from gunset.crawlers.outcome import Failure, Outcome, Row
+from gunset.crawlers.provenance import readable_stem
 from gunset.crawlers.settings import VideoSettings, without_extras
 from gunset.crawlers.video.downloads import Downloader, video_stem
 from gunset.crawlers.video.extraction import sample_frames
-from gunset.crawlers.video.filters import reason_to_skip
-from gunset.crawlers.video.records import add_failure, add_frames, find_videos, has_frames, local_key
-from gunset.crawlers.video.spreading import extract_ahead, run_extraction
-from gunset.crawlers.video.youtube import canonical_url, youtube_id
+from gunset.crawlers.video.records import (
+    add_failure,
+    add_frames,
+    extract_ahead,
+    find_videos,
+    has_frames,
+    local_key,
+    run_extraction,
+)
+from gunset.crawlers.video.selection import canonical_url, reason_to_skip, youtube_id
 
 _MAX_NESTING = 3  # A channel, its playlists, their videos.
 

@@ -19,9 +19,16 @@ from gunset.crawlers.settings import YouTubeGddSettings
 from gunset.crawlers.video.decoding import Video
 from gunset.crawlers.video.downloads import Downloader
 from gunset.crawlers.video.extraction import save_frames
-from gunset.crawlers.video.records import add_failure, add_frames, find_videos, has_frames, local_key
+from gunset.crawlers.video.records import (
+    add_failure,
+    add_frames,
+    extract_ahead,
+    find_videos,
+    has_frames,
+    local_key,
+    run_extraction,
+)
 from gunset.crawlers.video.rules import by_number, whole_rate
-from gunset.crawlers.video.spreading import extract_ahead, run_extraction
 from gunset.formats.reading import read
 
 _NOMINAL_SIZE = (1280, 720)  # The labels are fractions, so they are scaled to each frame's real size.

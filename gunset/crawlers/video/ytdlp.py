@@ -15,12 +15,11 @@ import yt_dlp
 
 from gunset.core.errors import GunsetError
 from gunset.crawlers.addresses import check_addresses, header_text, host_of, user_agent
-from gunset.crawlers.licences import licence_name
 from gunset.crawlers.outcome import Failure, Row
+from gunset.crawlers.provenance import licence_name
 from gunset.crawlers.settings import VideoSettings
 from gunset.crawlers.video.downloads import Download
-from gunset.crawlers.video.filters import reason_to_skip
-from gunset.crawlers.video.youtube import is_youtube
+from gunset.crawlers.video.selection import is_youtube, reason_to_skip
 
 _CHALLENGE = re.compile(r"not a bot|captcha|anti-bot|HTTP Error 429|rate-limited|try again later", re.IGNORECASE)
 _GONE = re.compile(r"private video|video is private|been removed|been terminated|HTTP Error 4(04|10)", re.IGNORECASE)

@@ -22,8 +22,7 @@ from gunset.crawlers.addresses import check_addresses, host_of, web_address
 from gunset.crawlers.journal import Journal
 from gunset.crawlers.outcome import Failure
 from gunset.crawlers.web.launch import Crawl
-from gunset.crawlers.web.pace import Lane, Lanes, is_wikimedia, retry_after_s
-from gunset.crawlers.web.robots import ROBOT_NAME
+from gunset.crawlers.web.politeness import ROBOT_NAME, Lane, Lanes, is_wikimedia, retry_after_s
 
 MAX_BYTES = 64 * 2**20
 _MAX_REDIRECTS = 10

@@ -9,9 +9,9 @@ from scrapy.http import Response
 
 from gunset.crawlers.addresses import host_of
 from gunset.crawlers.outcome import Failure, Row
+from gunset.crawlers.provenance import SourceImage
 from gunset.crawlers.settings import GallerySettings
 from gunset.crawlers.web.pages import Page, is_image, parse_page
-from gunset.crawlers.web.source_image import SourceImage
 from gunset.crawlers.web.spider import ImageSpider
 
 

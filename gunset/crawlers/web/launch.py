@@ -9,8 +9,8 @@ from gunset.core.progress import progress
 from gunset.crawlers.addresses import host_of, named_hosts, require_contact
 from gunset.crawlers.journal import Journal
 from gunset.crawlers.outcome import Outcome
+from gunset.crawlers.provenance import SourceImage
 from gunset.crawlers.settings import UrlListSettings, WebSettings, without_extras
-from gunset.crawlers.web.source_image import SourceImage
 
 
 @dataclass

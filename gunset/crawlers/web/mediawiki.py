@@ -10,11 +10,10 @@ from scrapy.http import Response
 
 from gunset.core.images import IMAGE_SUFFIXES
 from gunset.crawlers.addresses import host_of
-from gunset.crawlers.naming import suffix_of_url
 from gunset.crawlers.outcome import Failure, Row
+from gunset.crawlers.provenance import SourceImage, suffix_of_url
 from gunset.crawlers.settings import MediaWikiSettings
-from gunset.crawlers.web.pace import is_wikimedia
-from gunset.crawlers.web.source_image import SourceImage
+from gunset.crawlers.web.politeness import is_wikimedia
 from gunset.crawlers.web.spider import ImageSpider
 from gunset.crawlers.web.wiki_replies import METADATA, Article, Section, describe_file, merge_pages, read_sections
 

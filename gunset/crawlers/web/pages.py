@@ -12,12 +12,10 @@ from scrapy.linkextractors import IGNORED_EXTENSIONS
 from w3lib.url import safe_url_string
 
 from gunset.core.images import IMAGE_SUFFIXES
-from gunset.crawlers.licences import licence_name
-from gunset.crawlers.naming import suffix_of_url
 from gunset.crawlers.outcome import Failure
+from gunset.crawlers.provenance import SourceImage, licence_name, suffix_of_url
 from gunset.crawlers.web.fetcher import MAX_BYTES
-from gunset.crawlers.web.robots import NO_LINKS, OPT_OUTS, ROBOT_NAME, directives, header_directives
-from gunset.crawlers.web.source_image import SourceImage
+from gunset.crawlers.web.politeness import NO_LINKS, OPT_OUTS, ROBOT_NAME, directives, header_directives
 
 _FULL_SIZE = ("data-full", "data-full-url", "data-orig-file", "data-large", "data-zoom-image")
 _SRCSETS = ("data-srcset", "data-lazy-srcset", "srcset")

@@ -13,13 +13,11 @@ from gunset.core.files import write_atomically
 from gunset.core.findings import Finding
 from gunset.core.images import SUFFIX_OF_FORMAT, UnreadableImage, read_header
 from gunset.crawlers.journal import Journal
-from gunset.crawlers.licences import reason_to_refuse
-from gunset.crawlers.naming import stem_for_url
 from gunset.crawlers.outcome import Failure, Outcome, Row, now
+from gunset.crawlers.provenance import SourceImage, reason_to_refuse, stem_for_url
 from gunset.crawlers.web.fetcher import Fetcher
 from gunset.crawlers.web.launch import Crawl
-from gunset.crawlers.web.robots import OPT_OUTS, header_directives
-from gunset.crawlers.web.source_image import SourceImage
+from gunset.crawlers.web.politeness import OPT_OUTS, header_directives
 
 IN_FLIGHT = 16
 

@@ -7,9 +7,8 @@ from urllib.parse import unquote, urljoin
 
 from parsel import Selector
 
-from gunset.crawlers.licences import licence_name
 from gunset.crawlers.outcome import Row
-from gunset.crawlers.web.source_image import SourceImage
+from gunset.crawlers.provenance import SourceImage, licence_name
 
 METADATA = ("LicenseShortName", "LicenseUrl", "Artist", "Attribution")
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")

@@ -12,18 +12,15 @@ import cv2
 import numpy as np
 
 from gunset.core.cache import Cache
-from gunset.curation.duplicates.candidates import Pair, count_votes
-from gunset.curation.duplicates.comparisons import Comparisons
-from gunset.curation.duplicates.features import FEATURES_METHOD, unpack_features
+from gunset.curation.duplicates.candidates import Matches, Pair, count_votes
+from gunset.curation.duplicates.cluster import Comparisons
+from gunset.curation.duplicates.describe import FEATURES_METHOD, unpack_features
+from gunset.curation.duplicates.differences import is_cut_out
 from gunset.curation.duplicates.geometry import area_ratio
-from gunset.curation.duplicates.index import Index, index_images
+from gunset.curation.duplicates.index import Index, bit_mask, draw_sorts, index_images
 from gunset.curation.duplicates.keypoints import MIRROR_BITS, places
-from gunset.curation.duplicates.likeness import is_cut_out
-from gunset.curation.duplicates.matches import Matches
-from gunset.curation.duplicates.neighbours import bit_mask, draw_sorts
-from gunset.curation.duplicates.relations import Relation
 from gunset.curation.duplicates.threads import tuned_for_small_images
-from gunset.curation.duplicates.verdicts import Verdict
+from gunset.curation.duplicates.verify import Relation, Verdict
 
 _FINGERPRINT_DISTANCE, _KEYPOINT_DISTANCE = 8, 14
 _BANDS, _FEWEST_BAND_BITS, _SPARE_BITS = 24, 12, 3

@@ -6,11 +6,10 @@ import cv2
 import numpy as np
 
 from gunset.core.images import load_image
-from gunset.curation.duplicates.captions import Caption
-from gunset.curation.duplicates.differences import Differences
-from gunset.curation.duplicates.features import Features
+from gunset.curation.duplicates.align import Overlay
+from gunset.curation.duplicates.describe import Features
+from gunset.curation.duplicates.differences import Caption, Differences
 from gunset.curation.duplicates.geometry import area_ratio, move
-from gunset.curation.duplicates.overlay import Overlay
 
 DECISIVE = 0.6
 _SPECTRUM_SIDE = 96

@@ -15,13 +15,11 @@ from gunset.core.findings import Finding
 from gunset.core.groups import join_keys, join_pairs, smallest_of_each
 from gunset.core.names import roboflow_original
 from gunset.curation.duplicates.candidates import Pair, find_candidate_pairs, pair_namesakes
-from gunset.curation.duplicates.clusters import find_leaders
-from gunset.curation.duplicates.comparisons import Comparisons
+from gunset.curation.duplicates.cluster import Comparisons, find_leaders, link_scenes, link_siblings
 from gunset.curation.duplicates.index import index_images
 from gunset.curation.duplicates.keeping import Candidate, choose_kept_copies, list_candidates
-from gunset.curation.duplicates.relations import Relation
-from gunset.curation.duplicates.scenes import link_scenes, link_siblings
 from gunset.curation.duplicates.threads import tuned_for_small_images
+from gunset.curation.duplicates.verify import Relation
 
 
 class Duplicates(NamedTuple):

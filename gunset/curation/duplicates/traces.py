@@ -11,7 +11,7 @@ import numpy as np
 
 from gunset.core.cache import Cache
 from gunset.core.fingerprint import fingerprint_pixels
-from gunset.curation.duplicates.features import describe_image, unpack_features
+from gunset.curation.duplicates.describe import describe_image, unpack_features
 from gunset.curation.duplicates.index import Index, index_images
 from gunset.curation.duplicates.keypoints import places
 from gunset.curation.duplicates.lookup import best_for_each_image, lies_on, make_bands, near_codes

@@ -10,7 +10,7 @@ import numpy as np
 
 from gunset.core.errors import GunsetError, suggest
 from gunset.evaluation.distortions import definitions
-from gunset.evaluation.distortions.canvas import ArrayCanvas, Canvas
+from gunset.evaluation.distortions.definitions import ArrayCanvas, Canvas
 
 Step = partial[None]
 

@@ -11,7 +11,6 @@ import torch
 from numpy.random import Generator
 
 from gunset.core.devices import to_device, wants_fast_gpu
-from gunset.evaluation.distortions.canvas import Canvas
 from gunset.evaluation.distortions.conditions import (
     SUITES,
     apply_condition,
@@ -20,6 +19,7 @@ from gunset.evaluation.distortions.conditions import (
     needs_host,
     seed_of,
 )
+from gunset.evaluation.distortions.definitions import Canvas
 
 _SHARE_DISTORTED = 0.5  # Of the images that are trained on. The rest keep the model good on clean ones.
 

@@ -1,6 +1,7 @@
-"""An image under several conditions, decoded once."""
+"""An image under several conditions, decoded once, as arrays or as files."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
@@ -57,3 +58,10 @@ def _decode(path: str, min_side_px: int) -> np.ndarray:
         if pixels is not None:
             return pixels
     return load_image(path, min_side_px=min_side_px)
+
+
+def write_copies(task: tuple[Shot, int, list[str]]) -> None:
+    """Write the image under each of its conditions as PNG, since JPEG would add a distortion of its own."""
+    shot, side_px, targets = task
+    for view, target in zip(load_views(shot, side_px, side_px), targets, strict=True):
+        Path(target).write_bytes(cv2.imencode(".png", cv2.cvtColor(view, cv2.COLOR_RGB2BGR))[1])

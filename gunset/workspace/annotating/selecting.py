@@ -13,7 +13,7 @@ from gunset.annotation.regions import Region, regions_by_file, unmatched
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
-from gunset.curation.label_errors import find_label_errors
+from gunset.curation.label_checks import find_label_errors
 from gunset.store.batches import task_states
 from gunset.workspace.commands.build import curate_if_due
 from gunset.workspace.commands.status import DONE

@@ -67,8 +67,7 @@ def find_project(client: "Client", batch: Batch, stage: str) -> int | None:
 
 def send(project: Project, client: "Client", batch: Batch, stage: str, tasks: Sequence[Task]) -> tuple[int, str]:
     """Make sure that a stage's project holds these tasks. Return how many were added, and its address."""
-    from gunset.annotation.client import stamp_of
-    from gunset.annotation.sending import send_tasks
+    from gunset.annotation.client import send_tasks, stamp_of
 
     catalogue, marker = project.catalogue, marker_of(batch, stage)
     marks, frames = load_marks(catalogue, project.name), load_frames(catalogue, (task.sha256 for task in tasks))

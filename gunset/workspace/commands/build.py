@@ -94,7 +94,7 @@ def _split_and_score(project: Project, steps: tuple[str, ...], resplit: bool, cu
 def _report_if_due(project: Project, curated: Dataset | None) -> None:
     key = digest([project.catalogue.step(project.name, step) for step in STEPS], project.config.description)
     if not project.is_done("report", key) or not project.report_path.exists():
-        from gunset.workspace.reporting import write_report
+        from gunset.workspace.steps.report import write_report
 
         write_report(project, curated)
         project.catalogue.record_step(project.name, "report", Step(key, {}))

@@ -7,9 +7,8 @@ import pandas as pd
 
 from gunset import __version__
 from gunset.core.checksums import checksum_or_none, digest
-from gunset.core.commands import as_typed
 from gunset.core.dataset import Dataset
-from gunset.core.errors import GunsetError
+from gunset.core.errors import GunsetError, as_typed
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, new_folder, user_path
 from gunset.experiments.trial import condition_samples
@@ -18,10 +17,10 @@ from gunset.release.card import render_card, render_credits
 from gunset.release.changes import count_changes, find_changes
 from gunset.release.checksums import write_checksums
 from gunset.release.data import write_data
-from gunset.release.gate import choose_links, require_sound_files
+from gunset.release.licences import choose_links, require_sound_files
 from gunset.release.metadata import write_metadata
 from gunset.report.page import render_report
-from gunset.splits.tables import compare_parts
+from gunset.splits.divergence import compare_parts
 from gunset.store import members
 from gunset.store.releases import load_releases, number_release
 from gunset.workspace.commands.build import bring_up_to_date

@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from gunset.core.cache import UserCache
 from gunset.core.checksums import file_sha256
 from gunset.core.content import file_checksums
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items
 from gunset.core.files import PathLike
 from gunset.core.images import IMAGE_SUFFIXES
-from gunset.core.user_cache import UserCache
 from gunset.curation.duplicates.traces import take_trace
 from gunset.store.backup import SET_ASIDE
 from gunset.store.catalogue import Catalogue

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gunset.core.commands import as_typed
+from gunset.core.errors import as_typed
 from gunset.core.files import PathLike
 from gunset.workspace.project import Project, find_config, open_project
 from gunset.workspace.renaming import left_behind, shares_a_source_name

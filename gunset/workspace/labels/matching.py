@@ -81,7 +81,7 @@ def _find_files(project: Project, ours: pd.DataFrame, given: pd.DataFrame) -> di
 def _compare(project: Project, ours: pd.DataFrame, given: pd.DataFrame, named: dict[int, str]) -> dict[int, str | None]:
     """Return our copy of each image that is not `named`, and None for a named one that was cropped or turned."""
     from gunset.curation.duplicates.lookup import find_relatives
-    from gunset.curation.duplicates.relations import Relation
+    from gunset.curation.duplicates.verify import Relation
 
     files = dict(zip(ours["sha256"].tolist(), ours["file"].tolist(), strict=True))
     wanted = {sha256: stored_path(project.catalogue.files_folder, sha256) for sha256 in (*files, *named.values())}

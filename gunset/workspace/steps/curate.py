@@ -14,8 +14,7 @@ from gunset.core.labels import LabelSet, join_names
 from gunset.curation.grouping import find_groups
 from gunset.curation.image_checks import check_images
 from gunset.curation.label_checks import check_labels
-from gunset.release.gate import require_sound_files
-from gunset.release.licences import allows_sharing
+from gunset.release.licences import allows_sharing, require_sound_files
 from gunset.splits.declared_groups import declared_groups
 from gunset.store import members
 from gunset.store.catalogue import Step

@@ -12,9 +12,9 @@ from gunset.core.errors import GunsetError
 from gunset.evaluation.distortions.conditions import reference_size
 from gunset.experiments.experiment import Experiment, Record, by_kind
 from gunset.experiments.plan import make_plan
-from gunset.experiments.protocol_summary import protocol_summary
+from gunset.experiments.protocols.summary import protocol_summary
 from gunset.experiments.runs import Run, distinct, with_controls
-from gunset.release.gate import require_sound_files
+from gunset.release.licences import require_sound_files
 from gunset.store import members
 from gunset.store.catalogue import Step
 from gunset.workspace.project import Project

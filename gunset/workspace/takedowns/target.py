@@ -13,7 +13,7 @@ from gunset.core.errors import GunsetError
 from gunset.core.files import user_path
 from gunset.curation.duplicates import find_duplicates
 from gunset.curation.duplicates.lookup import find_relatives
-from gunset.curation.duplicates.relations import Relation
+from gunset.curation.duplicates.verify import Relation
 from gunset.store.catalogue import Catalogue
 from gunset.store.files import stored_path
 from gunset.store.identities import files_of_same_images, load_frames

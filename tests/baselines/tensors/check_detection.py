@@ -4,8 +4,7 @@ import torch
 from PIL import Image
 
 from gunset.baselines.inference.detection import detect_shots
-from gunset.baselines.yolo.boxes import best_boxes
-from gunset.baselines.yolo.detector import YoloDetector
+from gunset.baselines.yolo.detector import YoloDetector, best_boxes
 from gunset.core.boxes import match_boxes
 from gunset.evaluation.distortions.conditions import SUITES, distort, needs_host, resize
 from gunset.evaluation.distortions.tensor_canvas import distort_at_random, distort_batch, resize_batch

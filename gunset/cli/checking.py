@@ -1,0 +1,176 @@
+"""The commands that check and fix a dataset."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import gunset
+from gunset.cli.options import (
+    AsJson,
+    Classes,
+    DatasetPath,
+    ImageSize,
+    NewFolder,
+    Scheduler,
+    To,
+    Workers,
+    print_written,
+    reading_options,
+)
+from gunset.cli.printing import print_findings, print_json, print_parts, tally
+
+_HEADLINES = 8
+
+_DISAGREEMENTS_SHOWN = 5
+
+
+def audit(
+    path: DatasetPath,
+    out: Annotated[Path | None, typer.Option(help="Write the report here.", show_default="NAME-audit.html")] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write every finding here.")] = None,
+    as_json: AsJson = False,
+    against: Annotated[Path | None, typer.Option(help="Find the images shared with this dataset.")] = None,
+    model: Annotated[Path | None, typer.Option(help="YOLO weights that point out likely label errors.")] = None,
+    classes: Classes = None,
+    image_size: ImageSize = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Say what is wrong with a dataset."""
+    from gunset.report.kinds import by_kind
+
+    out = out or (None if as_json else _default_report(path, against))
+    options = reading_options(classes, image_size)
+    result = gunset.audit(
+        path, out=out, csv=csv, against=against, model=model, workers=workers, scheduler=scheduler, **options
+    )
+    summary = result.summary()
+    if as_json:
+        print_json(summary)
+        return
+    typer.echo(f"{summary['images']:,} images ({summary['format'] or 'no labels'}): {tally(summary['statuses'])}")
+    for title in ("splits", "boxes"):
+        if summary[title]:
+            typer.echo(f"{title.capitalize()}: {tally(summary[title])}")
+    kinds = by_kind(result.findings)
+    typer.echo()
+    for place, (_, kind, findings) in enumerate(kinds[:_HEADLINES]):
+        typer.echo(f"{len(findings):>7,}  {kind.title}")
+        if kind.remedy.startswith("`") and place < _HEADLINES / 2:
+            typer.echo(f"{'':9}  {kind.remedy.replace('`', '').format(path=result.arguments)}")
+    if kinds[_HEADLINES:] or not kinds:
+        typer.echo(f"{'':9}and {len(kinds[_HEADLINES:])} lesser kinds" if kinds else "The checks found nothing to fix.")
+    typer.echo(f"\nReport: {out}")
+
+
+def _default_report(path: Path, against: Path | None) -> Path:
+    """Return a place in the current folder or, if that is inside a dataset, in the temporary one."""
+    import tempfile
+
+    inside = any(Path.cwd().is_relative_to(dataset.resolve()) for dataset in (path, against) if dataset)
+    return Path(tempfile.gettempdir() if inside else "", f"{path.resolve().stem}-audit.html")
+
+
+def dedup(
+    path: DatasetPath,
+    csv: Annotated[Path | None, typer.Option(help="Write each image's cluster, group and verdict here.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the dataset without its copies to this new folder.")] = None,
+    classes: Classes = None,
+    image_size: ImageSize = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find copies, and the groups that must stay in one split."""
+    table, findings = gunset.dedup(
+        path, csv=csv, out=out, workers=workers, scheduler=scheduler, **reading_options(classes, image_size)
+    )
+    kept, group_sizes = int(table["keep"].sum()), table["group"].value_counts()
+    typer.echo(f"Images: {len(table):,}; to keep: {kept:,}; copies to drop: {len(table) - kept:,}.")
+    typer.echo(f"Groups: {len(group_sizes):,}; images in the largest: {max(group_sizes, default=0):,}.")
+    disagreements = [finding for finding in findings if finding.kind == "labels_disagree"]
+    if disagreements:
+        typer.echo(f"Copies kept because their labels disagree: {len(disagreements):,}.")
+    for finding in disagreements[:_DISAGREEMENTS_SHOWN]:
+        typer.echo(f"  {finding.file} {finding.message}")
+    if others := Counter(finding.kind for finding in findings if finding.kind not in ("copy", "labels_disagree")):
+        typer.echo(f"Other findings: {', '.join(f'{kind} {count:,}' for kind, count in others.most_common())}.")
+    print_written(csv, out)
+
+
+def split(
+    path: DatasetPath,
+    csv: Annotated[Path | None, typer.Option(help="Write each image's group and split here.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the split dataset to this new folder.")] = None,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None,
+    method: Annotated[Literal["balanced", "folds", "random"], typer.Option(help="How to split.")] = "balanced",
+    ratios: Annotated[str | None, typer.Option(help="Train, val and test.", show_default="80,10,10")] = None,
+    folds: Annotated[int | None, typer.Option(help="Make this many folds instead.")] = None,
+    seed: Annotated[int, typer.Option(help="Another seed gives another split.")] = 0,
+    group_by: Annotated[
+        Literal["video", "folder", "day", "channel"] | None, typer.Option(help="Group by this, not by scene.")
+    ] = None,
+    group_pattern: Annotated[str | None, typer.Option(help="Group by what this captures in a file's name.")] = None,
+    classes: Classes = None,
+    image_size: ImageSize = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Make balanced splits that keep related images together."""
+    result = gunset.split(
+        path,
+        csv=csv,
+        out=out,
+        report=report,
+        method=method,
+        ratios=ratios,
+        folds=folds,
+        seed=seed,
+        group_by=group_by,
+        group_pattern=group_pattern,
+        workers=workers,
+        scheduler=scheduler,
+        **reading_options(classes, image_size),
+    )
+    if result.folds:
+        print_parts(result.folds)
+        typer.echo()
+    print_parts(result.table)
+    print_findings(result.findings)
+    print_written(csv, out, report)
+
+
+def convert(
+    path: DatasetPath,
+    out: NewFolder,
+    to: To,
+    classes: Classes = None,
+    image_size: ImageSize = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Write a dataset in another format."""
+    print_findings(
+        gunset.convert(path, out, to=to, workers=workers, scheduler=scheduler, **reading_options(classes, image_size))
+    )
+    typer.echo(f"Wrote {out}")
+
+
+def diff(
+    a: DatasetPath,
+    b: DatasetPath,
+    csv: Annotated[Path | None, typer.Option(help="Write every change here.")] = None,
+    as_json: AsJson = False,
+    classes: Classes = None,
+    image_size: ImageSize = None,
+) -> None:
+    """Say what changed between two releases or datasets."""
+    from gunset.release.changes import count_changes
+
+    changes = gunset.diff(a, b, csv=csv, **reading_options(classes, image_size))
+    if as_json:
+        print_json(count_changes(changes))
+        return
+    typer.echo(f"Images: {tally(count_changes(changes))}." if changes else "No image, label or split differs.")
+    print_findings(changes)

@@ -1,0 +1,123 @@
+"""Parsing a dataset's JSON, XML and text files, and giving each to the format that knows it."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import ElementTree
+
+from gunset.core.errors import GunsetError
+from gunset.core.findings import Finding
+from gunset.core.names import stem_of
+from gunset.formats import bbox_label_tool, coco, cvat, label_studio, labelme, via, voc, yolo
+from gunset.formats.records import MALFORMED, Record
+from gunset.formats.split_lists import is_split_list
+from gunset.formats.split_names import split_of_folder
+from gunset.formats.tree import Tree
+from gunset.formats.yolo_config import Config, config_for, is_name_list
+
+_FORMATS: dict[str, dict[str, Any]] = {
+    ".xml": {"voc": voc, "cvat": cvat},
+    ".json": {"coco": coco, "label-studio": label_studio, "labelme": labelme, "via": via},
+}
+NAMED_AS_LABELS = re.compile(
+    r"annot|label|\bann/|(?<![a-z])(instances|b?boxes|coco|via|export|train|val|valid|test)(?![a-z])[^/]*$", re.I
+)
+_LABELS_MANY = re.compile(r'"(images|annotations|categories|regions|rectanglelabels)"|<annotations')
+
+_STARTS_AS_LABELS = re.compile(r"\s*\d[\d.]*(?:[\s,;]+[-+]?\.?\d[\d.eE+-]*){4}")
+
+
+def read_documents(tree: Tree, files: list[str], classes: list[str]) -> Iterator[tuple[str, Record]]:
+    """Yield (format, record) pairs, and add the classes that the files declare to `classes`."""
+    for file in files:
+        suffix = file[file.rfind(".") :].lower()
+        text = tree.text(file).strip()
+        try:
+            document = _parse_xml(text) if suffix == ".xml" else json.loads(text, strict=False)
+        except (ValueError, ParseError, RecursionError) as error:
+            cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+            problem = f"{file} is not valid {suffix[1:].upper()} ({cause})"
+            if candidates := tree.index.beside(file):
+                yield next(iter(_FORMATS[suffix])), Record(file, stem_of(file), candidates, bad_rows=[problem])
+            elif _LABELS_MANY.search(text) or NAMED_AS_LABELS.search(file.rpartition("/")[2]):
+                raise GunsetError(f"{problem}; export or download it again.") from error
+            else:
+                tree.findings.append(Finding("unread_file", file, problem))
+            continue
+        name = next((name for name, module in _FORMATS[suffix].items() if module.recognises(document)), None)
+        if name is None:
+            tree.findings.append(Finding("unread_file", file, f"{file} is in no format that gunset reads"))
+            continue
+        try:
+            yield from ((name, record) for record in _FORMATS[suffix][name].read(tree, file, document, classes))
+        except MALFORMED as error:
+            raise GunsetError(f"{file} is not laid out as {name} files are ({error!r}); export it again.") from error
+
+
+def _parse_xml(text: str) -> Element:
+    root = ElementTree.fromstring(text)
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return root
+
+
+def read_label_texts(
+    tree: Tree, configs: list[Config], given: list[str] | None, classes: list[str]
+) -> Iterator[tuple[str, Record]]:
+    """Yield (format, record) pairs, and add the declared classes to `classes`. `given` names beat any file's."""
+    found = list(_find(tree))
+    # An empty file with no image is a label only among other labels.
+    folders = {record.label_file.rpartition("/")[0] for record, text in found if record.candidates or text.strip()}
+    found = [(record, text) for record, text in found if record.label_file.rpartition("/")[0] in folders]
+    votes = [bbox_label_tool.recognises(text) for _, text in found[:: len(found) // 200 + 1] if text.strip()]
+    name = "bbox-label-tool" if sum(votes) > len(votes) / 2 else "yolo"
+
+    @cache
+    def config_of(folder: str) -> Config:
+        keypoints = any(config.has_keypoints for config in configs)
+        config = Config("", dict(enumerate(given)), has_keypoints=keypoints) if given else config_for(folder, configs)
+        classes.extend(config.names.values())
+        return config
+
+    for record, text in found:
+        if name == "yolo":
+            config = config_of(record.label_file.rpartition("/")[0])
+            yolo.read(record, text, config.names, config.has_keypoints)
+        else:
+            bbox_label_tool.read(record, text)
+    records = [record for record, _ in found]
+    _refuse_if_mostly_bad(records)
+    if not classes and not given and any(box.label.isdecimal() for record in records for box in record.boxes):
+        message = "no class names were found, so the ids are the names; give them with --classes"
+        tree.findings.append(Finding("no_class_names", "", message))
+    yield from ((name, record) for record in records)
+
+
+def _find(tree: Tree) -> Iterator[tuple[Record, str]]:
+    for file in tree.files(".txt"):
+        candidates = tree.index.beside(file)
+        if "imagesets/" in file.lower() or (not candidates and (is_name_list(file) or is_split_list(file))):
+            continue
+        text = tree.text(file)
+        if candidates or _STARTS_AS_LABELS.match(text) or text.strip() in ("", "0"):
+            split = None if candidates and split_of_folder(candidates[0]) else split_of_folder(file.rpartition("/")[0])
+            yield Record(file, stem_of(file), candidates, split=split), text
+        elif "annotation" in file.lower().rpartition("/")[2]:
+            tree.findings.append(Finding("unread_file", file, f"{file} is in no format that gunset reads"))
+
+
+def _refuse_if_mostly_bad(records: list[Record]) -> None:
+    good = sum(len(record.boxes) for record in records)
+    bad = [row for record in records for row in record.bad_rows]
+    in_pixels = [row for row in bad if row.endswith(yolo.IN_PIXELS)]
+    if len(in_pixels) > good:
+        raise GunsetError(
+            f"{in_pixels[0]}. Pixels could be corners, a corner and a size, or a centre and a size; "
+            "write rows as 'class cx cy w h', divided by the image's width and height."
+        )
+    if not good and len(bad) > 1:
+        raise GunsetError(f"No row of the label files is a box. {bad[0]}.")
