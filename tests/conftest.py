@@ -6,9 +6,11 @@ from hypothesis import settings
 
 import gunset
 from tests.support import SHARED
+from tests.typed import check_every_result
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+check_every_result()
 
 
 @pytest.fixture(scope="session")

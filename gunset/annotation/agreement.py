@@ -8,13 +8,14 @@ from typing import Any
 
 from gunset.annotation.regions import Region, match_regions
 from gunset.annotation.tasks import Answer
+from gunset.core.results import Annotator
 
 _UNTOUCHED_IOU = 0.999
 
 
 def describe_annotators(
     images: Iterable[tuple[Sequence[Region], Sequence[Answer], Sequence[Answer]]],
-) -> list[dict[str, Any]]:
+) -> list[Annotator]:
     """Return a row for each person, from each image's shown boxes, first answers and reviews.
 
     Agreement is measured between first answers only, since a reviewer has seen those.
@@ -39,7 +40,9 @@ def describe_annotators(
     return [
         {
             "annotator": author,
-            **{key: own[key] for key in ("pictures", "reviews", "compared")},
+            "pictures": own["pictures"],
+            "reviews": own["reviews"],
+            "compared": own["compared"],
             "median_seconds": median(seconds[author]) if seconds[author] else None,
             "box_f1": _share(2 * own["matched"], own["boxes"]),
             "mean_iou": _share(own["iou"], own["matched"]),

@@ -1,14 +1,14 @@
 """Which images are worth an annotator's time first, and which boxes they start from."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
 from gunset.annotation.regions import Region
 from gunset.core.dataset import CORNERS
 from gunset.core.errors import GunsetError, suggest
-from gunset.core.names import class_key
+from gunset.core.names import class_key, match_classes
+from gunset.core.results import Keyword
 
 
 def order_by_variety(images: pd.DataFrame, covered: pd.Series) -> list[str]:
@@ -41,21 +41,14 @@ def map_model_classes(
 ) -> dict[str, str]:
     """Return our class for each of the model's that has one. `ours` gives classes by `class_key`."""
     classes = list(dict.fromkeys(filter(None, ours.values())))
-    if not class_map:
-        if mapping := {name: found for name in detected if (found := ours.get(class_key(name)))}:
-            return mapping
-        raise GunsetError(
-            f"The model detects {', '.join(detected[:10])}, and none is among {', '.join(classes)}; "
-            "say which is which with --class-map THEIRS=OURS."
-        )
-    theirs, mapping = {class_key(name): name for name in detected}, {}
-    for name, target in class_map.items():
+    theirs = {class_key(name): name for name in detected}
+    for name, target in (class_map or {}).items():
         if class_key(name) not in theirs:
             raise GunsetError(f"The model does not detect '{name}'; {suggest(name, detected)}")
-        if not (found := ours.get(class_key(target))):
+        if not ours.get(class_key(target)):
             raise GunsetError(f"The form has no label '{target}'; {suggest(target, classes)}")
-        mapping[theirs[class_key(name)]] = found
-    return mapping
+    wanted = [theirs[class_key(name)] for name in class_map] if class_map else detected
+    return match_classes(wanted, classes, class_map or {}, "The model detects", aliases=ours, option="--class-map")
 
 
 def suggestions_by_file(predictions: pd.DataFrame, author: str) -> dict[str, list[Region]]:
@@ -66,7 +59,7 @@ def suggestions_by_file(predictions: pd.DataFrame, author: str) -> dict[str, lis
     return found
 
 
-def rank_keywords(negatives: pd.DataFrame, alarmed: pd.Series) -> list[dict[str, Any]]:
+def rank_keywords(negatives: pd.DataFrame, alarmed: pd.Series) -> list[Keyword]:
     """Rank the words that found these negatives by how surely they fool the model. A folder stands in for none."""
     from scipy.stats import binomtest
 
@@ -75,7 +68,7 @@ def rank_keywords(negatives: pd.DataFrame, alarmed: pd.Series) -> list[dict[str,
         for file, tags in zip(negatives["file"], negatives["tags"], strict=True)
     ]
     table = negatives.assign(keyword=words, alarm=alarmed).explode("keyword").groupby("keyword")["alarm"]
-    rows = [
+    rows: list[Keyword] = [
         {"keyword": keyword, "false_alarms": int(alarms), "negatives": int(count), "rate": float(alarms / count)}
         for keyword, alarms, count in table.agg(["sum", "count"]).itertuples()
         if alarms

@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 import gunset
 from gunset.cli.options import AsJson, DatasetName, Workers, parse_names
 from gunset.cli.printing import print_json, print_table, tally
+from gunset.core.results import Annotation
 
 annotate = typer.Typer(help="Have images labelled in Label Studio.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -120,18 +121,18 @@ def accept(
     typer.echo(f"Model-labelled: {done['accepted']:,} images, as the card will say. {done['waiting']:,} still wait.")
 
 
-def print_annotation(account: dict[str, Any]) -> None:
-    for batch in account["batches"]:
+def print_annotation(summary: Annotation) -> None:
+    for batch in summary["batches"]:
         states = {key.replace("_", " "): n for key, n in batch.items() if key not in ("name", "pictures", "sent")}
         progress = tally(states) if batch["sent"] else "not all sent; push again"
         typer.echo(f"{'Batch':<9} {batch['name']}, {batch['pictures']:,} images: {progress}")
     columns = {"median_seconds": ".1f", "box_f1": ".2f", "mean_iou": ".2f", "suggestions_untouched": ".0%"}
     rows = [
         [
-            *(row[key] for key in ("annotator", "pictures", "reviews", "compared")),
-            *("-" if row[key] is None else format(row[key], style) for key, style in columns.items()),
+            *map(row.get, ("annotator", "pictures", "reviews", "compared")),
+            *("-" if row.get(key) is None else format(row.get(key), style) for key, style in columns.items()),
         ]
-        for row in account["annotators"]
+        for row in summary["annotators"]
     ]
     if rows:
         print_table([["", "images", "reviews", "compared", "median s", "box F1", "IoU", "untouched"], *rows])

@@ -13,7 +13,7 @@ from gunset import __version__
 from gunset.cli import checking, gathering, publishing, training, workspace
 from gunset.cli.annotate import annotate
 from gunset.cli.bars import show_bar
-from gunset.core.errors import GunsetError
+from gunset.core.errors import GunsetError, explain_clash
 from gunset.core.progress import watched_by
 
 TASKS = {
@@ -84,6 +84,8 @@ def main() -> None:
         if isinstance(error, OSError) and error.errno in _REMEDIES:
             place = f"{error.filename}: " if error.filename else ""
             _fail(f"{place}{error.strerror}; {_REMEDIES[error.errno]}.", 1)
+        if remedy := explain_clash(error):
+            _fail(remedy, 1)
         if isinstance(error, GunsetError | OSError):
             _fail(str(error), 1)
         raise

@@ -8,6 +8,7 @@ from typing import Any
 import typer
 
 from gunset.core.findings import Finding
+from gunset.core.results import Part, Summary
 
 _SAID_IN_FULL = ("not_written", "not_taken", "undone", "cannot_balance", "group_cut", "no_class_names")
 _PASSING_FAULTS = {"server_busy", "timeout", "network_error", "download_failed"}
@@ -35,7 +36,7 @@ def print_table(rows: Sequence[Sequence[Any]]) -> None:
         typer.echo("  ".join(["", first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]))
 
 
-def print_parts(table: list[dict[str, Any]]) -> None:
+def print_parts(table: list[Part]) -> None:
     classes = list(table[0]["classes"])[:6]
     header = ["", "images", "groups", *classes, *table[0]["scales"], "scale JS"]
     rows = [
@@ -65,14 +66,14 @@ def print_findings(findings: Iterable[Finding]) -> None:
         )
 
 
-def _notices(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    def folders(key: str) -> str:  # All of them, since the user is asked to check each.
-        return ", ".join(f"{folder} ({count:,})" for folder, count in summary[key].items())
+def _notices(summary: Summary) -> Iterator[tuple[str, str]]:
+    def folders(counts: Mapping[str, int]) -> str:  # All of them, since the user is asked to check each.
+        return ", ".join(f"{folder} ({count:,})" for folder, count in counts.items())
 
     if summary["negative_folders"]:
-        yield "Negatives", f"taken on your word: {folders('negative_folders')}"
+        yield "Negatives", f"taken on your word: {folders(summary['negative_folders'])}"
     if summary["not_negative"]:
-        yield "Not taken", f"as negatives, being named for a class or a weapon: {folders('not_negative')}"
+        yield "Not taken", f"as negatives, being named for a class or a weapon: {folders(summary['not_negative'])}"
     if summary["held"]:
         yield "Held", f"{some(summary['held'])} resemble a removed image; 'mark --keep' frees one, 'remove' erases it"
     if summary["changed_sources"]:
@@ -84,7 +85,7 @@ def _notices(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield from (("Note", note) for note in summary["notes"])
 
 
-def print_summary(summary: dict[str, Any]) -> None:
+def print_summary(summary: Summary) -> None:
     def line(title: str, text: str) -> None:
         typer.echo(f"{title:<9} {text}")
 
@@ -120,9 +121,9 @@ def print_summary(summary: dict[str, Any]) -> None:
             low = f"; worst of {len(scores)} conditions: {worst}, AP50 {scores[worst]:.3f}" if len(scores) > 1 else ""
             line("Scores", f"{run['name']}: {clean}{low}")
         line("Weights", f"{run['folder']}/{run['weights']}")
-    for run in summary["classifiers"]:
-        line("Scores", f"{run['name']}: accuracy {run['accuracy']:.3f} on {run['split']}")
-        line("Weights", f"{run['folder']}/{run['weights']}")
+    for model in summary["classifiers"]:
+        line("Scores", f"{model['name']}: accuracy {model['accuracy']:.3f} on {model['split']}")
+        line("Weights", f"{model['folder']}/{model['weights']}")
     for protocol in summary["protocols"]:
         changed = f"; overridden {', '.join(change.partition(':')[0] for change in protocol['overrides'])}"
         line("Protocol", f"{protocol['name']}: its tables are in the report{changed if protocol['overrides'] else ''}")

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from gunset.cli.printing import print_json, print_table
+from gunset.core.results import Protocol, Scores
 
 Suite = Annotated[
     Literal["paper", "camera", "all", "none"] | None,
@@ -21,11 +22,11 @@ Rename = Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Renam
 UseCache = Annotated[bool, typer.Option(help="Keep predictions and image comparisons for the next run.")]
 
 
-def detectors_of(result: dict[str, Any]) -> list[dict[str, Any]]:
+def detectors_of(result: Scores) -> list[Scores]:
     return [result, *result["others"]] if "conditions" in result else []
 
 
-def print_scores(result: dict[str, Any], as_json: bool, written: list[Path]) -> None:
+def print_scores(result: Scores, as_json: bool, written: list[Path]) -> None:
     if as_json:
         print_json(result)
         return
@@ -33,9 +34,9 @@ def print_scores(result: dict[str, Any], as_json: bool, written: list[Path]) -> 
     from gunset.report.score_tables import caveats, overall_tables, run_tables
 
     runs = detectors_of(result)
-    if result.get("protocol"):
-        print_protocol(result["protocol"])
-    if not (result.get("protocol") or {}).get("tables"):
+    if protocol := result.get("protocol"):
+        print_protocol(protocol)
+    if not (protocol and protocol["tables"]):
         for run in runs:
             images = " ".join(filter(None, [f"{run['pictures']:,}", run["split"], "images"]))
             typer.echo(f"{run['name']}: {images} in {run['groups']:,} groups; brackets hold 95% intervals\n")
@@ -53,18 +54,17 @@ def print_scores(result: dict[str, Any], as_json: bool, written: list[Path]) -> 
     for run in runs:
         for caveat in caveats(run):
             notes[caveat].append(run["name"])
-    for run in result.get("classifiers", ()):
-        if run["leaked"]:
-            notes[f"{run['leaked']:,} test images share a group with another split, and were not scored."] += [
-                run["name"]
-            ]
+    for model in result.get("classifiers", ()):
+        if model["leaked"]:
+            caveat = f"{model['leaked']:,} test images share a group with another split, and were not scored."
+            notes[caveat].append(model["name"])
     for caveat, names in notes.items():
         typer.echo(f"Note on {', '.join(names)}: {caveat}")
     for path in written:
         typer.echo(f"Wrote {path}")
 
 
-def print_protocol(summary: dict[str, Any]) -> None:
+def print_protocol(summary: Protocol) -> None:
     from gunset.report.score_tables import protocol_tables
 
     paper = f", after “{summary['paper']}”, whose rows come from its own data" if summary["paper"] else ""

@@ -45,11 +45,11 @@ def status(
     name: Annotated[str | None, typer.Argument(help="One dataset; by default, all.")] = None, as_json: AsJson = False
 ) -> None:
     """Say where the workspace's datasets stand."""
-    found = gunset.status(name)
+    found = {name: gunset.status(name)} if name else gunset.status()
     if as_json:
-        print_json(found)
+        print_json(found[name] if name else found)
         return
-    for summary in [found] if name else found.values():
+    for summary in found.values():
         print_summary(summary)
         print_annotation(summary)
         typer.echo()

@@ -65,3 +65,9 @@ def whole_pixels(box: Corners) -> tuple[int, int, int, int]:
 def is_same_shape(size: tuple[int, int], original: tuple[int, int]) -> bool:
     """Say whether a (width, height) is only `original` resized, so that its boxes can be scaled to fit."""
     return abs(size[0] * original[1] / size[1] / original[0] - 1) <= _SAME_SHAPE_WITHIN
+
+
+def rescaled(box: Sequence[float], size: Sequence[float], new_size: Sequence[float]) -> Corners:
+    """Return where a box lies once its image has gone from one (width, height) to another."""
+    across, down = new_size[0] / size[0], new_size[1] / size[1]
+    return box[0] * across, box[1] * down, box[2] * across, box[3] * down

@@ -46,6 +46,39 @@ IMAGE_COLUMNS: dict[str, tuple[type, Any]] = {
     "tags": (object, None),
     "sha256": (object, None),
 }
+# The columns that stages add, and only `Dataset.assign` writes.
+STAGE_COLUMNS: dict[str, tuple[type, Any]] = {
+    # Gathering
+    "stamp": (object, None),  # The source file's size and time, to tell whether it has changed.
+    "content": (object, None),  # A checksum of what the file shows, without its metadata.
+    "identity": (object, None),  # Shared by the files that are one image.
+    # Labels
+    "vouched": (bool, False),  # Its source's `negative` setting speaks for it.
+    "labelled_by": (object, None),  # The origin of its labels: a person, an import or a model.
+    "modelled": (object, None),  # The classes that only a model has looked for.
+    "answer": (int, 0),  # The last decision by which a person labelled it.
+    "answered": (bool, False),  # People have looked for every class.
+    "out": (bool, False),  # It is with annotators.
+    "rechecked": (bool, False),  # It has been sent for a second look.
+    # Curation
+    "quality": (object, None),  # What its source wants done about a poor image.
+    "scene_links": (bool, True),  # Whether looking like one scene is enough to join a group.
+    "declared_group": (object, None),  # Its group before any pixels were compared.
+    "siblings": (object, None),  # Shared by the versions of one photograph.
+    "twin": (object, None),  # The kept copy that stands in for it.
+    "reason": (object, None),  # Why it was dropped, or waits.
+    # Splitting
+    "previous": (object, None),  # The split that it had in the last version.
+    "inherited": (object, None),  # The split of an image that it replaces.
+    "private": (bool, False),  # No release may hold it.
+    # Exports and releases
+    "source_sha256": (object, None),  # The checksum of the stored file that it was written from.
+    "exported_boxes": (object, None),  # Its boxes as they were exported, by which edits are told.
+    "exported_after": (object, None),  # The last decision that those reflect.
+    "labeller": (object, None),  # The pseudonyms of those who drew its boxes.
+    "fingerprint": (object, None),  # Its perceptual hash.
+    "detail": (object, None),  # What tells it from the next frame.
+}
 BOX_COLUMNS: dict[str, tuple[type, Any]] = {
     "file": (object, None),
     "label": (object, None),
@@ -153,14 +186,13 @@ class Dataset:
         return marked
 
     def assign(self, **columns: Any) -> Self:
-        """Return the dataset with these columns of `images` added or replaced."""
+        """Return the dataset with these declared columns of `images` added or replaced."""
         images = self.images.copy(deep=False)
         for name, values in columns.items():
+            kind, default = (IMAGE_COLUMNS | STAGE_COLUMNS)[name]
             # Left to itself, pandas would turn text into its own type, and None into NaN.
-            is_text = IMAGE_COLUMNS[name][0] is object if name in IMAGE_COLUMNS else _holds_text(values)
-            images[name] = pd.Series(values, images.index, dtype=object) if is_text else values
-            if name in IMAGE_COLUMNS:
-                images[name] = _conform_column(images[name], *IMAGE_COLUMNS[name])
+            images[name] = pd.Series(values, images.index, dtype=object) if kind is object else values
+            images[name] = _conform_column(images[name], kind, default)
         return self._with(_with_groups(images) if "group" in columns else images, self.boxes)
 
     def noting(self, findings: Iterable[Finding]) -> Self:
@@ -298,10 +330,6 @@ def _conform_column(column: pd.Series, kind: type, default: Any) -> pd.Series:
         return column
     values = column.to_numpy(object)
     return pd.Series(np.where(pd.isna(values), default, values).astype(kind, copy=False), dtype=kind, copy=False)
-
-
-def _holds_text(values: Any) -> bool:
-    return isinstance(values, str) or (isinstance(values, list) and any(isinstance(value, str) for value in values))
 
 
 def _with_groups(images: pd.DataFrame) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from contextvars import ContextVar, copy_context
 from pathlib import Path
 from typing import Any
 
-from gunset.core.errors import GunsetError
+from gunset.core.errors import GunsetError, explain_clash
 from gunset.core.garbage import collecting_rarely
 
 
@@ -136,7 +136,7 @@ def _serve(function: str, parent_id: int) -> None:
         outcome = ("error", str(error))
     except Exception as error:
         traceback.print_exc()
-        outcome = ("error", f"{function} failed with {type(error).__name__}: {error}")
+        outcome = ("error", explain_clash(error) or f"{function} failed with {type(error).__name__}: {error}")
     sys.stdout.flush()
     reply(*outcome)
 

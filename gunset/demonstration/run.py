@@ -8,6 +8,7 @@ from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_new_folder, require_outside, user_path
 from gunset.core.names import safe_name
+from gunset.core.results import Built
 from gunset.demonstration.drawing import CLASSES
 from gunset.demonstration.site import FPS, Truth, draw_site, serve
 from gunset.formats.reading import read
@@ -27,10 +28,10 @@ _OPTIONS = {"optimizer": "AdamW", "lr0": 0.002, "warmup_epochs": 1, "warmup_bias
 
 def demo(
     folder: PathLike, *, data: PathLike | None = None, epochs: int | None = None, workers: int | None = None
-) -> dict[str, Any]:
+) -> Built:
     """Build a dataset in a new workspace, and publish it or, with `data`, export it.
 
-    Return the build's account, with the release or export under `output`.
+    Return the build's summary, with the release or export under `output`.
     """
     folder = user_path(folder).resolve()
     require_new_folder(folder)
@@ -43,7 +44,7 @@ def _baseline(imgsz: int, batch: int, epochs: int) -> dict[str, Any]:
     return settings | {"options": _OPTIONS | {"nbs": batch}}
 
 
-def _on_own_data(folder: Path, data: PathLike, epochs: int) -> dict[str, Any]:
+def _on_own_data(folder: Path, data: PathLike, epochs: int) -> Built:
     require_outside(folder, data)
     name = safe_name(user_path(data).resolve().stem)
     create_workspace(folder, {"datasets": {name: importing(data) | {"baselines": [_baseline(224, 32, epochs)]}}})
@@ -52,7 +53,7 @@ def _on_own_data(folder: Path, data: PathLike, epochs: int) -> dict[str, Any]:
     return summary | {"output": str(folder / "export")}
 
 
-def _on_drawn_images(folder: Path, epochs: int) -> dict[str, Any]:
+def _on_drawn_images(folder: Path, epochs: int) -> Built:
     truth = draw_site(folder / "site", _SCENES)
     with serve(folder / "site") as address:
         shared = {"licence": "CC0-1.0", "delay_seconds": 0}

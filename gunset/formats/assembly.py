@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from gunset.core.boxes import Corners, pairwise_iou
+from gunset.core.boxes import Corners, pairwise_iou, rescaled
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.executor import map_items
 from gunset.core.findings import Finding
@@ -153,8 +153,7 @@ def _place_boxes(file: str, record: Record, header: Header, findings: list[Findi
     for box in record.boxes:
         x1, y1, x2, y2 = box.corners
         if record.relative:
-            across, down = (height, width) if as_stored else (width, height)
-            x1, y1, x2, y2 = x1 * across, y1 * down, x2 * across, y2 * down
+            x1, y1, x2, y2 = rescaled(box.corners, (1, 1), (height, width) if as_stored else (width, height))
         if as_stored:
             x1, y1, x2, y2 = _turn_upright((x1, y1, x2, y2), header)
         x1, x2 = (x1, x2) if x1 <= x2 else (x2, x1)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -15,6 +14,7 @@ from gunset.core.errors import as_typed
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_outside, user_path, write_atomically
 from gunset.core.findings import Finding, Findings
+from gunset.core.results import AuditSummary
 from gunset.core.tables import write_findings
 from gunset.curation.grouping import find_groups
 from gunset.curation.image_checks import check_images
@@ -47,7 +47,7 @@ class Audit:
     def _repr_html_(self) -> str:
         return show_audit(self.dataset, self.partners)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> AuditSummary:
         kinds, images = Counter(finding.kind for finding in self.findings), self.dataset.images
         return {
             "format": self.dataset.format,

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import pandas as pd
 
@@ -20,6 +20,7 @@ from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import on_cluster, using_workers
 from gunset.core.files import PathLike, require_outside, user_path
 from gunset.core.processes import in_background
+from gunset.core.results import Scores
 from gunset.curation.grouping import find_groups
 from gunset.evaluation.distortions.conditions import choose_conditions, reference_size
 from gunset.experiments.experiment import by_kind
@@ -36,15 +37,18 @@ Predicted: TypeAlias = PathLike | pd.DataFrame
 _PLAIN_STEMS = {"best", "last", "weights", "ensemble", "predictions"}
 
 
-class Scores(dict[str, Any]):
-    """The command's JSON, which a notebook shows as tables and images."""
-
-    def __init__(self, scores: Mapping[str, Any], dataset: Dataset) -> None:
-        super().__init__(scores)
-        self.dataset = dataset
+class _Shown(dict[str, Any]):
+    dataset: Dataset
 
     def _repr_html_(self) -> str:
         return show_scores(self.dataset, self)
+
+
+def for_notebooks(scores: Mapping[str, Any], dataset: Dataset) -> Scores:
+    """Return the scores as a dict that a notebook shows as tables and images."""
+    shown = _Shown(scores)
+    shown.dataset = dataset
+    return cast(Scores, shown)
 
 
 def evaluate(
@@ -133,7 +137,7 @@ def evaluate(
             write_scores_page(user_path(out), original.origin.name, dataset, results, condition_samples(dataset, runs))
     if tables is not None:
         write_tables(user_path(tables), results)
-    return Scores(first | {"others": others}, dataset)
+    return for_notebooks(first | {"others": others}, dataset)
 
 
 def _listed(given: Any) -> list[Any]:

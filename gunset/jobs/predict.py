@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,18 @@ class Predicted(dict[str, Any]):
     def __init__(self, summary: dict[str, Any], table: pd.DataFrame) -> None:
         super().__init__(summary)
         self.table = table
+
+    if TYPE_CHECKING:  # A TypedDict could not have `table`.
+
+        @overload  # type: ignore[override]
+        def __getitem__(self, key: Literal["pictures", "frames"]) -> int: ...
+        @overload
+        def __getitem__(self, key: Literal["boxes"]) -> dict[str, int]: ...
+        @overload
+        def __getitem__(self, key: Literal["problems"]) -> dict[str, str]: ...
+        @overload
+        def __getitem__(self, key: Literal["out"]) -> str | None: ...
+        def __getitem__(self, key: str) -> object: ...
 
 
 def predict(

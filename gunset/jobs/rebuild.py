@@ -16,6 +16,7 @@ from gunset.core.executor import map_items, using_workers
 from gunset.core.files import PathLike, new_folder, require_new_folder, require_outside, user_path
 from gunset.core.findings import Finding
 from gunset.core.images import Header, header_or_reason
+from gunset.core.results import Part
 from gunset.core.tables import write_csv, write_findings
 from gunset.crawlers.addresses import is_web_address
 from gunset.crawlers.links import fetch_links
@@ -33,8 +34,8 @@ class Rebuilt(NamedTuple):
     """`checks` has a finding for each image of the release; `before` and `after` compare the splits."""
 
     checks: list[Finding]
-    before: list[dict[str, Any]]
-    after: list[dict[str, Any]]
+    before: list[Part]
+    after: list[Part]
 
 
 def rebuild(

@@ -16,6 +16,7 @@ from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_new_folder, require_outside, user_path, write_atomically
 from gunset.core.names import safe_name
+from gunset.core.results import Scores
 from gunset.core.tables import write_csv
 from gunset.curation.grouping import find_groups
 from gunset.evaluation.distortions.conditions import reference_size
@@ -26,7 +27,7 @@ from gunset.experiments.protocols.summary import protocol_summary
 from gunset.experiments.runs import Run
 from gunset.experiments.trial import condition_samples
 from gunset.formats.reading import as_dataset
-from gunset.jobs.evaluate import Scores
+from gunset.jobs.evaluate import for_notebooks
 from gunset.report.page import write_scores_page
 from gunset.report.table_files import write_tables
 from gunset.splits.placement import split_dataset
@@ -109,7 +110,7 @@ def train(
             write_tables(out / "tables", results)
             title = dataset.origin.name
             write_scores_page(out / "report.html", title, dataset, results, condition_samples(dataset, detectors))
-    return Scores(result, dataset)
+    return for_notebooks(result, dataset)
 
 
 def _grouped(dataset: Dataset, plan: Plan, cache: Cache) -> Dataset:

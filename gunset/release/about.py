@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from gunset.core.results import Annotator
+
 
 class About(NamedTuple):
     """`annotators` are under pseudonyms, and `changes` counts from the release before."""
@@ -18,7 +20,7 @@ class About(NamedTuple):
     consent: str | None
     homepages: Mapping[str, str | None]
     summary: Mapping[str, Any]
-    annotators: list[dict[str, Any]]
+    annotators: list[Annotator]
     changes: Mapping[str, int] | None
 
     @property

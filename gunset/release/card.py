@@ -8,12 +8,13 @@ import yaml
 
 from gunset import __version__
 from gunset.core.dataset import Dataset
+from gunset.core.results import Part
 from gunset.release.about import About
 
 _LABELLED_BY = {"import": "labelled by their source", "person": "labelled for this dataset", "model": "model-labelled"}
 
 
-def render_card(dataset: Dataset, table: list[dict[str, Any]], about: About) -> str:
+def render_card(dataset: Dataset, table: list[Part], about: About) -> str:
     images, summary = dataset.images, about.summary
     links = int(images["path"].isna().sum())
     parts = [
@@ -87,11 +88,11 @@ def _annotation(dataset: Dataset, about: About) -> list[str]:
     origins = ", ".join(f"{n:,} {_LABELLED_BY[by]}" for by, n in dataset.images["labelled_by"].value_counts().items())
     keys = ("annotator", "pictures", "reviews", "compared", "box_f1", "mean_iou")
     header = ["Annotator", "Images", "Reviews", "Compared with another", "Box F1", "Mean IoU"]
-    agreement = [_table(header, ([row[key] for key in keys] for row in about.annotators))] if about.annotators else []
+    agreement = [_table(header, ([*map(row.get, keys)] for row in about.annotators))] if about.annotators else []
     return ["## Annotation", f"Images: {origins}.", *agreement]
 
 
-def _splits(dataset: Dataset, table: list[dict[str, Any]], split: Mapping[str, Any]) -> list[str]:
+def _splits(dataset: Dataset, table: list[Part], split: Mapping[str, Any]) -> list[str]:
     leaks = f"**{split['leaked']:,} val and test images share a group with another split.**"
     rows = (
         [

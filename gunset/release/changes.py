@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gunset.core.boxes import rescaled
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 from gunset.core.labels import ROUNDING_PX
@@ -69,10 +70,10 @@ def _content_and_name(image: dict[str, Any]) -> list[Any]:
 
 
 def _labels_differ(old: dict[str, Any], before: list[Any], new: dict[str, Any], after: list[Any]) -> str | None:
-    across, down = new["width"] / old["width"], new["height"] / old["height"]
+    sizes = [(image["width"], image["height"]) for image in (old, new)]
     same = 0
     for label in {box.label for box in before}:
-        ours = [(b.x1 * across, b.y1 * down, b.x2 * across, b.y2 * down) for b in before if b.label == label]
+        ours = [rescaled(box[2:6], *sizes) for box in before if box.label == label]
         theirs = [box[2:6] for box in after if box.label == label]
         if len(ours) == len(theirs) and np.abs(np.subtract(ours, theirs)).max() <= ROUNDING_PX:
             same += len(ours)

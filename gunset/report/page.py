@@ -12,6 +12,7 @@ from gunset.core.dataset import Dataset, concatenate
 from gunset.core.executor import map_items
 from gunset.core.files import write_atomically
 from gunset.core.findings import Finding
+from gunset.core.results import Part
 from gunset.report.box_plots import box_plots
 from gunset.report.kinds import by_kind
 from gunset.report.score_plots import Results, results_view
@@ -27,7 +28,7 @@ _HEADLINES = 5
 def render_report(
     title: str,
     dataset: Dataset,
-    table: list[dict[str, Any]],
+    table: list[Part],
     *,
     description: str | None = None,
     partners: Mapping[tuple[str, str], str] | None = None,

@@ -1,13 +1,12 @@
 """Box-scale histograms, the JS divergence between them, and how the parts of a dataset compare with the whole."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from gunset.core.boxes import SCALES, coco_scales
 from gunset.core.dataset import CORNERS, Dataset, in_split_order
 from gunset.core.findings import Finding
+from gunset.core.results import Part
 
 _TOO_LARGE_A_SHARE = 0.5
 _FEWEST_WORTH_SAYING = 10
@@ -38,7 +37,7 @@ def count_objects(dataset: Dataset, codes: np.ndarray, size: int) -> np.ndarray:
     return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
 
 
-def compare_parts(dataset: Dataset, parts: pd.Series | None = None) -> list[dict[str, Any]]:
+def compare_parts(dataset: Dataset, parts: pd.Series | None = None) -> list[Part]:
     """Return a row for each split, or for each value of `parts`, and a last one, `all`, for them together."""
     parts = dataset.images["split"] if parts is None else parts
     names = in_split_order(parts.dropna().unique())

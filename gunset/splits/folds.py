@@ -1,19 +1,18 @@
 """The YouTube-GDD paper's split: folds by file name, and the two most like the whole for test and val."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
+from gunset.core.results import Part
 from gunset.splits.divergence import compare_parts
 
 PAPER_FOLDS = 10
 
 
-def split_by_folds(dataset: Dataset, count: int) -> tuple[pd.Series, list[dict[str, Any]], list[Finding]]:
+def split_by_folds(dataset: Dataset, count: int) -> tuple[pd.Series, list[Part], list[Finding]]:
     """Return each image's split, the paper's Table I, and a finding for each group that it cuts."""
     if len(dataset) < count:
         raise GunsetError(f"{len(dataset)} images cannot fill {count} folds; ask for fewer folds.")

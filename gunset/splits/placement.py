@@ -8,6 +8,7 @@ import pandas as pd
 from gunset.core.dataset import Dataset, in_split_order
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
+from gunset.core.results import Part
 from gunset.splits.divergence import compare_parts, count_objects, find_obstacles
 from gunset.splits.folds import PAPER_FOLDS, split_by_folds
 from gunset.splits.search import Groups, balance, deal
@@ -18,9 +19,9 @@ class Split(NamedTuple):
     """An image that was held out has no split, and a finding. `folds` is the paper's table, for that method."""
 
     dataset: Dataset
-    table: list[dict[str, Any]]
+    table: list[Part]
     findings: list[Finding]
-    folds: list[dict[str, Any]] | None = None
+    folds: list[Part] | None = None
 
 
 def split_dataset(

@@ -53,7 +53,7 @@ def ranked(corners, scores, labels):
 )
 def test_every_image_is_fused_as_ensemble_boxes_fuses_it(method, seed, weights, iou, min_score, sigma):
     rng = np.random.default_rng(seed)
-    # ensemble-boxes' NMS has no least score.
+    # ensemble-boxes' NMS has no confidence threshold.
     fusion = Fusion(method=method, weights=weights, iou=iou, sigma=sigma, min_score=0 if method == "nms" else min_score)
     pictures = [guesses(rng, len(weights)) for _ in range(6)]
     parts = [

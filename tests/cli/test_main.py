@@ -34,3 +34,16 @@ def test_a_mistake_gets_a_sentence_and_its_exit_status(tmp_path, arguments, stat
 
 def test_the_version_is_the_installed_one():
     assert run_gunset("--version").stdout == f"gunset {version('gunset')}\n"
+
+
+def test_a_library_that_its_other_build_has_broken_is_explained(tmp_path):
+    (tmp_path / "cv2").mkdir()
+    (tmp_path / "cv2/__init__.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
+    command = [sys.executable, "-c", "from gunset.cli.main import main; main()", "audit", "."]
+
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert done.returncode == 1
+    assert "libGL" in done.stderr
+    assert "pip uninstall opencv-python opencv-python-headless" in done.stderr
+    assert "Traceback" not in done.stderr

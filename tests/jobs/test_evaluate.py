@@ -39,7 +39,7 @@ def test_json_has_the_public_keys_and_the_input_is_left_alone(data, tmp_path):
     expected = {"ap": 51 / 101, "ap50": 51 / 101, "precision": 1, "recall": 0.5, "f1": 2 / 3}
     assert {name: clean[name] for name in expected} == pytest.approx(expected)
     assert clean["ap50_interval"][0] < clean["ap50"] < clean["ap50_interval"][1]
-    assert len(BeautifulSoup((tmp_path / "report.html").read_bytes(), "html.parser").select(".picture img")) == 4
+    assert len(BeautifulSoup((tmp_path / "report.html").read_bytes(), "html.parser").select(".thumbnail img")) == 4
     assert contents(data) == before
 
 

@@ -100,16 +100,12 @@ class Step:
 
     def _backward(self, *gradients: Any) -> None:
         found = torch.autograd.grad(self._outputs, self._weights, gradients, allow_unused=True)
-        self._outputs, sums, terms = [], [], []
+        self._outputs = []
         for weight, gradient in zip(self._weights, found, strict=True):
             if gradient is not None:
                 if weight.grad is None:
                     weight.grad = torch.zeros_like(weight)
-                # All are added in one kernel only if each pair has the same strides.
-                same = gradient.stride() == weight.stride()
-                sums.append(weight.grad)
-                terms.append(gradient if same else torch.empty_like(weight).copy_(gradient))
-        torch._foreach_add_(sums, terms)
+                weight.grad += gradient
 
 
 def _speed_up(network: Any) -> None:

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gunset.core.boxes import rescaled
 from gunset.core.checksums import digest
-from gunset.core.dataset import Dataset
+from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
 from gunset.core.names import VideoFrame, parse_video_frame
@@ -133,9 +134,9 @@ def _with_labels(record: Row, images: dict[VideoFrame, Any], boxes: dict[str, li
     for frame in record["frames"]:
         image = by_name[frame["file"]]
         frames.append(frame | {"split": image.split, "status": image.status, "complete": image.complete})
-        across, down = frame["width"] / image.width, frame["height"] / image.height
+        sizes = (image.width, image.height), (frame["width"], frame["height"])
         for box in boxes[image.file]:
-            corners = {"x1": box.x1 * across, "y1": box.y1 * down, "x2": box.x2 * across, "y2": box.y2 * down}
+            corners = dict(zip(CORNERS, rescaled(box[2:6], *sizes), strict=True))
             outcome.boxes.append(box._asdict() | corners | {"file": frame["file"]})
     return record | {"frames": frames}
 

@@ -8,9 +8,18 @@ import numpy as np
 
 from gunset.core.fingerprint import fingerprint_pixels
 from gunset.core.images import UnreadableImage, load_image, read_header
-from gunset.curation.duplicates.geometry import frame_corners, move, polygon_mask, shift, shrink, square, stretch, warp
+from gunset.curation.duplicates.geometry import (
+    frame_corners,
+    move,
+    one_opencv_thread,
+    polygon_mask,
+    shift,
+    shrink,
+    square,
+    stretch,
+    warp,
+)
 from gunset.curation.duplicates.keypoints import KEYPOINT, find_keypoints
-from gunset.curation.duplicates.threads import tuned_for_small_images
 
 _SIDE = 160
 _LAYERS = 3  # A product shot on white, letterboxed in grey, then turned over black.
@@ -176,7 +185,7 @@ def describe_image(path: str) -> bytes:
     return describe_pixels(grey, size, path)
 
 
-@tuned_for_small_images()
+@one_opencv_thread()
 def describe_pixels(grey: np.ndarray, size: tuple[int, int], path: str) -> bytes:
     """`size` is the upright image's own, and `grey` may be smaller."""
     if size[0] * size[1] <= 4 * VIEW_SIDE**2:  # In a larger image, shrinking averages the specks away.

@@ -1,7 +1,8 @@
-"""Affine maps, each a 3×3 matrix that acts on pixel centres."""
+"""Affine maps, each a 3×3 matrix that acts on pixel centres, and resampling by them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -66,3 +67,16 @@ def warp(pixels: np.ndarray, affine: np.ndarray, size: tuple[int, int]) -> np.nd
             pixels, [2 * math.ceil(2 * s) + 1 for s in sigmas], sigmaX=sigmas[0], sigmaY=sigmas[1]
         )
     return cv2.warpAffine(pixels, affine[:2], size, borderMode=cv2.BORDER_REPLICATE)
+
+
+@contextmanager
+def one_opencv_thread() -> Iterator[None]:
+    threads = cv2.getNumThreads()
+    if threads == 1:
+        yield
+        return
+    cv2.setNumThreads(1)  # On images this small, OpenCV's threads mostly spin.
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(threads)

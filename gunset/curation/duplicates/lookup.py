@@ -16,10 +16,9 @@ from gunset.curation.duplicates.candidates import Matches, Pair, count_votes
 from gunset.curation.duplicates.cluster import Comparisons
 from gunset.curation.duplicates.describe import FEATURES_METHOD, unpack_features
 from gunset.curation.duplicates.differences import is_cut_out
-from gunset.curation.duplicates.geometry import area_ratio
+from gunset.curation.duplicates.geometry import area_ratio, one_opencv_thread
 from gunset.curation.duplicates.index import Index, bit_mask, draw_sorts, index_images
 from gunset.curation.duplicates.keypoints import MIRROR_BITS, places
-from gunset.curation.duplicates.threads import tuned_for_small_images
 from gunset.curation.duplicates.verify import Relation, Verdict
 
 _FINGERPRINT_DISTANCE, _KEYPOINT_DISTANCE = 8, 14
@@ -31,7 +30,7 @@ _LEAST_SPREAD = 0.2  # A logo, or one object in two scenes, mostly covers less.
 _SECOND = 2**32 - 1
 
 
-@tuned_for_small_images()
+@one_opencv_thread()
 def find_relatives(
     images: Mapping[str, str], wanted: Mapping[str, str], cache: Cache, also: Iterable[tuple[str, str]] = ()
 ) -> dict[tuple[str, str], Verdict]:

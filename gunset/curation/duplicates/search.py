@@ -16,9 +16,9 @@ from gunset.core.groups import join_keys, join_pairs, smallest_of_each
 from gunset.core.names import roboflow_original
 from gunset.curation.duplicates.candidates import Pair, find_candidate_pairs, pair_namesakes
 from gunset.curation.duplicates.cluster import Comparisons, find_leaders, link_scenes, link_siblings
+from gunset.curation.duplicates.geometry import one_opencv_thread
 from gunset.curation.duplicates.index import index_images
 from gunset.curation.duplicates.keeping import Candidate, choose_kept_copies, list_candidates
-from gunset.curation.duplicates.threads import tuned_for_small_images
 from gunset.curation.duplicates.verify import Relation
 
 
@@ -33,7 +33,7 @@ class Duplicates(NamedTuple):
     findings: list[Finding]
 
 
-@tuned_for_small_images()
+@one_opencv_thread()
 def find_duplicates(
     dataset: Dataset,
     *,

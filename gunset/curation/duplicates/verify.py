@@ -21,9 +21,16 @@ from gunset.curation.duplicates.differences import (
     measure_likeness,
     share_only_a_silhouette,
 )
-from gunset.curation.duplicates.geometry import area_ratio, frame_corners, move, polygon_mask, stretch, warp
+from gunset.curation.duplicates.geometry import (
+    area_ratio,
+    frame_corners,
+    move,
+    one_opencv_thread,
+    polygon_mask,
+    stretch,
+    warp,
+)
 from gunset.curation.duplicates.originality import DECISIVE, score_resolution, score_visible_edits
-from gunset.curation.duplicates.threads import tuned_for_small_images
 
 # Counts are of a view's 100 blocks. Unrelated photographs of one model of pistol reach 13 matching ones.
 _MANY_BLOCKS = 18
@@ -113,7 +120,7 @@ class Verdict(NamedTuple):
         return self._replace(advantage=-self.advantage, affine=np.linalg.inv(self.affine))
 
 
-@tuned_for_small_images()
+@one_opencv_thread()
 def verify_pair(pair: tuple[str, bytes, str, bytes]) -> bytes:
     """Take each image's path and packed features, and return what `unpack_verdict` reads."""
     try:

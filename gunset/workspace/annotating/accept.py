@@ -7,6 +7,7 @@ from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, user_path
 from gunset.core.labels import status_of, unmatched
+from gunset.core.results import Accepted
 from gunset.store.decisions import AddedSet, append_sets, decide
 from gunset.workspace.annotating import selecting
 from gunset.workspace.commands.build import curate_if_due
@@ -21,7 +22,7 @@ def annotate_accept(
     min_score: float = selecting.MIN_SCORE,
     workspace: PathLike | None = None,
     workers: int | None = None,
-) -> dict[str, int]:
+) -> Accepted:
     """Complete waiting images with a model's boxes. Return how many were `accepted`, and how many are `waiting`."""
     with using_workers(workers), open_project(name, workspace, writing=True) as project:
         dataset = selecting.waiting(selecting.load_pool(project))

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gunset.annotation.tasks import Exported, read_export
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
+from gunset.core.results import Pulled
 from gunset.store import batches
 from gunset.store.batches import Batch
 from gunset.workspace.annotating import servers
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from gunset.annotation.client import Client
 
 
-def annotate_pull(name: str, *, file: PathLike | None = None, workspace: PathLike | None = None) -> dict[str, Any]:
+def annotate_pull(name: str, *, file: PathLike | None = None, workspace: PathLike | None = None) -> Pulled:
     """Take in what the server, or a JSON export in `file`, holds for the dataset's batches.
 
     Return how many annotations were `new` and tasks `sent_to_review`, the `findings`, and the `batches` and
@@ -34,15 +35,15 @@ def annotate_pull(name: str, *, file: PathLike | None = None, workspace: PathLik
             raise GunsetError(f"{name} has no batch; send one with 'gunset annotate push {name}'.")
         if file is None:
             with servers.open_server(project.root) as client:
-                outcome = _pull_server(project, client, known)
+                new, sent, findings = _pull_server(project, client, known)
         else:
-            outcome = _pull_file(project, user_path(file), known)
+            new, sent, findings = _pull_file(project, user_path(file), known)
         if is_current(project, "gather"):
             curate_if_due(project)
-        return outcome | annotation_summary(project)
+        return {"new": new, "sent_to_review": sent, "findings": findings, **annotation_summary(project)}
 
 
-def _pull_server(project: Project, client: "Client", known: list[Batch]) -> dict[str, Any]:
+def _pull_server(project: Project, client: "Client", known: list[Batch]) -> tuple[int, int, list[Finding]]:
     new, here, findings = 0, [], []
     for batch in known:
         found = {stage: servers.find_project(client, batch, stage) for stage in STAGES}
@@ -58,10 +59,10 @@ def _pull_server(project: Project, client: "Client", known: list[Batch]) -> dict
     for batch in here:
         if tasks := settled.to_review[batch.id]:
             sent += servers.send(project, client, batch, REVIEW, tasks)[0]
-    return {"new": new, "sent_to_review": sent, "findings": findings + settled.findings}
+    return new, sent, findings + settled.findings
 
 
-def _pull_file(project: Project, path: Path, known: list[Batch]) -> dict[str, Any]:
+def _pull_file(project: Project, path: Path, known: list[Batch]) -> tuple[int, int, list[Finding]]:
     if not path.is_file():
         raise GunsetError(f"{path} is not a file; name a JSON export of Label Studio.")
     exported = read_export(path.read_bytes(), str(path))
@@ -76,7 +77,7 @@ def _pull_file(project: Project, path: Path, known: list[Batch]) -> dict[str, An
     if count := sum(map(len, settled.to_review.values())):
         message = f"{count:,} images need review; a pull from the server sends those that are not there yet"
         settled.findings.append(Finding("needs_review", "", message))
-    return {"new": new, "sent_to_review": 0, "findings": settled.findings}
+    return new, 0, settled.findings
 
 
 def _keep(

@@ -4,13 +4,13 @@ import secrets
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import count
-from typing import Any
 
 from gunset.annotation.choosing import spread_evenly
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike
+from gunset.core.results import Pushed
 from gunset.store import batches
 from gunset.store.batches import Batch
 from gunset.workspace.annotating import servers
@@ -32,7 +32,7 @@ def annotate_push(
     dry_run: bool = False,
     workspace: PathLike | None = None,
     workers: int | None = None,
-) -> dict[str, Any]:
+) -> Pushed:
     """Send a new batch, or finish sending one that was cut short.
 
     Return its name as `batch`, its `files` in order, how many tasks were `added`, its `url`, whether it `existed`,
@@ -42,16 +42,16 @@ def annotate_push(
     with using_workers(workers), open_project(name, workspace, writing=True) as project:
         catalogue, known = project.catalogue, batches.load_batches(project.catalogue, name)
         old = next((b for b in known if (b.name == batch if batch else not b.sent)), None)
-        outcome: dict[str, Any] = {"batch": None, "added": 0, "url": None, "existed": bool(old), "keywords": []}
+        outcome = Pushed(batch=None, files=[], added=0, url=None, existed=bool(old), keywords=[])
         if old:
-            outcome.update(batch=old.name, files=[row.file for row in batches.load_tasks(catalogue, old)])
+            outcome |= {"batch": old.name, "files": [row.file for row in batches.load_tasks(catalogue, old)]}
             if old.sent or dry_run:
                 return outcome
 
         def choose() -> tuple[Dataset, Selection]:
             pool = load_pool(project)
             found = SELECTIONS[select](project, pool, Model(model, class_map, min_score) if model else None)
-            outcome.update(files=found.files[:size], keywords=found.keywords)
+            outcome.update({"files": found.files[:size], "keywords": found.keywords})
             return pool, found._replace(files=found.files[:size])
 
         if dry_run:

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -13,6 +13,7 @@ from gunset.annotation.regions import Region, regions_by_file, unmatched
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
+from gunset.core.results import Keyword
 from gunset.curation.label_checks import find_label_errors
 from gunset.store.batches import task_states
 from gunset.workspace.commands.build import curate_if_due
@@ -39,7 +40,7 @@ class Model(NamedTuple):
 
 
 class Detected(NamedTuple):
-    """`boxes` holds every prediction and `sure` those that reach the least score, all under our classes' names."""
+    """`boxes` holds every prediction and `sure` those that reach the threshold, all under our classes' names."""
 
     classes: set[str]
     boxes: pd.DataFrame
@@ -52,7 +53,7 @@ class Selection(NamedTuple):
     files: list[str]
     shown: dict[str, list[Region]]
     notes: dict[str, str]
-    keywords: list[dict[str, Any]]
+    keywords: list[Keyword]
 
 
 def load_pool(project: Project) -> Dataset:
@@ -79,7 +80,7 @@ def detect(project: Project, dataset: Dataset, model: Model) -> Detected:
     from gunset.baselines.inference.prediction import predict
 
     if not 0 < model.min_score <= 1:
-        raise GunsetError(f"The least score must be above 0 and at most 1, not {model.min_score}.")
+        raise GunsetError(f"The confidence threshold must be above 0 and at most 1, not {model.min_score}.")
     if not len(dataset):
         raise GunsetError(
             f"{project.name} has no labelled images of that kind for the model to check; label some first."

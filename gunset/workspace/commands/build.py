@@ -1,6 +1,6 @@
 """`gunset build`: the steps, in their order."""
 
-from typing import Any
+from typing import cast
 
 from gunset.core.checksums import digest
 from gunset.core.dataset import Dataset
@@ -8,6 +8,7 @@ from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike
 from gunset.core.garbage import collecting_rarely
+from gunset.core.results import Built
 from gunset.store.catalogue import Step
 from gunset.workspace.commands.status import notices, summary
 from gunset.workspace.project import Project, open_project
@@ -28,7 +29,7 @@ def build(
     workspace: PathLike | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-) -> dict[str, Any]:
+) -> Built:
     """Run the steps that are due, and return the dataset's `status`, with the steps that ran under `ran`.
 
     `changed` answers a build that asked about edited files: they are the `same` images, or `new` ones.
@@ -50,7 +51,7 @@ def build(
             if "split" in steps and project.result("curate")["usable"]:
                 ran += _split_and_score(project, steps, resplit, curated)
             _report_if_due(project, curated)
-        return summary(project) | notices(project) | {"changed_sources": [], "ran": ran}
+        return cast(Built, summary(project) | notices(project) | {"changed_sources": [], "ran": ran})
 
 
 # Each step's module is imported only when the step is due, so that a build with nothing to do returns at once.

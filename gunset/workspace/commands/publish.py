@@ -11,6 +11,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError, as_typed
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, new_folder, user_path
+from gunset.core.results import Annotator, Published
 from gunset.experiments.trial import condition_samples
 from gunset.release.about import About
 from gunset.release.card import render_card, render_credits
@@ -43,7 +44,7 @@ def publish(
     allow_leaks: bool = False,
     workspace: PathLike | None = None,
     workers: int | None = None,
-) -> dict[str, Any]:
+) -> Published:
     """Write the release into the new folder `out`. Return its `number`, and its `pictures`, `links` and `withheld`."""
     with using_workers(workers), open_project(name, workspace, writing=True) as project:
         require_free_place(project, user_path(out))
@@ -78,10 +79,11 @@ def publish(
             write_checksums(folder, dict(released.images[["file", "sha256"]].dropna().to_numpy()))
         if release.folder != str(user_path(out).resolve()):  # The catalogue knows only a release's first folder.
             note_export(project, dataset, user_path(out))
-        counts = {"pictures": len(dataset), "links": int(is_link.sum()), "withheld": withheld}
+        published = Published(number=release.number, pictures=len(dataset), links=int(is_link.sum()), withheld=withheld)
         note_listed(project, resembling["identity"])
-        lookalikes = resembling["file"].tolist()
-        return {"number": release.number, **counts} | ({"resemble_private": lookalikes} if lookalikes else {})
+        if len(resembling):
+            published["resemble_private"] = resembling["file"].tolist()
+        return published
 
 
 def _require_every_split(project: Project, in_split: Dataset, released: Dataset, resembling: pd.DataFrame) -> None:
@@ -132,7 +134,7 @@ def _runs(facts: dict[str, Any]) -> list[dict[str, Any]]:
     return facts["baselines"] + facts["classifiers"]
 
 
-def _under_pseudonyms(project: Project, dataset: Dataset) -> tuple[Dataset, list[dict[str, Any]]]:
+def _under_pseudonyms(project: Project, dataset: Dataset) -> tuple[Dataset, list[Annotator]]:
     """Return the dataset with each image's `labeller`, and the annotators' figures, with no one's name."""
     figures = annotation_summary(project)["annotators"]
     sql = """SELECT author FROM labellings WHERE dataset = ? AND origin = 'person' AND author IS NOT NULL
@@ -159,7 +161,7 @@ def _about(
     project: Project,
     facts: dict[str, Any],
     homepages: dict[str, str | None],
-    annotators: list[dict[str, Any]],
+    annotators: list[Annotator],
     withheld: int,
 ) -> About:
     config = project.config

@@ -1,9 +1,10 @@
 """`gunset status`: where a dataset stands, from what its steps recorded."""
 
-from typing import Any
+from typing import Any, cast, overload
 
 from gunset.core.errors import as_typed
 from gunset.core.files import PathLike
+from gunset.core.results import Annotation, Status
 from gunset.workspace.project import Project, find_config, open_project
 from gunset.workspace.renaming import left_behind, shares_a_source_name
 from gunset.workspace.steps.keys import changed_sources, is_current
@@ -15,14 +16,19 @@ TASK_STATES = (*DONE, "in_review", "unknown_label", "awaiting_second", "draft", 
 ANNOTATION = "annotation"
 
 
-def status(name: str | None = None, *, workspace: PathLike | None = None) -> dict[str, Any]:
+@overload
+def status(name: str, *, workspace: PathLike | None = None) -> Status: ...
+@overload
+def status(name: None = None, *, workspace: PathLike | None = None) -> dict[str, Status]: ...
+def status(name: str | None = None, *, workspace: PathLike | None = None) -> Status | dict[str, Status]:
     """Return a dataset's summary or, with no name, each dataset's summary by name."""
     if name is None:
         return {each: status(each, workspace=workspace) for each in find_config(workspace).config.datasets}
     with open_project(name, workspace, writing=False) as project:
-        found = summary(project) | notices(project) | annotation_summary(project)
-        changed = changed_sources(project)
-        return found | {"changed_sources": changed} | ({"next": [f"gunset build {as_typed(name)}"]} if changed else {})
+        found = {**summary(project), **notices(project), **annotation_summary(project)}
+        if changed := changed_sources(project):
+            found["next"] = [f"gunset build {as_typed(name)}"]
+        return cast(Status, found | {"changed_sources": changed})
 
 
 def notices(project: Project) -> dict[str, Any]:
@@ -36,9 +42,9 @@ def notices(project: Project) -> dict[str, Any]:
     }
 
 
-def annotation_summary(project: Project) -> dict[str, Any]:
+def annotation_summary(project: Project) -> Annotation:
     """Return the batches and annotators as of the last push or pull. It names people, so no release gets it."""
-    return project.result(ANNOTATION) or {"batches": [], "annotators": []}
+    return cast(Annotation, project.result(ANNOTATION) or {"batches": [], "annotators": []})
 
 
 def summary(project: Project) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gunset.core.boxes import match_boxes
+from gunset.core.boxes import match_boxes, rescaled
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 from gunset.core.labels import ROUNDING_PX, SAME_OBJECT_IOU, Box, of_class, unchanged_pairs, unmatched
@@ -88,9 +88,9 @@ def _merged(given: Given, now: Current, history: _History, is_continued: bool, m
 
 def _given(image: Any, drawn: list[Box], now: Current, flags: Sequence[str]) -> Given:
     """`flags` are those that the files' format can hold. A box that came back keeps its others."""
-    across, down = now.size[0] / image.width, now.size[1] / image.height
-    boxes = [box.placed(box.x1 * across, box.y1 * down, box.x2 * across, box.y2 * down) for box in drawn]
-    rounding_px = ROUNDING_PX * max(1, across, down)
+    size = image.width, image.height
+    boxes = [box.placed(*rescaled(box[1:5], size, now.size)) for box in drawn]
+    rounding_px = ROUNDING_PX * max(1, now.size[0] / size[0], now.size[1] / size[1])
     for i, j in unchanged_pairs(boxes, now.boxes, rounding_px):
         boxes[i] = boxes[i].placed(*now.boxes[j].corners)
     if any(box.crowd or box.difficult for box in now.boxes):

@@ -1,10 +1,9 @@
 """Giving each image the labels that its source's set and the added ones resolve to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pandas as pd
 
 from gunset.core.boxes import enclose
 from gunset.core.dataset import Dataset
@@ -48,9 +47,6 @@ def resolve_labels(
             sets = [each._replace(rejection=None) if each.decision < mark.decision else each for each in sets]
         resolved.append(resolve(sets, dataset.classes))
 
-    def column(values: Iterable[object]) -> pd.Series:
-        return pd.Series(list(values), dtype=object)
-
     findings = [
         Finding(NEW_BOXES, file, f"its source has {labels.unseen} boxes that came after a person labelled it")
         for file, labels in zip(images["file"].tolist(), resolved, strict=True)
@@ -59,10 +55,10 @@ def resolve_labels(
     dataset = dataset.with_box_lists(labels.boxes for labels in resolved).assign(
         status=[labels.status for labels in resolved],
         complete=[labels.complete for labels in resolved],
-        covered=column(None if labels.complete else join_names(labels.covered) for labels in resolved),
-        modelled=column(join_names(labels.modelled) or None for labels in resolved),
-        labelled_by=column(labels.labelled_by for labels in resolved),
-        reason=column(labels.rejection or (NEW_BOXES if labels.unseen else None) for labels in resolved),
+        covered=[None if labels.complete else join_names(labels.covered) for labels in resolved],
+        modelled=[join_names(labels.modelled) or None for labels in resolved],
+        labelled_by=[labels.labelled_by for labels in resolved],
+        reason=[labels.rejection or (NEW_BOXES if labels.unseen else None) for labels in resolved],
         answer=[labels.answer for labels in resolved],
         answered=[labels.answered for labels in resolved],
     )

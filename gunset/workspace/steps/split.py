@@ -1,12 +1,12 @@
 """The split step: placing new images, and freezing the result as a numbered version."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import pandas as pd
 
 from gunset.core.dataset import Dataset, in_split_order
 from gunset.core.errors import GunsetError
+from gunset.core.results import FrozenSplit
 from gunset.curation.grouping import find_groups
 from gunset.curation.leaks import find_leaked
 from gunset.splits.placement import split_dataset
@@ -46,7 +46,7 @@ def freeze_split(project: Project, key: str, resplit: bool, curated: Dataset | N
     maps = {source.name: class_map(project, source) for source in project.sources}
     fresh = Version(number, base.grown_from if base else number, content, placed.classes, maps, described)
     version = base if base and base.digest == content else fresh
-    summary: dict[str, Any] = {
+    summary: FrozenSplit = {
         "version": version.version,
         "grown_from": version.grown_from,
         "method": settings.method,
@@ -60,7 +60,7 @@ def freeze_split(project: Project, key: str, resplit: bool, curated: Dataset | N
     with catalogue.transaction():
         if version is fresh:
             members.freeze(catalogue, name, version, placed)
-        catalogue.record_step(name, "split", Step(key, summary), result.findings)
+        catalogue.record_step(name, "split", Step(key, dict(summary)), result.findings)
 
 
 def emptied_splits(placements: list[Placement], dataset: Dataset) -> list[str]:
