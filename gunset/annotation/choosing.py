@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from gunset.annotation.regions import Region
+from gunset.core.class_names import class_key, match_classes
 from gunset.core.dataset import CORNERS
 from gunset.core.errors import GunsetError, suggest
-from gunset.core.names import class_key, match_classes
 from gunset.core.results import Keyword
 
 

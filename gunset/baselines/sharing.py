@@ -10,8 +10,8 @@ from typing import Any
 from gunset.baselines.ensemble.detector import is_ensemble, load_ensemble, save_ensemble
 from gunset.baselines.yolo.environment import run_with_ultralytics
 from gunset.core.checksums import file_sha256
+from gunset.core.file_names import safe_name
 from gunset.core.files import link_or_copy
-from gunset.core.names import safe_name
 
 _PLACES = ("data", "model", "project", "name", "save_dir", "resume", "pretrained")
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gunset.core.boxes import SCALES, coco_scales
+from gunset.core.class_names import class_key
 from gunset.core.errors import GunsetError, suggest
-from gunset.core.names import class_key
 
 if TYPE_CHECKING:
     from gunset.core.dataset import Dataset

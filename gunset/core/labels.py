@@ -1,15 +1,14 @@
-"""Label sets, and the one rule that turns an image's sets into its boxes and status."""
+"""One image's boxes, and telling which boxes of two lists are the same."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gunset.core.boxes import Corners, match_boxes, pairwise_iou
+from gunset.core.boxes import Corners, match_boxes
 
 SAME_OBJECT_IOU = 0.5
 ROUNDING_PX = 0.51  # Some formats and tools keep only whole pixels.
-_RANKS = {"person": 2, "import": 1, "model": 0}
 
 
 class Box(NamedTuple):
@@ -35,151 +34,15 @@ class Box(NamedTuple):
         return self._replace(x1=x1, y1=y1, x2=x2, y2=y2)
 
 
-class Coverage(NamedTuple):
-    """For a class that was later merged from several: those that the author looked for, and those that they did not."""
-
-    looked_for: frozenset[str] = frozenset()
-    left_out: frozenset[str] = frozenset()
-
-
-WHOLE = Coverage()
-
-
-class LabelSet(NamedTuple):
-    """An image's boxes from one author, whose `origin` is person, import or model.
-
-    `coverage` has a key for each class that the author looked for. A set that `lost_a_row` covers none of them.
-    `seen` are the boxes that the image had when the set was made; one with an empty label may be of any class.
-    `decision` numbers the command that added it.
-    """
-
-    origin: str
-    boxes: Sequence[Box]
-    coverage: Mapping[str, Coverage]
-    lost_a_row: bool = False
-    uncertain: bool = False
-    rejection: str | None = None
-    seen: Sequence[Box] = ()
-    decision: int = 0
-
-
-class Labels(NamedTuple):
-    """What an image's sets add up to.
-
-    `modelled` are the covered classes that only a model looked for. `answer` is the latest decision of a person that
-    counts, and `answered` says that people covered every class. `unseen` boxes came to the source after their answer.
-    """
-
-    boxes: list[Box]
-    status: str
-    complete: bool
-    covered: list[str]
-    modelled: list[str]
-    labelled_by: str | None
-    rejection: str | None
-    answer: int
-    answered: bool
-    unseen: int
-
-
 def status_of(has_boxes: bool, covers_a_class: bool) -> str:
     return "labelled" if has_boxes else "negative" if covers_a_class else "unlabelled"
-
-
-def resolve(sets: Sequence[LabelSet], classes: Sequence[str]) -> Labels:
-    """Decide class by class: a person outranks an import, an import a model, and a later set an earlier one.
-
-    The `sets` come oldest first.
-    """
-    ranked = sorted(sets, key=lambda each: _RANKS[each.origin])[::-1]
-    boxes: list[Box] = []
-    winners: dict[str, LabelSet] = {}
-    unseen = 0
-    for name in classes:
-        kept, winner = _resolve_class(ranked, name)
-        if winner is not None:
-            winners[name] = winner
-        if winner is not None and winner.origin == "person":
-            added = _added_since(ranked, name, kept)
-            kept = _with_first_authors(kept, ranked, winner) + added
-            unseen += len(added)
-        boxes += kept
-    if len(ranked) == 1 and len(boxes) == len(ranked[0].boxes):
-        boxes = list(ranked[0].boxes)  # In the order in which they were written.
-
-    latest = next((each for each in ranked if each.origin != "model"), None)
-    rejection = latest.rejection if latest else None
-    in_doubt = unseen or any(each.uncertain for each in winners.values())
-    status = "rejected" if rejection else "uncertain" if in_doubt else status_of(bool(boxes), bool(winners))
-    is_untouched = not (boxes or winners or any(each.lost_a_row for each in ranked))
-    origins = {each.origin for each in winners.values()}
-    return Labels(
-        boxes,
-        status,
-        len(winners) == len(classes) or is_untouched,
-        list(winners),
-        [name for name, each in winners.items() if each.origin == "model"],
-        _labelled_by(origins, ranked, boxes),
-        rejection,
-        max((each.decision for each in winners.values() if each.origin == "person"), default=0),
-        origins == {"person"} and len(winners) == len(classes),
-        unseen,
-    )
-
-
-def _resolve_class(ranked: list[LabelSet], name: str) -> tuple[list[Box], LabelSet | None]:
-    """Return the boxes of the first set that covers the class and of those above it, and that set."""
-    kept: list[Box] = []
-    replaced: frozenset[str] = frozenset()
-    may_lack_a_box = False
-    for each in ranked:
-        kept += unmatched([box for box in each.boxes if box.label == name and box.drawn_as not in replaced], kept)
-        if (coverage := each.coverage.get(name)) is None:
-            continue
-        if each.lost_a_row:
-            # The row that a person lost may be a box that the sets below lack.
-            may_lack_a_box |= each.origin == "person"
-        elif coverage.left_out <= replaced:
-            return kept, None if may_lack_a_box else each
-        else:
-            replaced |= coverage.looked_for
-    return kept, None
-
-
-def _added_since(ranked: list[LabelSet], name: str, kept: list[Box]) -> list[Box]:
-    """Return, as uncertain, the imported boxes that no person has seen."""
-    imported = _resolve_class([each for each in ranked if each.origin == "import"], name)[0]
-    answers = (each for each in ranked if each.origin == "person" and name in each.coverage)
-    seen = [box for each in answers for box in each.seen if box.label in (name, "")]
-    if imported and (seen or kept):
-        overlaps = pairwise_iou(_corners(imported), _corners(seen + kept)).max(axis=1)
-        imported = [box for box, overlap in zip(imported, overlaps, strict=True) if overlap < SAME_OBJECT_IOU]
-    return [box._replace(uncertain=True) for box in imported]
-
-
-def _with_first_authors(kept: list[Box], ranked: list[LabelSet], winner: LabelSet) -> list[Box]:
-    """A box that came back unchanged keeps its author, unless that was a model."""
-    for each in ranked:
-        if each is not winner and each.origin != "model":
-            same = {i: each.boxes[j] for i, j in unchanged_pairs(kept, each.boxes)}
-            kept = [box._replace(author=same[i].author) if i in same else box for i, box in enumerate(kept)]
-    return kept
-
-
-def _labelled_by(origins: set[str], ranked: list[LabelSet], boxes: list[Box]) -> str | None:
-    if "model" in origins:
-        return "model"
-    if "person" in origins:
-        is_as_imported = any(each.origin == "import" and boxes and are_the_same(boxes, each.boxes) for each in ranked)
-        return "import" if is_as_imported else "person"
-    return "import" if origins else next((each.origin for each in ranked if each.boxes), None)
 
 
 def unmatched(boxes: list[Box], others: Sequence[Box], min_iou: float = SAME_OBJECT_IOU) -> list[Box]:
     """Return the boxes that are on none of the objects of `others`, whatever their classes."""
     if not boxes or not others:
         return boxes
-    matched = {i for i, _, _ in match_boxes(_corners(boxes), _corners(others), min_iou)}
+    matched = {i for i, _, _ in match_boxes(corners_in(boxes), corners_in(others), min_iou)}
     return [box for i, box in enumerate(boxes) if i not in matched]
 
 
@@ -189,7 +52,7 @@ def unchanged_pairs(
     """Pair, one to one, the boxes that have one class and differ only by rounding."""
     if not first or not second:
         return []
-    gaps = np.abs(np.array(_corners(first))[:, None] - _corners(second)).max(axis=2)
+    gaps = np.abs(np.array(corners_in(first))[:, None] - corners_in(second)).max(axis=2)
     pairs: dict[int, int] = {}
     taken = set()
     for i, j in np.argwhere(gaps <= within_px).tolist():
@@ -215,5 +78,5 @@ def split_names(text: str | None) -> list[str]:
     return text.split("|") if text else []
 
 
-def _corners(boxes: Iterable[Box]) -> list[Corners]:
+def corners_in(boxes: Iterable[Box]) -> list[Corners]:
     return [box.corners for box in boxes]

@@ -9,7 +9,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 from gunset.curation.duplicates.index import save_descriptions
 from gunset.curation.measures import METHOD, inspect_image, measure_image
-from gunset.curation.settings import QualityLimits
+from gunset.curation.quality_limits import QualityLimits
 
 _TASK = "Checking images"
 

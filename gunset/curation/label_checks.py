@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gunset.core.boxes import pairwise_iou
+from gunset.core.class_names import class_key
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.findings import Finding
-from gunset.core.names import class_key
 
 _REPEAT_IOU = 0.95
 _IMBALANCE = 10

@@ -6,8 +6,8 @@ from typing import Any
 
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.executor import using_workers
+from gunset.core.file_names import safe_name
 from gunset.core.files import PathLike, require_new_folder, require_outside, user_path
-from gunset.core.names import safe_name
 from gunset.core.results import Built
 from gunset.demonstration.drawing import CLASSES
 from gunset.demonstration.site import FPS, Truth, draw_site, serve

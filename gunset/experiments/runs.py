@@ -10,9 +10,9 @@ import pandas as pd
 
 from gunset.baselines.settings import BaselineSettings, Method, joint_suite
 from gunset.core.checksums import file_sha256
+from gunset.core.class_names import class_key
 from gunset.core.dataset import Dataset, in_split_order
 from gunset.core.errors import GunsetError, suggest
-from gunset.core.names import class_key
 from gunset.splits.placement import with_val
 
 

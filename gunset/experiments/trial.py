@@ -8,15 +8,15 @@ import numpy as np
 
 from gunset.baselines.ensemble.fusion import Fusion
 from gunset.baselines.ensemble.tuning import merits, tune_fusion
-from gunset.baselines.inference.class_names import rename_classes
 from gunset.baselines.inference.prediction import Predictions
+from gunset.baselines.inference.relabelling import rename_classes
 from gunset.baselines.settings import Method
 from gunset.core.boxes import areas
 from gunset.core.cache import Cache
 from gunset.core.checksums import with_checksums
+from gunset.core.class_names import match_classes
 from gunset.core.dataset import CORNERS, Data, Dataset, concatenate
 from gunset.core.errors import GunsetError
-from gunset.core.names import match_classes
 from gunset.curation.grouping import find_groups
 from gunset.curation.leaks import find_leaked
 from gunset.evaluation.assessment import assess

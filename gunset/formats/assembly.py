@@ -7,10 +7,10 @@ from typing import Any
 from gunset.core.boxes import Corners, pairwise_iou, rescaled
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.executor import map_items
+from gunset.core.file_names import stem_of
 from gunset.core.findings import Finding
 from gunset.core.images import Header, header_or_reason
 from gunset.core.labels import ROUNDING_PX, SAME_OBJECT_IOU, Box, status_of, unmatched
-from gunset.core.names import stem_of
 from gunset.formats import coverage
 from gunset.formats.records import Record
 from gunset.formats.split_names import split_of_folder

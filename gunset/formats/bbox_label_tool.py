@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gunset.core.boxes import whole_pixels
 from gunset.core.dataset import Dataset
-from gunset.core.names import stem_of
+from gunset.core.file_names import stem_of
 from gunset.formats.records import Box, Record, class_name, corners_of
 
 _YOLO_ROW = re.compile(r"\s*\d+(\s+[01][.,]\d+){4}\s*")

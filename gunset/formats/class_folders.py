@@ -8,8 +8,8 @@ from PIL import Image
 from gunset.core.boxes import whole_pixels
 from gunset.core.dataset import Dataset
 from gunset.core.executor import map_items
+from gunset.core.file_names import safe_name, stem_of
 from gunset.core.images import load_image
-from gunset.core.names import safe_name, stem_of
 from gunset.formats.records import class_name, visible
 from gunset.formats.split_names import split_of_name
 

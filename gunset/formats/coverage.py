@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from gunset.core.class_names import class_key
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.labels import Box, are_the_same
-from gunset.core.names import class_key
 from gunset.core.tables import write_rows
 from gunset.formats.text import is_true, parse_number, parse_table
 from gunset.formats.tree import Tree

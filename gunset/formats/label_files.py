@@ -10,8 +10,8 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import ElementTree
 
 from gunset.core.errors import GunsetError
+from gunset.core.file_names import stem_of
 from gunset.core.findings import Finding
-from gunset.core.names import stem_of
 from gunset.formats import bbox_label_tool, coco, cvat, label_studio, labelme, via, voc, yolo
 from gunset.formats.records import MALFORMED, Record
 from gunset.formats.split_lists import is_split_list

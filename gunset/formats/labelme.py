@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gunset.core.boxes import Corners, enclose
-from gunset.core.names import stem_of
+from gunset.core.file_names import stem_of
 from gunset.formats.records import Box, Record, class_name, declared_size
 from gunset.formats.text import parse_number
 from gunset.formats.tree import Tree

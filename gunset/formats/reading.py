@@ -8,10 +8,10 @@ import numpy as np
 
 from gunset.core.dataset import Data, Dataset
 from gunset.core.errors import GunsetError
+from gunset.core.file_names import parse_video_frame
 from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
 from gunset.core.garbage import collecting_rarely
-from gunset.core.names import parse_video_frame
 from gunset.formats import box_csv, coverage, provenance
 from gunset.formats.assembly import assemble
 from gunset.formats.class_folders import labels_from_folders

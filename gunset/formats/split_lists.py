@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from gunset.core.file_names import stem_of
 from gunset.core.findings import Finding
-from gunset.core.names import stem_of
 from gunset.formats.split_names import split_of_folder, split_of_name
 from gunset.formats.tree import MAX_DEPTH, Tree
 from gunset.formats.yolo_config import Config

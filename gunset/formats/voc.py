@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from gunset.core.boxes import Corners, enclose, enclose_rotated
 from gunset.core.dataset import Dataset
-from gunset.core.names import stem_of
+from gunset.core.file_names import stem_of
 from gunset.formats.records import Box, Record, class_name, corners_of, declared_size
 from gunset.formats.text import is_true, parse_number
 from gunset.formats.tree import Tree

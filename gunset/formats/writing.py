@@ -10,9 +10,9 @@ import pandas as pd
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import map_items
+from gunset.core.file_names import safe_name, stem_of
 from gunset.core.files import new_folder
 from gunset.core.findings import Finding
-from gunset.core.names import safe_name, stem_of
 from gunset.core.tables import write_csv
 from gunset.formats import bbox_label_tool, box_csv, class_folders, coco, coverage, provenance, voc, yolo
 from gunset.formats.image_files import Placement, place_image

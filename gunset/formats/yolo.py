@@ -8,7 +8,7 @@ import yaml
 
 from gunset.core.boxes import enclose
 from gunset.core.dataset import Dataset
-from gunset.core.names import stem_of
+from gunset.core.file_names import stem_of
 from gunset.formats.records import Box, Record
 
 IN_PIXELS = "it holds pixels, not fractions of the image"

@@ -20,7 +20,7 @@ from gunset.curation.grouping import find_groups
 from gunset.curation.image_checks import check_images
 from gunset.curation.label_checks import check_labels, find_label_errors
 from gunset.curation.leaks import find_leaked, find_partners
-from gunset.curation.settings import QualityLimits
+from gunset.curation.quality_limits import QualityLimits
 from gunset.formats.reading import as_beside, as_dataset
 from gunset.report.notebook import show_audit
 from gunset.report.page import render_report
@@ -149,8 +149,8 @@ def _relate(
 
 
 def _ask_model(dataset: Dataset, weights: Path) -> list[Finding]:
-    from gunset.baselines.inference.class_names import in_classes
     from gunset.baselines.inference.prediction import predict
+    from gunset.baselines.inference.relabelling import in_classes
 
     boxed = dataset.boxed()
     found = in_classes(dataset.classes, predict(weights, boxed), None, str(weights))

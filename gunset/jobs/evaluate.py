@@ -8,9 +8,9 @@ from typing import Any, TypeAlias, cast
 
 import pandas as pd
 
-from gunset.baselines.inference.class_names import in_classes, rename_classes
 from gunset.baselines.inference.prediction import Predictions, find_weights, fuse_predictions, predict
 from gunset.baselines.inference.python_models import Function, call_function, name_of, read_table
+from gunset.baselines.inference.relabelling import in_classes, rename_classes
 from gunset.baselines.inference.results_file import coco_categories, read_results
 from gunset.baselines.settings import METHODS
 from gunset.core.cache import Cache, UserCache

@@ -14,8 +14,8 @@ from gunset.core.checksums import digest, with_checksums
 from gunset.core.dataset import CORNERS, Data, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
+from gunset.core.file_names import safe_name
 from gunset.core.files import PathLike, require_new_folder, require_outside, user_path, write_atomically
-from gunset.core.names import safe_name
 from gunset.core.results import Scores
 from gunset.core.tables import write_csv
 from gunset.curation.grouping import find_groups

@@ -5,8 +5,8 @@ import re
 import pandas as pd
 
 from gunset.core.errors import GunsetError
+from gunset.core.file_names import stem_of
 from gunset.core.groups import join_groups
-from gunset.core.names import stem_of
 from gunset.splits.settings import GroupBy, GroupingSettings
 
 _DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_./]?(0[1-9]|1[0-2])[-_./]?(0[1-9]|[12]\d|3[01])")

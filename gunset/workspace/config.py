@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, Self, Union
 from pydantic import Discriminator, Field, Tag, create_model, field_validator, model_validator
 
 from gunset.baselines.settings import BaselineSettings
+from gunset.core.class_names import class_key
 from gunset.core.errors import GunsetError, suggest
-from gunset.core.names import class_key
 from gunset.core.settings import Names, Settings, TypedPath, listed, plain_key
 from gunset.crawlers.settings import SOURCE_KINDS, Words
-from gunset.curation.settings import QualityLimits
+from gunset.curation.quality_limits import QualityLimits
 from gunset.experiments.protocols.definition import ProtocolSettings
 from gunset.formats.settings_file import SettingsFile
 from gunset.splits.settings import GroupingSettings, SplitSettings

@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 
 from gunset.core.checksums import digest
 from gunset.core.errors import GunsetError, suggest
+from gunset.core.file_names import safe_name
 from gunset.core.files import PathLike, user_path
-from gunset.core.names import safe_name
 from gunset.core.progress import progress
 from gunset.store.backup import backed_up
 from gunset.store.catalogue import Catalogue, open_catalogue

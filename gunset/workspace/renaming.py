@@ -1,6 +1,6 @@
 """Following a dataset that was renamed in datasets.yaml, so that its work stays with it."""
 
-from gunset.core.names import class_key
+from gunset.core.class_names import class_key
 from gunset.store.decisions import datasets_with_work, decide, rename_dataset
 from gunset.workspace.project import Project
 

@@ -16,19 +16,19 @@ from unittest.mock import patch
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from gunset.core.labels import WHOLE
+from gunset.core.label_precedence import WHOLE
 from tests.machine.workspace import Workspace
 
 FAULTS = {
     "labelling one class erases the others": {
-        "workspace.labels.resolving.coverage_of": lambda looked, left, mapping: dict.fromkeys(mapping.values(), WHOLE)
+        "workspace.labels.stored_sets.coverage_of": lambda looked, left, mapping: dict.fromkeys(mapping.values(), WHOLE)
     },
     "a model outranks an import": {
-        "core.labels._RANKS": {"person": 2, "model": 1, "import": 0},
+        "core.label_precedence._RANKS": {"person": 2, "model": 1, "import": 0},
         "workspace.labels.changes.Reading._news": lambda self, given, now, looked_for: looked_for,
     },
     "an image that a COCO file only lists is a negative": {"workspace.commands.label._LISTING_FORMATS": ()},
-    "a box that a source adds after an answer is lost": {"core.labels._added_since": lambda *_: []},
+    "a box that a source adds after an answer is lost": {"core.label_precedence._added_since": lambda *_: []},
     "writers drop the boxes of partly labelled images": {"formats.writing._write_partial_labels": lambda *_: None},
     "decisions follow the bytes": {
         "store.files.content_checksum": lambda content: hashlib.sha256(content).hexdigest(),

@@ -12,10 +12,10 @@ from pydantic import Field, model_validator
 
 from gunset.baselines.ensemble.fusion import Cells, Fusion, fuse
 from gunset.core.checksums import file_sha256
+from gunset.core.class_names import class_key
 from gunset.core.dataset import CORNERS
 from gunset.core.detector import Detector
 from gunset.core.files import link_or_copy, write_atomically
-from gunset.core.names import class_key
 from gunset.core.settings import Settings
 from gunset.evaluation.nms import MOST_BOXES
 from gunset.formats.settings_file import SettingsFile

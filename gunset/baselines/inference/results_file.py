@@ -13,7 +13,7 @@ import pandas as pd
 from gunset.baselines.inference.prediction import Predictions
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
-from gunset.core.names import stem_of
+from gunset.core.file_names import stem_of
 from gunset.formats import coco
 from gunset.formats.opening import open_tree
 from gunset.formats.records import MALFORMED, cause_of, class_name, corners_of_xywh

@@ -10,8 +10,8 @@ from gunset.core.boxes import rescaled
 from gunset.core.checksums import digest
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
+from gunset.core.file_names import VideoFrame, parse_video_frame
 from gunset.core.findings import Finding
-from gunset.core.names import VideoFrame, parse_video_frame
 from gunset.core.progress import progress
 from gunset.crawlers.journal import Journal
 from gunset.crawlers.lists import read_video_list

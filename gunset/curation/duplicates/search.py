@@ -11,9 +11,9 @@ import pandas as pd
 from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import with_checksums
 from gunset.core.dataset import Dataset
+from gunset.core.file_names import roboflow_original
 from gunset.core.findings import Finding
 from gunset.core.groups import join_keys, join_pairs, smallest_of_each
-from gunset.core.names import roboflow_original
 from gunset.curation.duplicates.candidates import Pair, find_candidate_pairs, pair_namesakes
 from gunset.curation.duplicates.cluster import Comparisons, find_leaders, link_scenes, link_siblings
 from gunset.curation.duplicates.geometry import one_opencv_thread

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from gunset.baselines.settings import LEAST_CLASSIFIER_PX, LEAST_YOLO_PX, STRIDE_PX, BaselineSettings
+from gunset.core.class_names import class_key
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
-from gunset.core.names import class_key
 from gunset.experiments.protocols.definition import Protocol, ProtocolSettings
 
 _FOR_ALL = {"pretrained", "epochs", "batch", "seeds", "device", "suite", "train_under", "plain"}

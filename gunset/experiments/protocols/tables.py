@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gunset.core.names import class_key
+from gunset.core.class_names import class_key
 from gunset.evaluation.distortions.conditions import SUITES, choose_conditions
 from gunset.experiments.protocols.definition import Protocol, TableSettings
 from gunset.experiments.protocols.measures import TITLES, Scores, measures_of, with_drops

@@ -19,8 +19,8 @@ from gunset.store.batches import task_states
 from gunset.workspace.commands.build import curate_if_due
 from gunset.workspace.commands.status import DONE
 from gunset.workspace.current import load_current
-from gunset.workspace.labels.class_mapping import class_map
-from gunset.workspace.labels.resolving import covered_classes
+from gunset.workspace.labels.source_sets import class_map
+from gunset.workspace.labels.stored_sets import covered_classes
 from gunset.workspace.project import Project
 from gunset.workspace.steps.keys import is_current
 

@@ -8,16 +8,16 @@ from gunset.annotation.regions import Region, as_box
 from gunset.annotation.tasks import Annotation, Answer, Task, read_answer
 from gunset.annotation.verdicts import Verdict, settle
 from gunset.core.checksums import digest
+from gunset.core.class_names import class_key
 from gunset.core.findings import Finding
 from gunset.core.labels import Box
-from gunset.core.names import class_key
 from gunset.store import batches
 from gunset.store.batches import Batch, TaskRow
 from gunset.store.catalogue import Step
 from gunset.store.decisions import AddedSet, append_sets, decide, load_sets, withdraw
 from gunset.workspace.annotating.servers import FIRST, REVIEW
 from gunset.workspace.commands.status import ANNOTATION, DONE, TASK_STATES
-from gunset.workspace.labels.class_mapping import class_map, in_classes
+from gunset.workspace.labels.source_sets import class_map, in_classes
 from gunset.workspace.project import Project
 
 _PULL = "annotate pull"

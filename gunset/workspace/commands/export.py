@@ -5,9 +5,9 @@ from dataclasses import replace
 from gunset.core.dataset import IMAGE_COLUMNS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.executor import using_workers
+from gunset.core.file_names import stem_of
 from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding, Findings
-from gunset.core.names import stem_of
 from gunset.store.decisions import last_decision, load_marks
 from gunset.store.tombstones import still_held
 from gunset.workspace.current import load_current, require_free_place

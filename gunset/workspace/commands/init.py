@@ -5,9 +5,10 @@ from typing import Any
 
 import yaml
 
+from gunset.core.class_names import class_key
 from gunset.core.errors import GunsetError
+from gunset.core.file_names import safe_name
 from gunset.core.files import PathLike, require_outside, user_path, write_atomically
-from gunset.core.names import class_key, safe_name
 from gunset.workspace.project import CONFIG_NAME, STORE_NAME
 
 # A wheel carries the recipes beside this file; in a checkout they are at the root.

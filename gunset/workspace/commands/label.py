@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gunset.core.class_names import class_key
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
-from gunset.core.names import class_key
 from gunset.formats.reading import given_names, read
 from gunset.store.decisions import append_sets, decide, load_sets, withdraw
 from gunset.workspace.commands.build import bring_up_to_date
 from gunset.workspace.current import load_curated
 from gunset.workspace.labels.changes import CHANGES, Reading
-from gunset.workspace.labels.class_mapping import class_map
 from gunset.workspace.labels.pairs import keep_unnamed_labels, note_unnamed_classes, pair_labels
+from gunset.workspace.labels.source_sets import class_map
 from gunset.workspace.project import Project, open_project
 
 _LISTING_FORMATS = ("coco", "cvat", "via")

@@ -9,7 +9,7 @@ from gunset.core.boxes import match_boxes
 from gunset.core.dataset import Dataset
 from gunset.core.labels import Box, are_the_same, of_class, split_names, status_of, unchanged_pairs, unmatched
 from gunset.store.decisions import AddedSet
-from gunset.workspace.labels.resolving import covered_classes
+from gunset.workspace.labels.stored_sets import covered_classes
 
 CHANGES = ("added", "moved", "removed", "confirmed", "negatives", "completed")
 _MOVED_IOU = 0.1

@@ -12,8 +12,8 @@ from gunset.core.checksums import with_checksums
 from gunset.core.content import file_checksums
 from gunset.core.dataset import Dataset
 from gunset.core.executor import map_items
+from gunset.core.file_names import stem_of
 from gunset.core.findings import Finding
-from gunset.core.names import stem_of
 from gunset.store.files import stored_path
 from gunset.store.identities import load_frames
 from gunset.workspace.commands.export import ID_LENGTH

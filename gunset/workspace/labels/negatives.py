@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from gunset.core.class_names import class_key
 from gunset.core.findings import Finding
-from gunset.core.names import class_key
 from gunset.workspace.project import NamedSource, Project
 
 # Sought anywhere in a folder's name, once its case and separators are gone.

@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gunset.core.boxes import match_boxes, rescaled
+from gunset.core.class_names import class_key
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 from gunset.core.labels import ROUNDING_PX, SAME_OBJECT_IOU, Box, of_class, unchanged_pairs, unmatched
-from gunset.core.names import class_key
 from gunset.formats.coverage import UNKNOWN, boxes_from_text
 from gunset.formats.writing import FORMATS
 from gunset.store.decisions import StoredSet, load_sets
 from gunset.store.source_images import imported_boxes
 from gunset.workspace.labels.changes import Current, Given, current_labels
-from gunset.workspace.labels.class_mapping import ClassMap, class_map, in_classes, require_claimed
 from gunset.workspace.labels.matching import match_images
+from gunset.workspace.labels.source_sets import ClassMap, class_map, in_classes, require_claimed
 from gunset.workspace.project import Project
 
 Pair = tuple[Given, Current]

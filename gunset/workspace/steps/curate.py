@@ -10,7 +10,8 @@ from gunset.core.dataset import Dataset, concatenate
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
 from gunset.core.groups import join_groups
-from gunset.core.labels import LabelSet, join_names
+from gunset.core.label_precedence import LabelSet
+from gunset.core.labels import join_names
 from gunset.curation.grouping import find_groups
 from gunset.curation.image_checks import check_images
 from gunset.curation.label_checks import check_labels
@@ -23,9 +24,9 @@ from gunset.store.identities import fill_contents
 from gunset.store.source_images import load_source
 from gunset.store.tombstones import HELD, still_held
 from gunset.workspace.following import follow_images
-from gunset.workspace.labels.class_mapping import class_map, imported_sets
 from gunset.workspace.labels.negatives import count_by_folder, vouched_classes
-from gunset.workspace.labels.resolving import NEW_BOXES, resolve_labels
+from gunset.workspace.labels.source_sets import class_map, imported_sets
+from gunset.workspace.labels.stored_sets import NEW_BOXES, resolve_labels
 from gunset.workspace.project import NamedSource, Project
 
 _COST_NO_IMAGE = {

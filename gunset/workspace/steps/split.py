@@ -15,7 +15,7 @@ from gunset.store.catalogue import Step
 from gunset.store.members import Placement, Version
 from gunset.store.tombstones import load_lookalikes
 from gunset.workspace.current import load_curated
-from gunset.workspace.labels.class_mapping import class_map
+from gunset.workspace.labels.source_sets import class_map
 from gunset.workspace.project import Project
 
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import pandas as pd
 
+from gunset.core.class_names import class_key
 from gunset.core.dataset import Dataset
 from gunset.core.errors import suggest
 from gunset.core.findings import Finding
-from gunset.core.labels import WHOLE, Box, Coverage, LabelSet, split_names
-from gunset.core.names import class_key
+from gunset.core.label_precedence import WHOLE, Coverage, LabelSet
+from gunset.core.labels import Box, split_names
 from gunset.workspace.labels.negatives import find_negatives, vouched_classes
 from gunset.workspace.project import NamedSource, Project
 

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gunset.core.boxes import enclose
+from gunset.core.class_names import class_key
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
-from gunset.core.labels import Box, Labels, LabelSet, join_names, resolve, split_names
-from gunset.core.names import class_key
+from gunset.core.label_precedence import Labels, LabelSet, resolve
+from gunset.core.labels import Box, join_names, split_names
 from gunset.store.decisions import Mark, StoredSet, load_sets
 from gunset.store.identities import Frame, load_frames
-from gunset.workspace.labels.class_mapping import ClassMap, class_map, coverage_of, require_claimed
+from gunset.workspace.labels.source_sets import ClassMap, class_map, coverage_of, require_claimed
 from gunset.workspace.project import Project
 
 NEW_BOXES = "new_boxes"

@@ -1,4 +1,4 @@
-"""Matching a model's classes to a dataset's, by name."""
+"""Putting predictions, or a dataset, under other class names."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gunset.baselines.inference.prediction import Predictions
+from gunset.core.class_names import match_classes, renaming
 from gunset.core.dataset import CORNERS, Dataset
-from gunset.core.names import match_classes, renaming
 from gunset.evaluation.nms import suppress
 
 
