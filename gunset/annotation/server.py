@@ -113,7 +113,9 @@ def run_server(folder: Path, port: int, public_url: str | None) -> Iterator[Runn
         try:
             stack.enter_context(FileLock(folder / "lock", timeout=0))
         except Timeout as error:
-            raise GunsetError("This workspace's Label Studio is already running; use it, or stop it first.") from error
+            raise GunsetError(
+                "This workspace's Label Studio is already running; use it, or stop it with Ctrl-C in its terminal."
+            ) from error
         _free_port(port)  # Said at once, and not after minutes of installing.
         install()
         port = _free_port(port)

@@ -31,7 +31,7 @@ class BaselineSettings(Settings):
     pretrained: bool = Field(True, description="Start from COCO or ImageNet weights, which are downloaded.")
     imgsz: int = Field(640, description="The longer side of the network's input, in pixels.")
     epochs: PositiveInt = Field(100, description="Number of epochs.")
-    batch: PositiveInt = Field(16, description="Images in a step.")
+    batch: PositiveInt = Field(16, description="Batch size.")
     seed: int = Field(0, ge=0, description="Another seed gives another run.")
     seeds: int = Field(1, ge=1, le=100, description="Runs to make, each with the next seed.")
     device: Device = Field(None, description="`cpu`, `mps` or GPUs' numbers; by default, the fastest there is.")
@@ -44,7 +44,7 @@ class BaselineSettings(Settings):
     augment: bool = Field(False, description="Add five turned or mirrored copies of each train image.")
     # Left out at their defaults, so that runs that were stored before they existed keep their keys.
     train_under: Suite = Field("none", exclude_if="none".__eq__, description="Distortions to train with.")
-    plain: bool = Field(False, exclude_if=operator.not_, description="Use Ultralytics' own loader and loss.")
+    plain: bool = Field(False, exclude_if=operator.not_, description="Never use gunset's faster GPU loader and loss.")
     background: bool = Field(False, description="Give a classifier a background class, which makes it a detector.")
 
     @property

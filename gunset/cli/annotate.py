@@ -14,7 +14,10 @@ from gunset.core.results import Annotation
 annotate = typer.Typer(help="Have images labelled in Label Studio.", no_args_is_help=True, rich_markup_mode=None)
 
 Select = Literal["waiting", "false-alarms", "label-errors", "model-labelled"]
-ClassMap = Annotated[str | None, typer.Option(metavar="THEIRS=OURS,…", help="Use only these of the model's classes.")]
+ClassMap = Annotated[
+    str | None,
+    typer.Option(metavar="THEIRS=OURS,…", help="Use only these classes of the model, under the dataset's names."),
+]
 MinScore = Annotated[float, typer.Option(help="The confidence threshold for a model's boxes.")]
 _MOST_LINES = 12
 
@@ -44,9 +47,11 @@ def push(
     name: DatasetName,
     batch: Annotated[str | None, typer.Option(help="The batch's name.", show_default="batch-N")] = None,
     size: Annotated[int | None, typer.Option(min=1, help="How many images.", show_default="all")] = None,
-    overlap: Annotated[float, typer.Option(min=0, max=1, help="The share that two people label.")] = 0,
-    select: Annotated[Select, typer.Option(help="Which images.")] = "waiting",
-    model: Annotated[Path | None, typer.Option(help="Weights that draw the first boxes and set the order.")] = None,
+    overlap: Annotated[float, typer.Option(min=0, max=1, help="The share of images that two people label.")] = 0,
+    select: Annotated[Select, typer.Option(help="Which images to send. waiting: those that lack labels.")] = "waiting",
+    model: Annotated[
+        Path | None, typer.Option(help="Weights that suggest boxes. Their most doubtful images go first.")
+    ] = None,
     class_map: ClassMap = None,
     min_score: MinScore = 0.5,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Choose, but send nothing.")] = False,

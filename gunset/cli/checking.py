@@ -75,7 +75,7 @@ def _default_report(path: Path, against: Path | None) -> Path:
 
 def dedup(
     path: DatasetPath,
-    csv: Annotated[Path | None, typer.Option(help="Write each image's cluster, group and verdict here.")] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write a table of which images are copies, or one scene.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the dataset without its copies to this new folder.")] = None,
     classes: Classes = None,
     image_size: ImageSize = None,
@@ -109,7 +109,8 @@ def split(
     folds: Annotated[int | None, typer.Option(help="Make this many folds instead.")] = None,
     seed: Annotated[int, typer.Option(help="Another seed gives another split.")] = 0,
     group_by: Annotated[
-        Literal["video", "folder", "day", "channel"] | None, typer.Option(help="Group by this, not by scene.")
+        Literal["video", "folder", "day", "channel"] | None,
+        typer.Option(help="Group by this, and not by which images look alike."),
     ] = None,
     group_pattern: Annotated[str | None, typer.Option(help="Group by what this captures in a file's name.")] = None,
     classes: Classes = None,

@@ -11,7 +11,7 @@ from gunset.cli.options import Scheduler, Workers
 if TYPE_CHECKING:
     from gunset.crawlers.outcome import Gathered
 
-ResumableFolder = Annotated[Path, typer.Argument(help="A new or empty folder, or that of a run to go on with.")]
+ResumableFolder = Annotated[Path, typer.Argument(help="A new or empty folder, or an unfinished run's, to resume it.")]
 Contact = Annotated[str | None, typer.Option(help="Your email address or URL, which is sent to the sites.")]
 _FINDINGS_SHOWN = 10
 
@@ -21,19 +21,24 @@ def crawl(
     out: ResumableFolder,
     contact: Contact = None,
     depth: Annotated[
-        int | None, typer.Option(min=0, help="Links, or subcategories, to go deep.", show_default="1; on a wiki 0")
+        int | None,
+        typer.Option(min=0, help="How many levels of links or subcategories to follow.", show_default="1; on a wiki 0"),
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Stop at this many images.")] = None,
-    delay_seconds: Annotated[float, typer.Option(min=0, help="Least time between requests to one host.")] = 1,
+    delay_seconds: Annotated[float, typer.Option(min=0, help="Minimum time between requests to one host.")] = 1,
     timeout_seconds: Annotated[float, typer.Option(help="Give up on a request after this long.")] = 30,
     only_licences: Annotated[str, typer.Option(metavar="A,B", help="Fetch only these licences: 'CC0,CC BY'.")] = "",
-    private_hosts: Annotated[str, typer.Option(metavar="A,B", help="Further hosts that may be private.")] = "",
+    private_hosts: Annotated[
+        str, typer.Option(metavar="A,B", help="Another host that may have a private address.")
+    ] = "",
     follow: Annotated[str | None, typer.Option(metavar="REGEX", help="Follow only links that match.")] = None,
     max_pages: Annotated[int | None, typer.Option(min=1, help="Stop after this many.", show_default="1000")] = None,
     category: Annotated[list[str] | None, typer.Option(help="A category of the wiki. Can be repeated.")] = None,
     page: Annotated[list[str] | None, typer.Option(help="An article of the wiki. Can be repeated.")] = None,
     search: Annotated[list[str] | None, typer.Option(help="A search of the wiki's files. Can be repeated.")] = None,
-    model: Annotated[list[str] | None, typer.Option(help="A gun's article, as on IMFDB. Can be repeated.")] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(help="A gun model's article on a wiki of film guns. Can be repeated.")
+    ] = None,
     width: Annotated[str | None, typer.Option(help="Width of the wiki's images in pixels, or 'original'.")] = None,
 ) -> None:
     """Gather images from a gallery, sitemap, wiki or list of URLs."""
@@ -79,7 +84,9 @@ def frames(
     every_seconds: Annotated[float, typer.Option(help="Time between frames.")] = 2,
     keyframes: Annotated[bool, typer.Option("--keyframes", help="Take only keyframes: a fast survey.")] = False,
     keep_static: Annotated[bool, typer.Option("--keep-static", help="Keep frames that show no change.")] = False,
-    paper_rule: Annotated[bool, typer.Option("--paper-rule", help="Choose and name as YouTube-GDD does.")] = False,
+    paper_rule: Annotated[
+        bool, typer.Option("--paper-rule", help="Sample and name frames as the YouTube-GDD paper does.")
+    ] = False,
     max_frames_per_video: Annotated[int | None, typer.Option(min=1, help="Keep this many, the most varied.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Stop at this many videos.")] = None,
     contact: Contact = None,

@@ -16,7 +16,9 @@ def publish(
     out: NewFolder,
     links_only: Annotated[bool, typer.Option("--links-only", help="Give every image as a link.")] = False,
     weights: Annotated[bool, typer.Option("--weights", help="Add the baselines' weights.")] = False,
-    allow_leaks: Annotated[bool, typer.Option("--allow-leaks", help="Publish a leaky split, and say so.")] = False,
+    allow_leaks: Annotated[
+        bool, typer.Option("--allow-leaks", help="Publish even if the split leaks. The card will say so.")
+    ] = False,
     workers: Workers = None,
 ) -> None:
     """Write a release: data, manifest, card and report."""
@@ -37,7 +39,7 @@ def publish(
 
 def verify(
     release: Annotated[Path | None, typer.Argument(help="A release; by default, the workspace.")] = None,
-    repair: Annotated[bool, typer.Option("--repair", help="Put right what can be, in a workspace.")] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="Repair what is damaged in a workspace.")] = False,
     workers: Workers = None,
 ) -> None:
     """Check a workspace or a release against its checksums."""
@@ -54,7 +56,7 @@ def rebuild(
     out: NewFolder,
     contact: Annotated[str | None, typer.Option(help="Your email address or URL, sent to the sites.")] = None,
     private_hosts: Annotated[list[str] | None, typer.Option(help="A host that may have a private address.")] = None,
-    delay_seconds: Annotated[float, typer.Option(help="Least time between requests to one host.")] = 1,
+    delay_seconds: Annotated[float, typer.Option(help="Minimum time between requests to one host.")] = 1,
     workers: Workers = None,
 ) -> None:
     """Fetch and check the images that a release links to."""

@@ -11,11 +11,16 @@ from gunset.core.results import Protocol, Scores
 
 Suite = Annotated[
     Literal["paper", "camera", "all", "none"] | None,
-    typer.Option(help="The paper's 17 conditions, what cameras do, both, or clean alone."),
+    typer.Option(
+        help="Distortions to apply. paper: 17 conditions of blur, noise and the like; camera: what cameras do."
+    ),
 ]
 Conditions = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A condition, such as blur-9. Repeat it.")]
 ReferencePx = Annotated[
-    int | None, typer.Option(help="The longer side at which to distort.", show_default="416, or a larger model's")
+    int | None,
+    typer.Option(
+        help="Scale the longer side to this before distorting.", show_default="416, or a model's input size if larger"
+    ),
 ]
 Device = Annotated[str | None, typer.Option(help="cpu, mps or GPUs' numbers.", show_default="the fastest")]
 Rename = Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename or merge classes.")]

@@ -24,25 +24,29 @@ from gunset.cli.scores import Conditions, Device, ReferencePx, Rename, Suite, Us
 
 def train(
     path: DatasetPath,
-    out: Annotated[Path, typer.Argument(help="A new folder, or that of the same training to go on with it.")],
+    out: Annotated[Path, typer.Argument(help="A new folder, or an unfinished training's, to resume it.")],
     model: Annotated[
         str | None,
-        typer.Option(help="An Ultralytics detector, a file to start from, or a classifier.", show_default="yolo11n"),
+        typer.Option(help="A detector's name, a weights file, or a classifier such as vgg16.", show_default="yolo11n"),
     ] = None,
     protocol: Annotated[
         str | None,
-        typer.Option(help="youtube-gdd, distortions, imfdb-detector, ensemble, classifier or a file."),
+        typer.Option(
+            help="A paper's experiment: youtube-gdd, distortions, imfdb-detector, ensemble, classifier or a file."
+        ),
     ] = None,
     pretrained: Annotated[
         bool | None, typer.Option(help="Start from downloaded weights.", show_default="for YOLO, yes")
     ] = None,
     epochs: Annotated[int | None, typer.Option(help="Number of epochs.", show_default="100")] = None,
     imgsz: Annotated[int | None, typer.Option(help="The input's longer side, in pixels.", show_default="640")] = None,
-    batch: Annotated[int | None, typer.Option(help="Images in a step.", show_default="16")] = None,
+    batch: Annotated[int | None, typer.Option(help="Batch size.", show_default="16")] = None,
     seed: Annotated[int, typer.Option(help="Another seed gives another run.")] = 0,
     seeds: Annotated[int | None, typer.Option(help="Runs to make, each with the next seed.", show_default="1")] = None,
     folds: Annotated[int | None, typer.Option(help="Cross-validate over this many new folds.")] = None,
-    keep_split: Annotated[bool, typer.Option("--keep-split", help="Give a protocol the dataset's own split.")] = False,
+    keep_split: Annotated[
+        bool, typer.Option("--keep-split", help="Keep the dataset's split, where a protocol would make its own.")
+    ] = False,
     test_on: Annotated[Path | None, typer.Option(help="Another dataset for a protocol to score on.")] = None,
     rename: Rename = None,
     device: Device = None,
@@ -51,7 +55,7 @@ def train(
         str | None,
         typer.Option(metavar="SUITE", help="Train with this suite's distortions, and a second model without them."),
     ] = None,
-    plain: Annotated[bool, typer.Option("--plain", help="Use Ultralytics' own loader and loss.")] = False,
+    plain: Annotated[bool, typer.Option("--plain", help="Never use gunset's faster GPU loader and loss.")] = False,
     options: Annotated[
         list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="An Ultralytics argument.")
     ] = None,
@@ -99,7 +103,7 @@ def evaluate(
         Literal["wbf", "nms", "soft-nms", "nmw", "none"], typer.Option(help="How several models are fused.")
     ] = "wbf",
     split: Annotated[str | None, typer.Option(help="The split to score.", show_default="test, else val")] = None,
-    robustness: Annotated[bool, typer.Option("--robustness", help="Score under the paper's 17 conditions.")] = False,
+    robustness: Annotated[bool, typer.Option("--robustness", help="The same as --suite paper.")] = False,
     suite: Suite = None,
     condition: Conditions = None,
     reference_px: ReferencePx = None,
@@ -181,7 +185,9 @@ def distort(
     suite: Suite = None,
     split: Annotated[str | None, typer.Option(help="Only this split.", show_default="all")] = None,
     reference_px: ReferencePx = None,
-    to: Annotated[str | None, typer.Option(metavar="FORMAT", help="As for convert.", show_default="its own")] = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="The format to write, as for convert.", show_default="its own")
+    ] = None,
     classes: Classes = None,
     workers: Workers = None,
 ) -> None:

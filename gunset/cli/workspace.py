@@ -15,7 +15,7 @@ Step = Literal["gather", "curate", "annotate", "split", "train", "evaluate"]
 
 def init(
     folder: Annotated[Path, typer.Argument(help="The workspace's folder.")],
-    data: Annotated[Path | None, typer.Option(help="Start from this dataset, not from the recipes.")] = None,
+    data: Annotated[Path | None, typer.Option(help="Import this dataset, in place of the example crawls.")] = None,
 ) -> None:
     """Make a workspace."""
     typer.echo(f"Wrote {gunset.init(folder, data=data)}\nEdit it, then run 'gunset status' in that folder.")
@@ -28,7 +28,7 @@ def build(
     recrawl: Annotated[bool, typer.Option("--recrawl", help="Ask sites and videos for what is still missing.")] = False,
     changed: Annotated[
         Literal["same", "new"] | None,
-        typer.Option(help="Whether the edited files that it asked about are the same images."),
+        typer.Option(help="After labelled files were edited: same keeps their labels, and new does not."),
     ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -58,11 +58,11 @@ def status(
 def mark(
     name: DatasetName,
     files: Annotated[list[str], typer.Argument(help="Images, by name, path or URL.")],
-    keep: Annotated[bool, typer.Option("--keep", help="Keep them, whatever dropped them.")] = False,
+    keep: Annotated[bool, typer.Option("--keep", help="Keep them, even if a check would drop them.")] = False,
     reject: Annotated[bool, typer.Option("--reject", help="Drop them.")] = False,
-    group: Annotated[str | None, typer.Option(help="Keep them in one split, with all else of this group.")] = None,
+    group: Annotated[str | None, typer.Option(help="Put them in this group, which stays in one split.")] = None,
     complete: Annotated[
-        bool, typer.Option("--complete", help="Vouch that they lack no box of today's classes.")
+        bool, typer.Option("--complete", help="Confirm that every object of the current classes has a box.")
     ] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Take their marks back.")] = False,
     reason: Reason = None,
@@ -87,7 +87,7 @@ def label(
     classes: Classes = None,
     empty: Annotated[
         Literal["negative", "unlabelled"] | None,
-        typer.Option(case_sensitive=False, help="What it means that the files list an image with no box."),
+        typer.Option(case_sensitive=False, help="How to take an image that COCO, CVAT or VIA files list with no box."),
     ] = None,
     reason: Reason = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False,

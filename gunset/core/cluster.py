@@ -16,7 +16,7 @@ try:
     import cloudpickle
     import distributed
 except ImportError as error:
-    raise GunsetError("A scheduler needs Dask; run 'pip install distributed', as the extra 'cluster' does.") from error
+    raise GunsetError("A scheduler needs Dask; run 'pip install distributed'.") from error
 
 _CONNECT_S = 10
 _FIRST_WORKER_S = 10

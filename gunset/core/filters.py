@@ -36,7 +36,7 @@ def parse_filter(text: str) -> list[Term]:
         if match is None or re.match(rf"-?({'|'.join(KEYS)}):", match[3]):
             raise GunsetError(f"The filter cannot be read at '{text[at:].strip()[:40]}'; {_EXAMPLE}.")
         if (key := match[2].lower()) not in KEYS:
-            raise GunsetError(f"'{match[2]}' is not a key of a filter; {suggest(key, KEYS)}")
+            raise GunsetError(f"'{match[2]}' is not a field to filter on; {suggest(key, KEYS)}")
         terms.append(Term(bool(match[1]), key, [value.strip('"') for value in re.findall(_VALUE, match[3])]))
         at = match.end()
     return terms

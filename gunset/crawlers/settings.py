@@ -49,7 +49,7 @@ class GatherSettings(Settings):
 
 class _Fetching(GatherSettings):
     private_hosts: Words = Field((), description="Further hosts that may have a private address.")
-    delay_seconds: Seconds = Field(1, description="Least time between requests to one host, or between downloads.")
+    delay_seconds: Seconds = Field(1, description="Minimum time between requests to one host, or between downloads.")
 
 
 class WebSettings(_Fetching):

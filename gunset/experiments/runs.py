@@ -53,7 +53,7 @@ class Run(NamedTuple):
 
 def plan_runs(dataset: Dataset, settings: BaselineSettings) -> list[Run]:
     if unknown := [name for name in settings.without if class_key(name) not in map(class_key, dataset.classes)]:
-        raise GunsetError(f"There is no class '{unknown[0]}' to do without; {suggest(unknown[0], dataset.classes)}")
+        raise GunsetError(f"There is no class '{unknown[0]}' to leave out; {suggest(unknown[0], dataset.classes)}")
     dataset = _learnable(dataset, settings)
     if not len(dataset):
         raise GunsetError("Training needs images with complete boxes; run 'gunset audit' to see what is lacking.")

@@ -120,4 +120,4 @@ def _refuse_if_mostly_bad(records: list[Record]) -> None:
             "write rows as 'class cx cy w h', divided by the image's width and height."
         )
     if not good and len(bad) > 1:
-        raise GunsetError(f"No row of the label files is a box. {bad[0]}.")
+        raise GunsetError(f"No label file has a row that can be read as a box; correct them, starting at {bad[0]}.")

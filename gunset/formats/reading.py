@@ -162,7 +162,9 @@ def _refuse_if_nothing_was_read(path: Path, tree: Tree, dataset: Dataset) -> Non
         )
     cause = first.get("ambiguous_picture") or first.get("missing_picture")
     if cause and (not len(dataset) or dataset.format is None):
-        raise GunsetError(f"No label in {path} could be paired with an image: {cause.file}: {cause.message}.")
+        raise GunsetError(
+            f"No label in {path} could be paired with an image: {cause.file}: {cause.message}; check the names."
+        )
     if not len(dataset):
         detail = (
             f" that can be read ({first['unreadable'].file} {first['unreadable'].message})"

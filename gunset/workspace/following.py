@@ -109,6 +109,6 @@ def _ask(project: Project, files: list[str]) -> GunsetError:
     others = f" and {len(files) - 1:,} more files" if len(files) > 1 else ""
     build = f"gunset build {as_typed(project.name)} --changed"
     return GunsetError(
-        f"{', '.join(files[:1])}{others} changed after being labelled or marked, by more than a new encoding. If "
-        f"they are the same images, edited, run '{build} same' to keep their labels and marks; if not, '{build} new'."
+        f"{', '.join(files[:1])}{others} changed after being labelled or marked, and may now show something else. "
+        f"Run '{build} same' to keep the labels and marks, or '{build} new' to start without them."
     )

@@ -135,7 +135,7 @@ def test_merged_classes_count_one_object_once(data, tmp_path):
         ([guess(9, bbox=[0.2, 0.2, 0.5, 0.5])], "fractions of the image"),
         ([guess(9, bbox=[100, 80, 150, 110])] * 10, "seem to be corners"),
         ([guess(99)], "image 99, which this dataset lacks"),
-        ([guess(5)], "Name their split with --split"),
+        ([guess(5)], "Choose the right split with --split"),
         ([guess(8)], "could count from 0 or from 1"),
         ([guess(9, category_id=7)], "category id 7, and this dataset's are 1 gun, 2 knife"),
         ([guess(9, category_id="cat")], "none is a class of this dataset"),

@@ -140,8 +140,8 @@ def files_named(path: str, ids: list[str], images: pd.DataFrame, scored: pd.Seri
     strays = [text for text, file in files.items() if file not in ours]
     if strays and (shared or len(strays) == len(files)):
         raise GunsetError(
-            f"{path} seems made for other images than those scored: {strays[0]} is {files[strays[0]]}. "
-            "Name their split with --split."
+            f"{path} has predictions for images that are not in the scored split, such as {files[strays[0]]}. "
+            "Choose the right split with --split."
         )
     return files
 

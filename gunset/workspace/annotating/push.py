@@ -79,11 +79,11 @@ def _check(
     size: int | None, overlap: float, select: str, model: PathLike | None, class_map: Mapping[str, str] | None
 ) -> None:
     if select not in SELECTIONS:
-        raise GunsetError(f"'{select}' is nothing to select; {suggest(select, SELECTIONS)}")
+        raise GunsetError(f"'{select}' is not a choice for --select; {suggest(select, SELECTIONS)}")
     if size is not None and size < 1:
         raise GunsetError(f"A batch's size must be 1 or more, not {size}.")
     if not 0 <= overlap <= 1:
-        raise GunsetError(f"The overlap is a share from 0 to 1, such as 0.1, not {overlap}.")
+        raise GunsetError(f"--overlap is the share of images labelled twice, from 0 to 1, not {overlap}.")
     if class_map and not model:
         raise GunsetError("A class map renames a model's classes; name its weights with --model.")
     if model and select == "model-labelled":
