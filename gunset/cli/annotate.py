@@ -93,7 +93,7 @@ def pull(
     file: Annotated[Path | None, typer.Option(help="Read this JSON export, and not the server.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Take in the annotators' answers, and send the doubtful ones to review."""
+    """Take in answers, and send doubtful ones to review."""
     pulled = gunset.annotate_pull(name, file=file)
     findings = pulled["findings"]
     if as_json:

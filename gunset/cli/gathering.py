@@ -29,15 +29,15 @@ def crawl(
     timeout_seconds: Annotated[float, typer.Option(help="Give up on a request after this long.")] = 30,
     only_licences: Annotated[str, typer.Option(metavar="A,B", help="Fetch only these licences: 'CC0,CC BY'.")] = "",
     private_hosts: Annotated[
-        str, typer.Option(metavar="A,B", help="Another host that may have a private address.")
+        str, typer.Option(metavar="A,B", help="Allow this host although its address is private.")
     ] = "",
     follow: Annotated[str | None, typer.Option(metavar="REGEX", help="Follow only links that match.")] = None,
-    max_pages: Annotated[int | None, typer.Option(min=1, help="Stop after this many.", show_default="1000")] = None,
+    max_pages: Annotated[int | None, typer.Option(min=1, help="Stop after this many pages.", show_default="1000")] = None,
     category: Annotated[list[str] | None, typer.Option(help="A category of the wiki. Can be repeated.")] = None,
     page: Annotated[list[str] | None, typer.Option(help="An article of the wiki. Can be repeated.")] = None,
     search: Annotated[list[str] | None, typer.Option(help="A search of the wiki's files. Can be repeated.")] = None,
     model: Annotated[
-        list[str] | None, typer.Option(help="A gun model's article on a wiki of film guns. Can be repeated.")
+        list[str] | None, typer.Option(help="The IMFDB article of a gun model. Can be repeated.")
     ] = None,
     width: Annotated[str | None, typer.Option(help="Width of the wiki's images in pixels, or 'original'.")] = None,
 ) -> None:
@@ -79,7 +79,7 @@ def _split(words: str) -> list[str]:
 
 
 def frames(
-    video: Annotated[str, typer.Argument(help="A video, a folder, a URL, 'ytsearch20:words', or a file of ids.")],
+    video: Annotated[str, typer.Argument(help="A video, a folder, a URL, 'ytsearch20:words', or a file of YouTube ids.")],
     out: ResumableFolder,
     every_seconds: Annotated[float, typer.Option(help="Time between frames.")] = 2,
     keyframes: Annotated[bool, typer.Option("--keyframes", help="Take only keyframes: a fast survey.")] = False,
@@ -91,7 +91,7 @@ def frames(
     limit: Annotated[int | None, typer.Option(min=1, help="Stop at this many videos.")] = None,
     contact: Contact = None,
     keep_videos: Annotated[bool, typer.Option("--keep-videos", help="Keep the videos that are downloaded.")] = False,
-    keep_games: Annotated[bool, typer.Option("--keep-games", help="Download game footage too.")] = False,
+    keep_games: Annotated[bool, typer.Option("--keep-games", help="Download video-game footage too.")] = False,
     yt_dlp: Annotated[str | None, typer.Option(metavar="OPTIONS", help="Options for yt-dlp, in quotes.")] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,

@@ -15,7 +15,7 @@ Workers = Annotated[int | None, typer.Option(min=1, help="Processes to use.", sh
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")]
 To = Annotated[str, typer.Option(metavar="FORMAT", help="yolo, coco, voc, csv, bbox-label-tool or folders.")]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the workspace's record.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
 def print_written(*outputs: Path | None) -> None:

@@ -12,7 +12,7 @@ from gunset.core.results import Protocol, Scores
 Suite = Annotated[
     Literal["paper", "camera", "all", "none"] | None,
     typer.Option(
-        help="Distortions to apply. paper: 17 conditions of blur, noise and the like; camera: what cameras do."
+        help="'paper' is 17 conditions of blur, noise and the like; 'camera' is motion blur, low light and more."
     ),
 ]
 Conditions = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A condition, such as blur-9. Repeat it.")]

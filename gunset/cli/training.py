@@ -53,7 +53,7 @@ def train(
     suite: Suite = None,
     train_under: Annotated[
         str | None,
-        typer.Option(metavar="SUITE", help="Train with this suite's distortions, and a second model without them."),
+        typer.Option(metavar="SUITE", help="Train two models: one with this suite's distortions, and one without."),
     ] = None,
     plain: Annotated[bool, typer.Option("--plain", help="Never use gunset's faster GPU loader and loss.")] = False,
     options: Annotated[
@@ -112,13 +112,13 @@ def evaluate(
         int | None, typer.Option(min=0, help="The category id of the first class in a predictions file.")
     ] = None,
     trained_on: Annotated[
-        Path | None, typer.Option(help="The dataset that the models learnt from, if another.")
+        Path | None, typer.Option(help="Another dataset that the models learnt from, to find leaks from it.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None,
     tables: Annotated[Path | None, typer.Option(help="Write CSV, Markdown and LaTeX tables to this folder.")] = None,
     as_json: AsJson = False,
     device: Device = None,
-    plain: Annotated[bool, typer.Option("--plain", help="Run in PyTorch and float32, which is slower.")] = False,
+    plain: Annotated[bool, typer.Option("--plain", help="Run in PyTorch and float32, not in the faster runtime.")] = False,
     cache: UseCache = True,
     classes: Classes = None,
     image_size: ImageSize = None,

@@ -28,7 +28,7 @@ def build(
     recrawl: Annotated[bool, typer.Option("--recrawl", help="Ask sites and videos for what is still missing.")] = False,
     changed: Annotated[
         Literal["same", "new"] | None,
-        typer.Option(help="After labelled files were edited: same keeps their labels, and new does not."),
+        typer.Option(help="For images edited after labelling: 'same' keeps their labels, and 'new' drops them."),
     ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,

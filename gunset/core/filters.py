@@ -45,7 +45,7 @@ def parse_filter(text: str) -> list[Term]:
 def matching(dataset: "Dataset", text: str) -> pd.Series:
     """Return which images every term of the filter holds for."""
     if not isinstance(text, str):
-        raise GunsetError("A filter is text, such as 'split:test'; give a mask to .select() instead.")
+        raise GunsetError("A filter is text, such as 'split:test'; give a boolean array to .select() instead.")
     files = dataset.images["file"]
     matches = pd.Series(True, files.index)
     for term in parse_filter(text):

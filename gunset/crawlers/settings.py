@@ -130,7 +130,7 @@ class VideoSettings(DownloadSettings, _Videos):
     title_lacks: Words = Field((), description="Do not download videos with one of these words in the title.")
     only_categories: Words = Field((), description="Download only videos in these categories of the site.")
     skip_categories: Words = Field((), description="Do not download videos in these categories of the site.")
-    keep_games: bool = Field(False, description="Download game footage too.")
+    keep_games: bool = Field(False, description="Download video-game footage too.")
 
     @field_validator("videos")
     @classmethod

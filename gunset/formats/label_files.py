@@ -116,7 +116,7 @@ def _refuse_if_mostly_bad(records: list[Record]) -> None:
     in_pixels = [row for row in bad if row.endswith(yolo.IN_PIXELS)]
     if len(in_pixels) > good:
         raise GunsetError(
-            f"{in_pixels[0]}. Pixels could be corners, a corner and a size, or a centre and a size; "
+            f"{in_pixels[0]}. The numbers are pixels, and YOLO labels need fractions; "
             "write rows as 'class cx cy w h', divided by the image's width and height."
         )
     if not good and len(bad) > 1:

@@ -34,5 +34,5 @@ def test_an_image_that_ultralytics_drops_stops_the_run(tmp_path):
     loader = SimpleNamespace(dataset=range(3))
     trainer = SimpleNamespace(train_loader=loader, test_loader=loader, args=SimpleNamespace(fraction=1.0))
 
-    with pytest.raises(GunsetError, match="Ultralytics took"):
+    with pytest.raises(GunsetError, match="Ultralytics skipped"):
         Checkpoints(tmp_path, {"train": 4, "val": 3}).count_images(trainer)

@@ -189,7 +189,7 @@ def test_no_part_of_a_crowd_is_background(shapes, tmp_path):
     [
         (lambda data: data.select(data.images["split"] != "val"), {}, "both train and val"),
         (lambda data: data.select(data.boxes["label"] == "disc"), {}, "only disc"),
-        (lambda data: data.assign(label=data.boxes["label"]), {"background": True}, "no background to learn"),
+        (lambda data: data.assign(label=data.boxes["label"]), {"background": True}, "to use as background"),
         (lambda data: data.assign(path=None), {}, "0.png has labels but no image"),
         (lambda data: data.assign(path=__file__), {}, "is not an image"),
         (lambda data: data, {"pretrained": True}, "no pretrained weights"),

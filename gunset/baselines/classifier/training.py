@@ -54,7 +54,7 @@ def _classes(dataset: Dataset, train: Samples, val: Samples, background: bool) -
             "label more images, from more scenes."
         )
     if background and BACKGROUND not in present:
-        raise GunsetError("Train has no background to learn from; add images with boxes, or negatives.")
+        raise GunsetError("The train split has no region outside its boxes to use as background; add negatives.")
     if not background and len(objects) < 2:
         raise GunsetError(
             f"Train holds only {objects[0]}, so there is nothing to tell apart; "

@@ -49,7 +49,8 @@ class Checkpoints:
         loaded = {"train": len(trainer.train_loader.dataset), "val": len(trainer.test_loader.dataset)}
         if loaded != self.sizes and trainer.args.fraction == 1:
             raise GunsetError(
-                f"Ultralytics took {loaded} of the images {self.sizes}; {self.folder / 'train.log'} names the rest."
+                f"Ultralytics skipped some images: it loaded {loaded} and not {self.sizes}; "
+                f"{self.folder / 'train.log'} names those to replace."
             )
 
     def stop_if_orphaned(self, trainer: Any) -> None:

@@ -31,11 +31,12 @@ _MIN_BAR_STEP = 0.45
 _MIN_CAPTION_AREA = 0.01 * _SIDE**2
 _MAX_CAPTION_DEPTH = 0.16 * _SIDE
 _MIN_AREA = 64
+_MIN_SQUARENESS = 0.9
 _MIN_IMAGE_SHARE = 0.16  # A smaller hull is an object, and not an image within the image.
 _MIN_WINDOW_SHARE = 0.45
 _MARGIN = 0.025  # Keeps an object's outline, and a little of its ground, in sight.
 
-FEATURES_METHOD = "duplicate-features-4"
+FEATURES_METHOD = "duplicate-features-5"
 VIEW_SIDE = 160
 
 _FINGERPRINT_SIDE = 32  # What pHash looks at.
@@ -79,6 +80,9 @@ def find_content(grey: np.ndarray) -> Content:
             break
         surround, hull, fill = hull, inner, tone
         if cv2.contourArea(hull) < _MIN_IMAGE_SHARE * cv2.contourArea(surround):
+            break
+        # Peeling on would take a knife's black handle for a frame. Only black also hides parts of a photograph.
+        if tone > _TOLERANCE and not _is_solid_quadrilateral(small, hull, tone):
             break
         if (found := _parallelogram(hull)) is not None:
             axes = found
@@ -140,10 +144,17 @@ def _wipe_captioned_bars(busy: np.ndarray) -> None:
         busy[: bar + 1] = busy[-bar - 1 :] = 0
 
 
+def _is_solid_quadrilateral(small: np.ndarray, hull: np.ndarray, fill: int) -> bool:
+    inside = polygon_mask(hull, small.shape)
+    holes = cv2.countNonZero(cv2.inRange(small, fill - _TOLERANCE, fill + _TOLERANCE) & inside)
+    is_upright = cv2.contourArea(hull) > _MIN_SQUARENESS * np.ptp(hull, axis=0).prod()
+    return is_upright or (holes < _MAX_OPEN_SHARE * cv2.countNonZero(inside) and _parallelogram(hull) is not None)
+
+
 def _parallelogram(hull: np.ndarray) -> np.ndarray | None:
     """Return the map that squares up a turned or sheared image, if that is what the hull outlines."""
     area = cv2.contourArea(hull)
-    if len(hull) < 4 or area > 0.9 * np.ptp(hull, axis=0).prod():
+    if len(hull) < 4 or area > _MIN_SQUARENESS * np.ptp(hull, axis=0).prod():
         return None
     corners = cv2.approxPolyN(hull, 4).reshape(-1, 2)
     if len(corners) != 4:

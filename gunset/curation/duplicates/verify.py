@@ -50,7 +50,7 @@ _PACKING = struct.Struct("<B?7d")
 _WORTH_FITTING = 0.28  # The correlation of a heavily blurred copy, before the blur is allowed for.
 # One copy lies within the other, or dropping either would lose what only it shows. Padding blurs where content ends.
 _NESTED, _NESTED_IF_PADDED = 0.95, 0.8
-_MAX_STRAY_SHARE = 0.01
+_MAX_STRAY_SHARE, _MAX_RESAMPLED_STRAY_SHARE = 0.01, 0.005
 _WHITE = 245
 _WHOLE_WITHIN = 0.01  # Of a side.
 # Grey levels. Frames of one camera were resampled alike, and are where a faint gun appears, so they get less.
@@ -174,7 +174,9 @@ def _verify_aligned(
     if caption or differences.first is not overlay.pixels[0] or differences.second is not overlay.pixels[1]:
         likeness = _measure_again(overlay, differences, caption)
     enough = is_enough_for_a_copy(likeness, pose.is_whole)
-    intact = enough and (caption is not None or not strays)
+    # Rotating over a fill resamples sharp edges twice, and no camera's next frame is turned.
+    is_resampled = pose.is_turned and any(overlay.padded)
+    intact = enough and (caption is not None or strays <= _MAX_RESAMPLED_STRAY_SHARE * is_resampled)
     # Under a heavy blur, two pistols of one model differ in few pixels too.
     nearly_intact = enough and strays < _MAX_STRAY_SHARE and abs(differences.blur) < 1
     nested = max(overlay.shown) >= (_NESTED_IF_PADDED if any(overlay.padded) else _NESTED) and not pose.is_panned
