@@ -75,7 +75,9 @@ def _default_report(path: Path, against: Path | None) -> Path:
 
 def dedup(
     path: DatasetPath,
-    csv: Annotated[Path | None, typer.Option(help="Write a table of the copies, and the images that show one scene.")] = None,
+    csv: Annotated[
+        Path | None, typer.Option(help="Write a table of the copies, and the images that show one scene.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="Write the dataset without its copies to this new folder.")] = None,
     classes: Classes = None,
     image_size: ImageSize = None,

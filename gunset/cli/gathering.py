@@ -32,13 +32,13 @@ def crawl(
         str, typer.Option(metavar="A,B", help="Allow this host although its address is private.")
     ] = "",
     follow: Annotated[str | None, typer.Option(metavar="REGEX", help="Follow only links that match.")] = None,
-    max_pages: Annotated[int | None, typer.Option(min=1, help="Stop after this many pages.", show_default="1000")] = None,
+    max_pages: Annotated[
+        int | None, typer.Option(min=1, help="Stop after this many pages.", show_default="1000")
+    ] = None,
     category: Annotated[list[str] | None, typer.Option(help="A category of the wiki. Can be repeated.")] = None,
     page: Annotated[list[str] | None, typer.Option(help="An article of the wiki. Can be repeated.")] = None,
     search: Annotated[list[str] | None, typer.Option(help="A search of the wiki's files. Can be repeated.")] = None,
-    model: Annotated[
-        list[str] | None, typer.Option(help="The IMFDB article of a gun model. Can be repeated.")
-    ] = None,
+    model: Annotated[list[str] | None, typer.Option(help="The IMFDB article of a gun model. Can be repeated.")] = None,
     width: Annotated[str | None, typer.Option(help="Width of the wiki's images in pixels, or 'original'.")] = None,
 ) -> None:
     """Gather images from a gallery, sitemap, wiki or list of URLs."""
@@ -79,7 +79,9 @@ def _split(words: str) -> list[str]:
 
 
 def frames(
-    video: Annotated[str, typer.Argument(help="A video, a folder, a URL, 'ytsearch20:words', or a file of YouTube ids.")],
+    video: Annotated[
+        str, typer.Argument(help="A video, a folder, a URL, 'ytsearch20:words', or a file of YouTube ids.")
+    ],
     out: ResumableFolder,
     every_seconds: Annotated[float, typer.Option(help="Time between frames.")] = 2,
     keyframes: Annotated[bool, typer.Option("--keyframes", help="Take only keyframes: a fast survey.")] = False,

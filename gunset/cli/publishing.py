@@ -55,7 +55,9 @@ def rebuild(
     release: Annotated[Path, typer.Argument(help="A release's folder.")],
     out: NewFolder,
     contact: Annotated[str | None, typer.Option(help="Your email address or URL, sent to the sites.")] = None,
-    private_hosts: Annotated[list[str] | None, typer.Option(help="Allow this host although its address is private.")] = None,
+    private_hosts: Annotated[
+        list[str] | None, typer.Option(help="Allow this host although its address is private.")
+    ] = None,
     delay_seconds: Annotated[float, typer.Option(help="Minimum time between requests to one host.")] = 1,
     workers: Workers = None,
 ) -> None:

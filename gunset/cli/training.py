@@ -118,7 +118,9 @@ def evaluate(
     tables: Annotated[Path | None, typer.Option(help="Write CSV, Markdown and LaTeX tables to this folder.")] = None,
     as_json: AsJson = False,
     device: Device = None,
-    plain: Annotated[bool, typer.Option("--plain", help="Run in PyTorch and float32, not in the faster runtime.")] = False,
+    plain: Annotated[
+        bool, typer.Option("--plain", help="Run in PyTorch and float32, not in the faster runtime.")
+    ] = False,
     cache: UseCache = True,
     classes: Classes = None,
     image_size: ImageSize = None,

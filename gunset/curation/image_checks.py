@@ -4,25 +4,25 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from gunset.core.cache import Cache, compute_cached, compute_in_chunks
+from gunset.core.cache import Cache, compute_in_chunks
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 from gunset.curation.duplicates.index import save_descriptions
-from gunset.curation.measures import METHOD, inspect_image, measure_image
+from gunset.curation.measures import METHOD, inspect_image
 from gunset.curation.quality_limits import QualityLimits
 
 _TASK = "Checking images"
 
 
-def check_images(dataset: Dataset, limits: QualityLimits, cache: Cache | None = None) -> list[Finding]:
+def check_images(dataset: Dataset, limits: QualityLimits, cache: Cache) -> list[Finding]:
     """Report images that are unreadable, tiny, blank, dark, blown out or blurred.
 
-    With a cache, images need their checksums, and are described for the duplicate search while they are open.
+    Images need their checksums, and are described for the duplicate search while they are open.
     """
     images = dataset.images[dataset.images["path"].notna()]
     keys = images["sha256"].fillna(images["path"]).tolist()
     paths = dict(zip(keys, images["path"].tolist(), strict=True))
-    packed = _inspect(paths, cache) if cache else compute_cached(measure_image, paths, METHOD, None, _TASK)
+    packed = _inspect(paths, cache)
     measured = json.loads(b"[%s]" % b",".join(map(packed.__getitem__, keys)))
     rows = zip(measured, *(images[name].tolist() for name in ("file", "width", "height")), strict=True)
     return [

@@ -1,26 +1,30 @@
 """Measuring an image's sharpness and light. Workers import this module, so it stays light."""
 
 import json
-import math
+import os
 
 import cv2
 import numpy as np
 
 from gunset.core.images import UnreadableImage, load_image, read_header
-from gunset.curation.duplicates.describe import VIEW_SIDE, describe_image, describe_pixels
+from gunset.curation.duplicates.describe import VIEW_SIDE, describe_pixels
 
 METHOD = "measures-1"
 SIDE_PX = 256  # Sharpness is judged at one size, so that it means the same on a thumbnail and a photograph.
 
-_MOST_REDUCTION = 8
 
-
-def measure_image(path: str) -> bytes:
-    """Return the measures as JSON, or `unreadable` with the reason."""
+def inspect_image(path: str) -> tuple[bytes, bytes]:
+    """Return the measures as JSON, or `unreadable` with the reason, and exactly what `describe_image` would."""
     try:
-        return measure_pixels(load_image(path, grey=True, min_side_px=SIDE_PX))
+        header, rgb = read_header(path), load_image(path, min_side_px=VIEW_SIDE)
+        # Decoding a large image takes longer than all else, so it is done again only if the first was too small.
+        is_too_small = min(rgb.shape[:2]) < min(SIDE_PX, *header[:2])
+        grey = (
+            load_image(path, grey=True, min_side_px=SIDE_PX) if is_too_small else cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+        )
     except UnreadableImage as error:
-        return json.dumps({"unreadable": str(error)}).encode()
+        return json.dumps({"unreadable": str(error)}).encode(), b""
+    return measure_pixels(grey), describe_pixels(rgb, header[:2], os.path.getsize(path))
 
 
 def measure_pixels(grey: np.ndarray) -> bytes:
@@ -47,17 +51,3 @@ def _sharpness(grey: np.ndarray) -> float:
 def _levels(grey: np.ndarray, *quantiles: float) -> list[int]:
     counts = cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel().cumsum()
     return np.searchsorted(counts, np.multiply(quantiles, counts[-1])).tolist()
-
-
-def inspect_image(path: str) -> tuple[bytes, bytes]:
-    """Return exactly what `measure_image` and `describe_image` would."""
-    try:
-        header, grey = read_header(path), load_image(path, grey=True, min_side_px=SIDE_PX)
-    except UnreadableImage:
-        return measure_image(path), describe_image(path)
-    side = min(grey.shape)
-    # A description starts from a smaller decoding where JPEG offers one, and must not depend on who asks for it.
-    has_smaller = (
-        header.format == "JPEG" and side >= 2 * VIEW_SIDE and side > math.ceil(min(header[:2]) / _MOST_REDUCTION)
-    )
-    return measure_pixels(grey), describe_image(path) if has_smaller else describe_pixels(grey, header[:2], path)

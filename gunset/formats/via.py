@@ -53,7 +53,9 @@ def _class_attribute(file: str, regions: list[Any]) -> str | None:
     names = sorted({name for attribute in attributes for name, value in attribute.items() if value != ""})
     likely = names if len(names) < 2 else [name for word in _CLASS_ATTRIBUTES for name in names if word in name.lower()]
     if names and not likely:
-        raise GunsetError(f"{file}: any of {', '.join(names)} could be the class column; rename the right one to 'class'.")
+        raise GunsetError(
+            f"{file}: any of {', '.join(names)} could be the class column; rename the right one to 'class'."
+        )
     return likely[0] if likely else None
 
 

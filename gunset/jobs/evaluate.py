@@ -171,7 +171,9 @@ def _read_predictions(given: Any, dataset: Dataset, split: str | None, first_cla
 def _choose_split(dataset: Dataset, asked: str | None) -> str | None:
     parts = dataset.boxed().by_split()
     if not dataset.classes or not parts:
-        raise GunsetError("No image here is labelled for every class, so none can be scored; run 'gunset audit' to see why.")
+        raise GunsetError(
+            "No image here is labelled for every class, so none can be scored; run 'gunset audit' to see why."
+        )
     if asked is not None:
         return choose_split(parts, asked)
     usual = [name for name in ("test", "val", None) if name in parts]

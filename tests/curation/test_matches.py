@@ -28,7 +28,7 @@ def index_of(numbers, seed=0):
     starts = np.cumsum([0, *(len(codes[sha256]) for sha256 in checksums)])
     keypoints = np.zeros(starts[-1], KEYPOINT)
     keypoints["code"] = np.concatenate([codes[sha256] for sha256 in checksums])
-    return Index(checksums, np.zeros(len(checksums), "u8"), starts, keypoints)
+    return Index(checksums, np.zeros((len(checksums), 8), "u8"), starts, keypoints, None)
 
 
 def found(index, cache, name="guns"):

@@ -14,7 +14,7 @@ import numpy as np
 from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import digest
 from gunset.core.progress import progress
-from gunset.curation.duplicates.describe import FEATURES_METHOD, VIEW_SIDE
+from gunset.curation.duplicates.describe import FEATURES_METHOD, POSES, VIEW_SIDE
 from gunset.curation.duplicates.index import IMAGE_BITS, Index, changed_neighbours, draw_sorts, find_neighbours
 from gunset.curation.duplicates.keypoints import implied_poses
 
@@ -170,8 +170,8 @@ def find_candidate_pairs(index: Index, namesakes: Iterable[Pair], cache: Cache, 
         if len(pairs) > 2 * _CANDIDATES_EACH * len(index.checksums):
             pairs, counts = _best_for_each(pairs, counts, _CANDIDATES_EACH)
     pairs, counts = _best_for_each(pairs, counts, _CANDIDATES_EACH)
-    votes = Counter(dict(zip(_as_tuples(pairs), counts.tolist(), strict=True)))
-    votes.update(dict.fromkeys(_as_tuples(_near_fingerprints(index.fingerprints)), _FINGERPRINT_VOTES))
+    votes = Counter(dict(zip(as_tuples(pairs), counts.tolist(), strict=True)))
+    votes.update(dict.fromkeys(as_tuples(_near_fingerprints(index.fingerprints)), _FINGERPRINT_VOTES))
     votes.update(dict.fromkeys(namesakes, _NAME_VOTES))
     return votes
 
@@ -213,9 +213,10 @@ def count_votes(first: np.ndarray, second: np.ndarray, matches: Matches) -> tupl
 
 def _near_fingerprints(fingerprints: np.ndarray) -> np.ndarray:
     sorts = draw_sorts(_FINGERPRINT_SORTS, 0, _FINGERPRINT_DISTANCE)
-    first, second = np.hstack([find_neighbours(fingerprints, sort) for sort in sorts]).astype(np.int64)
-    pairs = np.unique(first << 32 | second)
-    distances = np.bitwise_count(fingerprints[pairs >> 32] ^ fingerprints[pairs & _SECOND])
+    codes = fingerprints.ravel()
+    first, second = np.hstack([find_neighbours(codes, sort) for sort in sorts]).astype(np.int64) // POSES
+    pairs = np.unique((first << 32 | second)[first != second])
+    distances = np.bitwise_count(fingerprints[pairs >> 32, :1] ^ fingerprints[pairs & _SECOND]).min(axis=1)
     return _best_for_each(pairs, -distances.astype(int), _FINGERPRINT_CANDIDATES)[0]
 
 
@@ -228,5 +229,5 @@ def _best_for_each(pairs: np.ndarray, scores: np.ndarray, count: int) -> tuple[n
     return pairs[kept], scores[kept]
 
 
-def _as_tuples(pairs: np.ndarray) -> Iterable[Pair]:
+def as_tuples(pairs: np.ndarray) -> Iterable[Pair]:
     return zip((pairs >> 32).tolist(), (pairs & _SECOND).tolist(), strict=True)

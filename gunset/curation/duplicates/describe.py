@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from gunset.core.fingerprint import fingerprint_pixels
 from gunset.core.images import UnreadableImage, load_image, read_header
 from gunset.curation.duplicates.geometry import (
     frame_corners,
@@ -20,6 +19,7 @@ from gunset.curation.duplicates.geometry import (
     warp,
 )
 from gunset.curation.duplicates.keypoints import KEYPOINT, find_keypoints
+from gunset.curation.duplicates.traits import TRAITS, find_traits
 
 _SIDE = 160
 _LAYERS = 3  # A product shot on white, letterboxed in grey, then turned over black.
@@ -38,15 +38,20 @@ _MARGIN = 0.025  # Keeps an object's outline, and a little of its ground, in sig
 
 FEATURES_METHOD = "duplicate-features-5"
 VIEW_SIDE = 160
+POSES = 8
 
 _FINGERPRINT_SIDE = 32  # What pHash looks at.
+_WAVES = np.cos(np.outer(np.arange(8), np.arange(_FINGERPRINT_SIDE) + 0.5) * np.pi / _FINGERPRINT_SIDE)
+_FLIP = (-1) ** np.arange(8)
+_MIRRORINGS = np.array([np.outer(down, across) for down in (_FLIP**2, _FLIP) for across in (_FLIP**2, _FLIP)])
 _VIEW_QUALITY = 90
 _RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _SPECK_LEVELS = 60
 _MIN_SPECKLED_SHARE = 0.002
 _HEADER = np.dtype(
     [
-        ("fingerprint", "u8"),
+        ("fingerprints", "u8", POSES),
+        ("traits", TRAITS),
         ("size", "i4", 2),
         ("file_bytes", "i8"),
         ("to_view", "f8", (3, 3)),
@@ -60,18 +65,20 @@ class Content(NamedTuple):
     """`hull` holds all that is not fill. From there out to `surround`, the image is flat, of the grey level `fill`.
 
     `fill` is -1 where there is none. `to_unit` maps the content, squared up, to the unit square.
+    `outermost` is the hull, in the small square, and the fill of the first layer that was trimmed.
     """
 
     hull: np.ndarray
     surround: np.ndarray
     to_unit: np.ndarray
     fill: int
+    outermost: tuple[np.ndarray, int]
 
 
-def find_content(grey: np.ndarray) -> Content:
-    small = cv2.medianBlur(shrink(grey, (_SIDE, _SIDE)), 3)
+def find_content(small: np.ndarray, size: tuple[int, ...]) -> Content:
+    """`small` is an image of this width and height, as a square."""
     hull = surround = frame_corners(_SIDE, _SIDE)
-    axes, fill = np.eye(3), -1
+    axes, fill, outermost = np.eye(3), -1, (hull, -1)
     for layer in range(_LAYERS):
         inside = cv2.erode(polygon_mask(hull, small.shape), None, iterations=3 if layer else 0, borderValue=0)
         peeled = ((tone, _peel(small, inside, tone)) for tone in _rim_tones(small, inside, fill))
@@ -79,6 +86,7 @@ def find_content(grey: np.ndarray) -> Content:
         if inner is None:
             break
         surround, hull, fill = hull, inner, tone
+        outermost = outermost if layer else (hull, fill)
         if cv2.contourArea(hull) < _MIN_IMAGE_SHARE * cv2.contourArea(surround):
             break
         # Peeling on would take a knife's black handle for a frame. Only black also hides parts of a photograph.
@@ -87,10 +95,10 @@ def find_content(grey: np.ndarray) -> Content:
         if (found := _parallelogram(hull)) is not None:
             axes = found
     low, high = _choose_window(move(hull, axes), move(surround, axes), _MARGIN if fill >= 0 else 0)
-    to_small = stretch(grey.shape[::-1], (_SIDE, _SIDE))
+    to_small = stretch(size, (_SIDE, _SIDE))
     to_unit = np.diag([*(1 / (high - low)), 1]) @ shift(*-low) @ axes @ to_small
     back = np.linalg.inv(to_small)
-    return Content(move(hull, back), move(surround, back), to_unit, fill)
+    return Content(move(hull, back), move(surround, back), to_unit, fill, outermost)
 
 
 def _choose_window(hull: np.ndarray, surround: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
@@ -170,9 +178,11 @@ class Features(NamedTuple):
     """The *view* is the image's content, stretched to a small grey square. Places are in its pixels.
 
     `to_view` starts from the upright image of `size`. `hull`, `surround` and `fill` are as in `Content`.
+    `fingerprints` are the view's pHash as it lies, and then in each other quarter turn and mirroring.
     """
 
-    fingerprint: int
+    fingerprints: np.ndarray
+    traits: np.ndarray
     size: tuple[int, int]
     file_bytes: int
     to_view: np.ndarray
@@ -190,25 +200,28 @@ def describe_image(path: str) -> bytes:
     """Return what `unpack_features` reads, or nothing if the image cannot be decoded."""
     try:
         size = read_header(path)[:2]
-        grey = load_image(path, grey=True, min_side_px=VIEW_SIDE)
+        rgb = load_image(path, min_side_px=VIEW_SIDE)
     except UnreadableImage:
         return b""
-    return describe_pixels(grey, size, path)
+    return describe_pixels(rgb, size, os.path.getsize(path))
 
 
 @one_opencv_thread()
-def describe_pixels(grey: np.ndarray, size: tuple[int, int], path: str) -> bytes:
-    """`size` is the upright image's own, and `grey` may be smaller."""
+def describe_pixels(rgb: np.ndarray, size: tuple[int, int], file_bytes: int) -> bytes:
+    """`size` is the upright image's own, and `rgb` may be smaller."""
+    grey = given = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     if size[0] * size[1] <= 4 * VIEW_SIDE**2:  # In a larger image, shrinking averages the specks away.
         grey = _remove_speckle(grey)
-    content = find_content(grey)
+    small = cv2.medianBlur(shrink(grey, (_SIDE, _SIDE)), 3)
+    content = find_content(small, grey.shape[::-1])
     to_view = shift(-0.5, -0.5) @ np.diag([VIEW_SIDE, VIEW_SIDE, 1]) @ content.to_unit
     view = warp(grey, to_view, (VIEW_SIDE, VIEW_SIDE))
     parts = [move(content.hull, to_view), move(content.surround, to_view), find_keypoints(view)]
     header = (
-        int(fingerprint_pixels(cv2.resize(view, (_FINGERPRINT_SIDE,) * 2, interpolation=cv2.INTER_AREA)), 16),
+        _fingerprints(view),
+        find_traits(rgb, small, *content.outermost, speckled=grey is not given),
         size,
-        os.path.getsize(path),
+        file_bytes,
         to_view @ stretch(size, grey.shape[::-1]),
         content.fill,
         [part.nbytes for part in parts],
@@ -218,22 +231,29 @@ def describe_pixels(grey: np.ndarray, size: tuple[int, int], path: str) -> bytes
 
 
 def unpack_features(packed: bytes) -> Features:
-    header: Any = np.frombuffer(packed, _HEADER, 1).item()
-    fingerprint, size, file_bytes, to_view, fill, counts = header
-    hull, surround, keypoints, jpeg = np.split(np.frombuffer(packed, np.uint8)[_HEADER.itemsize :], counts.cumsum())
-    polygons = [polygon.view(np.float32).reshape(-1, 2) for polygon in (hull, surround)]
-    width, height = size.tolist()
+    header: Any = np.frombuffer(packed, _HEADER, 1)[0]
+    fingerprints, traits, size, file_bytes, to_view, fill, counts = header
+    *polygons, keypoints, jpeg = np.split(np.frombuffer(packed, np.uint8)[_HEADER.itemsize :], counts.cumsum())
+    hull, surround = (polygon.view(np.float32).reshape(-1, 2) for polygon in polygons)
     return Features(
-        fingerprint,
-        (width, height),
-        file_bytes,
+        fingerprints,
+        traits,
+        tuple(size.tolist()),
+        int(file_bytes),
         to_view,
-        fill,
-        polygons[0],
-        polygons[1],
+        int(fill),
+        hull,
+        surround,
         keypoints.view(KEYPOINT),
         jpeg,
     )
+
+
+def _fingerprints(view: np.ndarray) -> np.ndarray:
+    """A pHash says which of the lowest cosine terms are above their median, and mirroring negates the odd terms."""
+    terms = _WAVES @ cv2.resize(view, (_FINGERPRINT_SIDE,) * 2, interpolation=cv2.INTER_AREA) @ _WAVES.T
+    posed = np.array([terms * _MIRRORINGS, terms.T * _MIRRORINGS]).reshape(POSES, -1).round(6)
+    return np.packbits(posed > np.sort(posed)[:, 31:32], axis=1).view(">u8").ravel()
 
 
 def _remove_speckle(grey: np.ndarray) -> np.ndarray:

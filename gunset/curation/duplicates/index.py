@@ -5,7 +5,6 @@ Two such *neighbours* count only within a *bucket*, a run of codes whose first s
 change nothing outside its own.
 """
 
-import struct
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,12 +13,13 @@ import numpy as np
 
 from gunset.core.cache import Cache, compute_in_chunks
 from gunset.core.errors import GunsetError
-from gunset.curation.duplicates.describe import FEATURES_METHOD, describe_image, unpack_features
+from gunset.curation.duplicates.describe import FEATURES_METHOD, POSES, describe_image, unpack_features
 from gunset.curation.duplicates.keypoints import KEYPOINT
+from gunset.curation.duplicates.traits import TRAITS
 
 IMAGE_BITS = 24
 _KEYPOINTS_METHOD, _SUMMARIES_METHOD = f"keypoints/{FEATURES_METHOD}", f"summaries/{FEATURES_METHOD}"
-_SUMMARY = struct.Struct("<QQ")  # The fingerprint, and the number of keypoints.
+_SUMMARY = np.dtype([("fingerprints", "<u8", POSES), ("keypoints", "<u8"), ("traits", TRAITS)])
 _LOADED_AT_ONCE = 2000
 
 _SORTED_BITS = 31
@@ -33,13 +33,14 @@ _BITS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).a
 class Index(NamedTuple):
     """The readable images, numbered by checksum so that the input's order is lost.
 
-    Image `n` has `keypoints[starts[n] : starts[n + 1]]`.
+    Image `n` has `keypoints[starts[n] : starts[n + 1]]`, and a row of `fingerprints`, one for each pose.
     """
 
     checksums: list[str]
     fingerprints: np.ndarray
     starts: np.ndarray
     keypoints: np.ndarray
+    traits: np.ndarray
 
     def stretches(self) -> Iterator[tuple[int, np.ndarray]]:
         """Yield the keypoints of a few thousand images at a time, each lot with the place of its first."""
@@ -61,21 +62,22 @@ def index_images(paths: Mapping[str, str], cache: Cache) -> Index:
     for chunk in compute_in_chunks(describe_image, missing, [paths[key] for key in missing], "Describing images"):
         summaries |= save_descriptions(chunk, cache)
     checksums = [sha256 for sha256 in checksums if summaries[sha256]]
-    fingerprints, counts = np.frombuffer(b"".join(map(summaries.__getitem__, checksums)), "<u8").reshape(-1, 2).T
-    starts = np.r_[0, counts.cumsum(dtype=int)]
+    table = np.frombuffer(b"".join(map(summaries.pop, checksums)), _SUMMARY)
+    starts = np.r_[0, table["keypoints"].cumsum(dtype=int)]
     keypoints = np.empty(starts[-1] * KEYPOINT.itemsize, np.uint8)
     for first in range(0, len(checksums), _LOADED_AT_ONCE):
         loaded = cache.load(_KEYPOINTS_METHOD, keys := checksums[first : first + _LOADED_AT_ONCE])
         packed = np.frombuffer(b"".join(map(loaded.__getitem__, keys)), np.uint8)
         keypoints[starts[first] * KEYPOINT.itemsize :][: len(packed)] = packed
-    return Index(checksums, fingerprints.copy(), starts, keypoints.view(KEYPOINT))
+    return Index(checksums, table["fingerprints"].copy(), starts, keypoints.view(KEYPOINT), table["traits"])
 
 
 def save_descriptions(described: dict[str, bytes], cache: Cache) -> dict[str, bytes]:
     """Save packed features by checksum, and return their summaries."""
     readable = {sha256: unpack_features(packed) for sha256, packed in described.items() if packed}
     summaries = dict.fromkeys(described, b"")
-    summaries |= {sha256: _SUMMARY.pack(f.fingerprint, len(f.keypoints)) for sha256, f in readable.items()}
+    for sha256, own in readable.items():
+        summaries[sha256] = np.array((own.fingerprints, len(own.keypoints), own.traits), _SUMMARY).tobytes()
     cache.save(FEATURES_METHOD, described)
     cache.save(_KEYPOINTS_METHOD, {sha256: features.keypoints.tobytes() for sha256, features in readable.items()})
     cache.save(_SUMMARIES_METHOD, summaries)  # Last, since it says that the others are there.

@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 
 from gunset.core.cache import Cache
-from gunset.curation.duplicates.candidates import Matches, Pair, count_votes
+from gunset.curation.duplicates.candidates import Matches, Pair, as_tuples, count_votes
 from gunset.curation.duplicates.cluster import Comparisons
-from gunset.curation.duplicates.describe import FEATURES_METHOD, unpack_features
+from gunset.curation.duplicates.describe import FEATURES_METHOD, POSES, unpack_features
 from gunset.curation.duplicates.differences import is_cut_out
 from gunset.curation.duplicates.geometry import area_ratio, one_opencv_thread
 from gunset.curation.duplicates.index import Index, bit_mask, draw_sorts, index_images
@@ -27,7 +27,6 @@ _CANDIDATES = 3
 _MATCH_BITS, _EXACT_BITS, _MATCHES, _MAX_AREA_RATIO = 18, 6, 48, 12
 _FEWEST_INLIERS = 14  # Of unrelated photographs, only product shots of similar guns have been seen to reach it.
 _LEAST_SPREAD = 0.2  # A logo, or one object in two scenes, mostly covers less.
-_SECOND = 2**32 - 1
 
 
 @one_opencv_thread()
@@ -101,8 +100,9 @@ def _area_within(points: np.ndarray) -> float:
 
 def _candidate_pairs(images: Index, wanted: Index) -> set[Pair]:
     """Return, by their numbers, each image with the few wanted ones that share most keypoints or a fingerprint."""
-    ours, theirs, _ = near_codes(images.fingerprints, make_bands(wanted.fingerprints), _FINGERPRINT_DISTANCE)
-    distances = np.bitwise_count(images.fingerprints[ours] ^ wanted.fingerprints[theirs]).astype(int)
+    upright, posed = images.fingerprints[:, 0], wanted.fingerprints.ravel()
+    ours, theirs, _ = near_codes(upright, make_bands(posed), _FINGERPRINT_DISTANCE)
+    distances, theirs = np.bitwise_count(upright[ours] ^ posed[theirs]).astype(int), theirs // POSES
     pairs, bands = set(best_for_each_image(ours << 32 | theirs, -distances)), make_bands(wanted.keypoints["code"])
     for start, keypoints in images.stretches():
         ours, theirs, times = near_codes(keypoints["code"], bands, _KEYPOINT_DISTANCE)
@@ -115,7 +115,7 @@ def best_for_each_image(pairs: np.ndarray, scores: np.ndarray) -> Iterable[Pair]
     """Take pairs as `image << 32 | other`, and return the few that score highest for each image."""
     pairs = pairs[np.lexsort((-scores, pairs >> 32))]
     pairs = pairs[np.arange(len(pairs)) - np.searchsorted(pairs >> 32, pairs >> 32) < _CANDIDATES]
-    return zip((pairs >> 32).tolist(), (pairs & _SECOND).tolist(), strict=True)
+    return as_tuples(pairs)
 
 
 class Band(NamedTuple):
@@ -144,4 +144,4 @@ def near_codes(codes: np.ndarray, bands: list[Band], max_distance: int) -> np.nd
         near = np.flatnonzero((differing & band.mask == 0) & (np.bitwise_count(differing) <= max_distance))
         found.append(near << 32 | band.places[at[near]])
     pairs, times = np.unique(np.concatenate(found), return_counts=True)
-    return np.array([pairs >> 32, pairs & _SECOND, times])
+    return np.array([pairs >> 32, pairs % 2**32, times])

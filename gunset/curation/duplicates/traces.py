@@ -6,19 +6,16 @@ only their hashes and places, without the size, direction and handedness by whic
 
 from collections.abc import Iterator, Mapping
 
-import cv2
 import numpy as np
 
 from gunset.core.cache import Cache
-from gunset.core.fingerprint import fingerprint_pixels
-from gunset.curation.duplicates.describe import describe_image, unpack_features
+from gunset.curation.duplicates.describe import POSES, describe_image, unpack_features
 from gunset.curation.duplicates.index import Index, index_images
 from gunset.curation.duplicates.keypoints import places
 from gunset.curation.duplicates.lookup import best_for_each_image, lies_on, make_bands, near_codes
 
 _SPOT = np.dtype([("code", "<u8"), ("x", "u1"), ("y", "u1")])
-_POSES = 8
-_FINGERPRINT_SIDE, _FINGERPRINT_DISTANCE = 32, 4
+_FINGERPRINT_DISTANCE = 4
 _NEAR_BITS, _FEWEST_VOTES = 12, 3
 
 
@@ -27,13 +24,11 @@ def take_trace(path: str) -> bytes | None:
     if not (packed := describe_image(path)):
         return None
     features = unpack_features(packed)
-    view = cv2.resize(features.view(), (_FINGERPRINT_SIDE,) * 2, interpolation=cv2.INTER_AREA)
-    poses = (np.rot90(side, turns) for side in (view, view.T) for turns in range(4))
     spots = np.zeros(len(features.keypoints), _SPOT)
     spots["code"] = features.keypoints["code"]
     spots["x"], spots["y"] = np.rint(places(features.keypoints)).T
     # Their order would give their sizes away.
-    return np.array([int(fingerprint_pixels(pose), 16) for pose in poses], "<u8").tobytes() + np.sort(spots).tobytes()
+    return features.fingerprints.astype("<u8").tobytes() + np.sort(spots).tobytes()
 
 
 def match_traces(images: Mapping[str, str], traces: Mapping[str, bytes], cache: Cache) -> dict[str, str]:
@@ -41,10 +36,10 @@ def match_traces(images: Mapping[str, str], traces: Mapping[str, bytes], cache: 
     if not images or not traces:
         return {}
     index, keys = index_images(images, cache), list(traces)
-    fingerprints = np.concatenate([np.frombuffer(trace, "<u8", _POSES) for trace in traces.values()])
-    spots = [np.frombuffer(trace, _SPOT, offset=8 * _POSES) for trace in traces.values()]
-    ours, theirs, _ = near_codes(index.fingerprints, make_bands(fingerprints), _FINGERPRINT_DISTANCE)
-    found = dict(zip(ours.tolist(), (theirs // _POSES).tolist(), strict=True))
+    fingerprints = np.concatenate([np.frombuffer(trace, "<u8", POSES) for trace in traces.values()])
+    spots = [np.frombuffer(trace, _SPOT, offset=8 * POSES) for trace in traces.values()]
+    ours, theirs, _ = near_codes(index.fingerprints[:, 0], make_bands(fingerprints), _FINGERPRINT_DISTANCE)
+    found = dict(zip(ours.tolist(), (theirs // POSES).tolist(), strict=True))
     for image, trace in _candidates(index, spots):
         if image not in found and lies_on(index.keypoints[index.starts[image] : index.starts[image + 1]], spots[trace]):
             found[image] = trace

@@ -31,6 +31,7 @@ from gunset.curation.duplicates.geometry import (
     warp,
 )
 from gunset.curation.duplicates.originality import DECISIVE, score_resolution, score_visible_edits
+from gunset.curation.duplicates.traits import count_edits
 
 # Counts are of a view's 100 blocks. Unrelated photographs of one model of pistol reach 13 matching ones.
 _MANY_BLOCKS = 18
@@ -52,6 +53,7 @@ _WORTH_FITTING = 0.28  # The correlation of a heavily blurred copy, before the b
 _NESTED, _NESTED_IF_PADDED = 0.95, 0.8
 _MAX_STRAY_SHARE, _MAX_RESAMPLED_STRAY_SHARE = 0.01, 0.005
 _WHITE = 245
+_COST_OF_AN_EDIT = 1.5  # Of greying, speckle or a tilt. A caption costs 2.
 _WHOLE_WITHIN = 0.01  # Of a side.
 # Grey levels. Frames of one camera were resampled alike, and are where a faint gun appears, so they get less.
 # A turned image was resampled twice, and is no next frame, so it gets more.
@@ -181,7 +183,8 @@ def _verify_aligned(
     nearly_intact = enough and strays < _MAX_STRAY_SHARE and abs(differences.blur) < 1
     nested = max(overlay.shown) >= (_NESTED_IF_PADDED if any(overlay.padded) else _NESTED) and not pose.is_panned
 
-    advantage = score_visible_edits(overlay, differences, caption)
+    edits = [int(count_edits(image.traits)) for image in images]
+    advantage = score_visible_edits(overlay, differences, caption) + _COST_OF_AN_EDIT * (edits[1] - edits[0])
     if intact and nested and not differs_up_close(paths, images, overlay, pose, tolerance):
         relation = Relation.COPY
         if abs(advantage) < DECISIVE:

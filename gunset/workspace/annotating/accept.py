@@ -29,7 +29,9 @@ def annotate_accept(
         images = dataset.images
         dataset = dataset.select(images["status"] != "uncertain")  # A model settles no dispute.
         if not len(dataset):
-            raise GunsetError(f"No image of {name} is waiting for labels that a model could add; see 'gunset status {name}'.")
+            raise GunsetError(
+                f"No image of {name} is waiting for labels that a model could add; see 'gunset status {name}'."
+            )
         chosen = selecting.Model(model, class_map, min_score)
         detected, missing = selecting.detect(project, dataset, chosen), selecting.missing_classes(dataset)
         covered = dataset.select([missing[file] <= detected.classes for file in dataset.images["file"]])
