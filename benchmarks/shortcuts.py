@@ -28,6 +28,7 @@ from gunset.curation.duplicates.index import index_images
 SHORTCUTS = [
     ("read", "collecting garbage rarely", "core/garbage.py", "gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)", "pass"),
     ("read", "reading a JPEG's size by hand", "core/images.py", "jpeg.plain_size(head)", "None"),
+    ("audit", "workers keeping freed memory", "core/executor.py", " | _KEEP_MEMORY", ""),
     ("audit at 1080p", "decoding once", "curation/measures.py", "if is_too_small", "if True"),
 ]
 READ = "import sys, time; from gunset import read; t = time.time(); read(sys.argv[1]); print(time.time() - t)"

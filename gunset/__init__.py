@@ -12,6 +12,7 @@ if TYPE_CHECKING:  # For editors and type checkers. A test holds these equal to 
     from gunset.demonstration.run import demo as demo
     from gunset.formats.reading import read as read
     from gunset.jobs.audit import audit as audit
+    from gunset.jobs.clean import clean as clean
     from gunset.jobs.convert import convert as convert
     from gunset.jobs.crawl import crawl as crawl
     from gunset.jobs.dedup import dedup as dedup
@@ -51,6 +52,7 @@ _MODULE_OF = {
     "annotate_serve": "workspace.annotating.serve",
     "audit": "jobs.audit",
     "build": "workspace.commands.build",
+    "clean": "jobs.clean",
     "convert": "jobs.convert",
     "crawl": "jobs.crawl",
     "dedup": "jobs.dedup",

@@ -16,12 +16,15 @@ from gunset.cli.options import (
     Scheduler,
     To,
     Workers,
+    parse_names,
     print_written,
     reading_options,
 )
 from gunset.cli.printing import print_findings, print_json, print_parts, tally
+from gunset.core.errors import as_typed
+from gunset.core.findings import Finding
 
-_HEADLINES = 8
+_SPELT_OUT, _MOST_NOTES = ("shortcut", "no_boxes", "split_emptied", "not_written"), 4
 
 _DISAGREEMENTS_SHOWN = 5
 
@@ -32,6 +35,9 @@ def audit(
     csv: Annotated[Path | None, typer.Option(help="Write every finding here.")] = None,
     as_json: AsJson = False,
     against: Annotated[Path | None, typer.Option(help="Find the images shared with this dataset.")] = None,
+    rename: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename a class of the other dataset or the model.")
+    ] = None,
     model: Annotated[Path | None, typer.Option(help="YOLO weights that point out likely label errors.")] = None,
     classes: Classes = None,
     image_size: ImageSize = None,
@@ -39,10 +45,11 @@ def audit(
     scheduler: Scheduler = None,
 ) -> None:
     """Say what is wrong with a dataset."""
-    from gunset.report.kinds import by_kind
+    from gunset.report.kinds import CLEAN, by_kind
 
     out = out or (None if as_json else _default_report(path, against))
     options = reading_options(classes, image_size)
+    options["rename"] = parse_names(rename, "--rename")
     result = gunset.audit(
         path, out=out, csv=csv, against=against, model=model, workers=workers, scheduler=scheduler, **options
     )
@@ -54,15 +61,25 @@ def audit(
     for title in ("splits", "boxes"):
         if summary[title]:
             typer.echo(f"{title.capitalize()}: {tally(summary[title])}")
-    kinds = by_kind(result.findings)
     typer.echo()
-    for place, (_, kind, findings) in enumerate(kinds[:_HEADLINES]):
-        typer.echo(f"{len(findings):>7,}  {kind.title}")
-        if kind.remedy.startswith("`") and place < _HEADLINES / 2:
-            typer.echo(f"{'':9}  {kind.remedy.replace('`', '').format(path=result.arguments)}")
-    if kinds[_HEADLINES:] or not kinds:
-        typer.echo(f"{'':9}and {len(kinds[_HEADLINES:])} lesser kinds" if kinds else "The checks found nothing to fix.")
+    if not (kinds := by_kind(result.findings)):
+        typer.echo("The checks found nothing to fix.")
+    _print_kinds(result.findings)
+    if any(kind.remedy == CLEAN for _, kind, _ in kinds):
+        typer.echo(f"\nTo fix those with a star:\n  {CLEAN.strip('`').format(path=result.arguments)}")
     typer.echo(f"\nReport: {out}")
+
+
+def _print_kinds(findings: list[Finding], starring: bool = True) -> None:
+    from gunset.report.kinds import CLEAN, by_kind, headcount
+
+    for key, kind, own in by_kind(findings):
+        typer.echo(f"{headcount(own):>7,} {'*' if starring and kind.remedy == CLEAN else ' '} {kind.title}")
+        notes = [finding.message for finding in own if not finding.file] if key in _SPELT_OUT else []
+        for note in notes[:_MOST_NOTES]:
+            typer.echo(f"{'':12}{note}")
+        if notes[_MOST_NOTES:]:
+            typer.echo(f"{'':12}and {len(notes) - _MOST_NOTES} more")
 
 
 def _default_report(path: Path, against: Path | None) -> Path:
@@ -71,6 +88,35 @@ def _default_report(path: Path, against: Path | None) -> Path:
 
     inside = any(Path.cwd().is_relative_to(dataset.resolve()) for dataset in (path, against) if dataset)
     return Path(tempfile.gettempdir() if inside else "", f"{path.resolve().stem}-audit.html")
+
+
+def clean(
+    path: DatasetPath,
+    out: NewFolder,
+    resplit: Annotated[
+        bool, typer.Option("--resplit", help="Make a new split, in place of keeping val and test.")
+    ] = False,
+    as_json: AsJson = False,
+    classes: Classes = None,
+    image_size: ImageSize = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Write a dataset without its copies, leaks and broken files."""
+    options = reading_options(classes, image_size)
+    result = gunset.clean(path, out, resplit=resplit, workers=workers, scheduler=scheduler, **options)
+    summary = result.summary()
+    if as_json:
+        print_json(summary)
+        return
+    changes = {change.replace("_", " "): count for change, count in summary["changes"].items()}
+    typer.echo(f"Wrote {summary['images']:,} images to {out}{': ' * bool(summary['splits'])}{tally(summary['splits'])}")
+    typer.echo(
+        f"Changes: {tally(changes)}. {out / 'changes.csv'} has the reasons." if changes else "Nothing had to change."
+    )
+    if result.findings:
+        typer.echo(f"\nThese need a person. 'gunset audit {as_typed(str(out))}' shows them.")
+        _print_kinds(result.findings, starring=False)
 
 
 def dedup(
@@ -96,6 +142,8 @@ def dedup(
         typer.echo(f"Copies kept because their labels disagree: {len(disagreements):,}.")
     for finding in disagreements[:_DISAGREEMENTS_SHOWN]:
         typer.echo(f"  {finding.file} {finding.message}")
+    if disagreements[_DISAGREEMENTS_SHOWN:]:
+        typer.echo(f"  and {len(disagreements) - _DISAGREEMENTS_SHOWN:,} more, which 'gunset audit' shows")
     if others := Counter(finding.kind for finding in findings if finding.kind not in ("copy", "labels_disagree")):
         typer.echo(f"Other findings: {', '.join(f'{kind} {count:,}' for kind, count in others.most_common())}.")
     print_written(csv, out)

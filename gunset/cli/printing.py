@@ -51,6 +51,8 @@ def print_parts(table: list[Part]) -> None:
         for r in table
     ]
     print_table([header, *rows])
+    if len(classes) < len(table[0]["classes"]):
+        typer.echo(f"  These are the first {len(classes)} of {len(table[0]['classes']):,} classes.")
 
 
 def print_findings(findings: Iterable[Finding]) -> None:
@@ -60,7 +62,7 @@ def print_findings(findings: Iterable[Finding]) -> None:
         typer.echo(f"Note: {' '.join(filter(None, finding[1:]))}.")
     rest = [finding for finding in findings if finding not in in_full]
     first = {finding.kind: finding for finding in reversed(rest)}
-    for kind, count in Counter(finding.kind for finding in rest).most_common(_MOST_LINES):
+    for kind, count in Counter(finding.kind for finding in rest).most_common():
         typer.echo(
             f"Note: {count:,} {kind}{', such as' if count > 1 else ':'} {': '.join(filter(None, first[kind][1:]))}"
         )

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 SCALES = ("small", "medium", "large")
 _SAME_SHAPE_WITHIN = 0.02
+_REPEAT_IOU = 0.95
 Corners = tuple[float, float, float, float]
 
 
@@ -38,6 +40,28 @@ def match_boxes(first: ArrayLike, second: ArrayLike, min_iou: float) -> list[tup
         pairs.append((int(i), int(j), float(overlap[i, j])))
         overlap[i, :] = overlap[:, j] = -1
     return pairs
+
+
+def find_repeats(boxes: np.ndarray, sets: np.ndarray) -> list[tuple[int, int, float]]:
+    """Return the index of each box that lies on an earlier one of its set, that one's index, and their IoU."""
+    order = np.lexsort((boxes[:, 0], sets))
+    boxes, sets, sizes = boxes[order], sets[order], areas(boxes)[order]
+    # In order of their left edges, a box's repeats follow it within a small share of its width.
+    reach = boxes[:, 0] + (1 - _REPEAT_IOU) * (boxes[:, 2] - boxes[:, 0])
+    ours, found = np.arange(len(boxes)), dict[int, tuple[int, int, float]]()
+    for step in count(1):
+        ours = ours[ours + step < len(boxes)]
+        ours = ours[(sets[ours + step] == sets[ours]) & (boxes[ours + step, 0] <= reach[ours])]
+        if not len(ours):
+            break
+        first, second = boxes[ours], boxes[ours + step]
+        sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
+        shared = sides.clip(min=0).prod(axis=1)
+        iou = shared / np.maximum(sizes[ours] + sizes[ours + step] - shared, 1e-12)
+        hits = np.flatnonzero(iou >= _REPEAT_IOU)
+        earlier, later = np.sort([order[ours[hits]], order[ours[hits] + step]], axis=0).tolist()
+        found |= {row[0]: row for row in zip(later, earlier, iou[hits].tolist(), strict=True)}
+    return sorted(found.values())
 
 
 def enclose(xs: Sequence[float], ys: Sequence[float]) -> Corners:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from gunset.core.boxes import find_repeats
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike
 from gunset.core.filters import matching
@@ -64,7 +65,7 @@ STAGE_COLUMNS: dict[str, tuple[type, Any]] = {
     "quality": (object, None),  # What its source wants done about a poor image.
     "scene_links": (bool, True),  # Whether looking like one scene is enough to join a group.
     "declared_group": (object, None),  # Its group before any pixels were compared.
-    "siblings": (object, None),  # Shared by the versions of one photograph.
+    "siblings": (object, None),  # The most original file among the versions of one photograph.
     "twin": (object, None),  # The kept copy that stands in for it.
     "reason": (object, None),  # Why it was dropped, or waits.
     # Splitting
@@ -98,6 +99,7 @@ class Origin(NamedTuple):
     places: tuple[Path, ...] = ()
     images: pd.DataFrame = pd.DataFrame(columns=_ORIGIN_COLUMNS)
     findings: tuple[Finding, ...] = ()
+    augmentation: str | None = None  # What its README says was done.
 
     def files_gone_from(self, dataset: "Dataset") -> set[str]:
         return set(self.images["file"].tolist()) - set(dataset.images["file"].tolist())
@@ -179,10 +181,10 @@ class Dataset:
 
         return show_dataset(self)
 
-    def read_from(self, name: str, *places: Path) -> Self:
+    def read_from(self, name: str, *places: Path, augmentation: str | None = None) -> Self:
         """Return the dataset with its present state as its origin."""
         marked = copy(self)
-        marked.origin = Origin(name, places, self.images[_ORIGIN_COLUMNS], tuple(self.findings))
+        marked.origin = Origin(name, places, self.images[_ORIGIN_COLUMNS], tuple(self.findings), augmentation)
         return marked
 
     def assign(self, **columns: Any) -> Self:
@@ -258,8 +260,19 @@ class Dataset:
         return self.select(self.is_usable)
 
     def boxed(self) -> Self:
-        """Return the usable images less those of class folders, whose objects have no boxes yet."""
-        return self.select(self.is_usable & self.images["label"].isna())
+        """Return the usable images, less class folders', whose objects have no boxes yet. No box is repeated."""
+        return self.select(self.is_usable & self.images["label"].isna()).without_repeats()
+
+    def without_repeats(self) -> Self:
+        """Return it with each object boxed once: no detector can match a second box, which would count as a miss."""
+        repeats = [later for later, _, _ in self.repeated_boxes(of_one_class=True)]
+        return self._with(self.images, self.boxes.drop(self.boxes.index[repeats])) if repeats else self
+
+    def repeated_boxes(self, of_one_class: bool) -> list[tuple[int, int, float]]:
+        """Return the place in `boxes` of each box that lies on an earlier one, that one's, and their IoU."""
+        keys = ["file", "label", "crowd"] if of_one_class else ["file"]
+        sets = self.boxes.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
+        return find_repeats(self.boxes[CORNERS].to_numpy(), sets)
 
     def by_split(self) -> dict[str | None, Self]:
         """Return each split's images: train, val and test first, and last those in none."""

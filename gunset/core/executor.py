@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 
 _POOL_PAYS_AFTER_S = 1.5  # Starting workers and their imports takes about half of this.
 _TRIAL_S = 0.2
+# Otherwise glibc returns each image's scratch arrays to the system, and faults them in again for the next.
+_KEEP_MEMORY = {"MALLOC_TOP_PAD_": str(32 << 20)}
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 
 _cluster: ContextVar[Pool | None] = ContextVar("cluster", default=None)
@@ -106,5 +108,5 @@ class _LocalPool:
         # Unlike the standard pool, loky's needs no `__main__` guard in users' scripts, its idle workers exit,
         # and asking for it again replaces one that a dead worker has broken.
         return loky.get_reusable_executor(
-            self.slots, initializer=serve_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+            self.slots, initializer=serve_parent, initargs=(os.getpid(),), env=_ONE_THREAD | _KEEP_MEMORY
         )

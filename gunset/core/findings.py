@@ -25,3 +25,27 @@ class Findings(list[Finding]):
 
     def _repr_html_(self) -> str:
         return self.table.to_html(index=False, max_rows=12, show_dimensions="truncate")
+
+
+class Highlight(NamedTuple):
+    """A box that a finding is about, in pixels of `file`. It is one of the image's own, unless it is `proposed`."""
+
+    file: str
+    label: str
+    corners: tuple[float, ...]
+    proposed: bool = False
+
+
+class _Highlighted(Finding):
+    highlights: tuple[Highlight, ...]
+
+
+def highlighting(finding: Finding, *highlights: Highlight) -> Finding:
+    """Return an equal finding that a report draws with these boxes."""
+    result = _Highlighted(*finding)
+    result.highlights = highlights
+    return result
+
+
+def highlights_of(finding: Finding) -> tuple[Highlight, ...]:
+    return finding.highlights if isinstance(finding, _Highlighted) else ()

@@ -36,6 +36,13 @@ class AuditSummary(TypedDict):
     shared: int
 
 
+class CleanSummary(TypedDict):
+    images: int
+    splits: Counts
+    changes: Counts
+    findings: Counts
+
+
 class _Rates(TypedDict):
     tp: int
     fp: int

@@ -2,6 +2,7 @@
 
 from difflib import SequenceMatcher
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,11 @@ import pandas as pd
 from gunset.core.boxes import pairwise_iou
 from gunset.core.class_names import class_key
 from gunset.core.dataset import CORNERS, Dataset
-from gunset.core.findings import Finding
+from gunset.core.findings import Finding, Highlight, highlighting
 
-_REPEAT_IOU = 0.95
 _IMBALANCE = 10
 _TYPING_SLIP = 0.82  # One letter wrong in six: `pistol` and `pistal`, but not `handgun` and `shotgun`.
-_MOST_NAMES_TO_PAIR, _BOXES_AT_ONCE = 500, 1000
+_MOST_NAMES_TO_PAIR = 500
 
 _SURE = 0.6
 _ELSEWHERE_IOU, _SAME_OBJECT_IOU, _TIGHT_IOU = 0.1, 0.5, 0.6
@@ -24,34 +24,45 @@ def check_labels(dataset: Dataset, min_box_side_px: float) -> list[Finding]:
     counts = pd.concat([dataset.boxes["label"], dataset.images["label"]]).value_counts()
     return [
         *_find_tiny_boxes(dataset.boxes, min_box_side_px),
-        *_find_repeated_boxes(dataset.boxes),
+        *find_repeated_boxes(dataset),
+        *find_repeated_boxes(dataset.without_repeats(), of_one_class=False),
+        *_find_no_boxes(dataset, counts),
         *_find_spellings(counts),
         *_find_imbalance(counts),
         *_find_classes_missing_from_splits(dataset),
     ]
 
 
+def _highlight(box: Any, proposed: bool = False) -> Highlight:
+    label = f"model: {box.label} {box.score:.2f}" if proposed else box.label
+    return Highlight(box.file, label, (box.x1, box.y1, box.x2, box.y2), proposed)
+
+
 def _find_tiny_boxes(boxes: pd.DataFrame, min_side_px: float) -> list[Finding]:
     sides = np.minimum(boxes["x2"] - boxes["x1"], boxes["y2"] - boxes["y1"])
+    limit = f"the minimum is {min_side_px:g}"
     return [
-        Finding("tiny_box", box.file, f"a {box.label} box is {box.side:.1f} px across; the minimum is {min_side_px:g}")
+        highlighting(
+            Finding("tiny_box", box.file, f"a {box.label} box is {box.side:.1f} px across; {limit}"), _highlight(box)
+        )
         for box in boxes.assign(side=sides)[sides < min_side_px].itertuples()
     ]
 
 
-def _find_repeated_boxes(boxes: pd.DataFrame) -> list[Finding]:
-    several = boxes[boxes["file"].duplicated(keep=False)]
-    corners, labels = several[CORNERS].to_numpy(), several["label"].to_numpy()
-    findings = []
-    for file, rows in several.groupby("file").indices.items():
-        for start in range(0, len(rows), _BOXES_AT_ONCE):
-            later = rows[start : start + _BOXES_AT_ONCE]
-            overlap = np.tril(pairwise_iou(corners[later], corners[rows]), start - 1)
-            for index in np.flatnonzero(overlap.max(1) >= _REPEAT_IOU):
-                names = labels[later[index]], labels[rows[overlap[index].argmax()]]
-                message = f"a {names[0]} box repeats a {names[1]} box, at IoU {overlap[index].max():.2f}"
-                findings.append(Finding("repeated_box", file, message))
+def find_repeated_boxes(dataset: Dataset, of_one_class: bool = True) -> list[Finding]:
+    repeats, findings = dataset.repeated_boxes(of_one_class), []
+    later, earlier = (dataset.boxes.iloc[[repeat[at] for repeat in repeats]].itertuples() for at in (0, 1))
+    for box, other, (_, _, iou) in zip(later, earlier, repeats, strict=True):
+        if of_one_class or box.label != other.label:
+            message = f"a {box.label} box at {box.x1:.0f}, {box.y1:.0f} repeats a {other.label} box, at IoU {iou:.2f}"
+            kind = "repeated_box" if of_one_class else "two_classes"
+            findings.append(highlighting(Finding(kind, box.file, message), _highlight(other), _highlight(box)))
     return findings
+
+
+def _find_no_boxes(dataset: Dataset, counts: pd.Series) -> list[Finding]:
+    named = f"names the classes {', '.join(dataset.classes[:10])}, but " if dataset.classes else ""
+    return [] if len(counts) else [Finding("no_boxes", "", f"The dataset {named}has no box at all")]
 
 
 def _find_spellings(counts: pd.Series) -> list[Finding]:
@@ -117,16 +128,18 @@ def find_label_errors(dataset: Dataset, predictions: pd.DataFrame) -> list[Findi
                 break
             place = f"{prediction.x1:.0f}, {prediction.y1:.0f}"
             seen = f"the model sees a {prediction.label} (score {prediction.score:.2f}) at {place}"
+            drawn = [_highlight(prediction, proposed=True)]
             if overlap.max(initial=0) < _ELSEWHERE_IOU:
-                scored.append((prediction.score, Finding("missing_box", file, f"{seen}, where there is no box")))
+                finding = Finding("missing_box", file, f"{seen}, where there is no box")
+                scored.append((prediction.score, highlighting(finding, *drawn)))
             elif (nearest := overlap.argmax()) not in settled:
                 settled.add(nearest)
                 box, iou = boxes[nearest], overlap[nearest]
+                drawn.append(_highlight(box))
                 if box.label != prediction.label and iou >= _SAME_OBJECT_IOU:
-                    scored.append(
-                        (prediction.score, Finding("wrong_class", file, f"{seen}, which is labelled {box.label}"))
-                    )
+                    finding = Finding("wrong_class", file, f"{seen}, which is labelled {box.label}")
+                    scored.append((prediction.score, highlighting(finding, *drawn)))
                 elif box.label == prediction.label:
-                    message = f"{seen}, and the box overlaps it by only IoU {iou:.2f}"
-                    scored.append((prediction.score * (1 - iou), Finding("loose_box", file, message)))
+                    finding = Finding("loose_box", file, f"{seen}, and the box overlaps it by only IoU {iou:.2f}")
+                    scored.append((prediction.score * (1 - iou), highlighting(finding, *drawn)))
     return [finding for _, finding in sorted(scored, key=lambda pair: -pair[0])]

@@ -34,6 +34,7 @@ class Trial:
     """A split to score on, or the images in none, with the val images on which anything is chosen."""
 
     def __init__(self, dataset: Dataset, split: str | None, conditions: Sequence[str]) -> None:
+        dataset = dataset.without_repeats()
         images, usable = dataset.images, dataset.images["file"].isin(dataset.boxed().images["file"])
         in_split = images["split"].isna() if split is None else images["split"] == split
         # A val image of a scored group would let that group choose its own threshold.

@@ -8,7 +8,7 @@ from gunset.core.boxes import Corners, pairwise_iou, rescaled
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.executor import map_items
 from gunset.core.file_names import stem_of
-from gunset.core.findings import Finding
+from gunset.core.findings import Finding, Highlight, highlighting
 from gunset.core.images import Header, header_or_reason
 from gunset.core.labels import ROUNDING_PX, SAME_OBJECT_IOU, Box, status_of, unmatched
 from gunset.formats import coverage
@@ -173,7 +173,8 @@ def _place_boxes(file: str, record: Record, header: Header, findings: list[Findi
                 continue
             if overhang > ROUNDING_PX:
                 message = f"{record.place(box.where)}: the box overhangs by {overhang:.1f} px and was clipped"
-                findings.append(Finding("box_clipped", file, message))
+                clipped = Highlight(file, box.label, (x1, y1, x2, y2))
+                findings.append(highlighting(Finding("box_clipped", file, message), clipped))
         rows.append(Box(box.label, x1, y1, x2, y2, box.crowd, box.difficult, False, box.score))
     return rows, complete
 

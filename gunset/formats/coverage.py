@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
+
 from gunset.core.class_names import class_key
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
@@ -35,6 +37,10 @@ class Progress(NamedTuple):
         # Renaming a class says nothing of what was looked for, so only places count.
         places = [box._replace(label="") for box in boxes]
         return are_the_same(places, boxes_from_text(self.boxes, size), _WHOLE_PIXELS_PX)
+
+
+def is_set_aside(files: pd.Series) -> pd.Series:
+    return ("/" + files).str.contains(f"/{FOLDER}/", regex=False).astype(bool)
 
 
 def write(dataset: Dataset, folder: Path) -> None:

@@ -1,6 +1,7 @@
 """The files that gunset writes beside images, to hold what label formats cannot."""
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,11 +15,13 @@ if TYPE_CHECKING:
     from gunset.core.dataset import Dataset
 
 ABOUT, RELEASE_FORMAT = "release.json", 1
+CHANGES = "changes.csv"
 TABLES = ("sources.csv", "frames.csv", "manifest.csv")
 COLUMNS = ("group", "source", "url", "page", "licence", "author", "video", "time", "tags")
 # By these `label` knows an exported image whatever became of its bytes, which of its boxes were edited, and the last
 # decision that they reflect.
 EXPORT_COLUMNS = ("source_sha256", "exported_boxes", "exported_after")
+_AUGMENTED = re.compile(r"augmentation was applied to create (\d+) versions(.*)", re.S)
 
 
 def refuse_newer_release(folder: Path) -> None:
@@ -53,6 +56,15 @@ def with_provenance(dataset: "Dataset", tree: Tree) -> "Dataset":
         if any(name in row for row in known.values()):
             columns[name] = [known.get(file, {}).get(name) for file in files]
     return dataset.assign(**columns | {"time": [_seconds(time) for time in columns["time"]]})
+
+
+def stated_augmentation(tree: Tree) -> str | None:
+    """Return what a Roboflow export's README says was done, as in "3 versions of each image: random crop"."""
+    for file in tree.files(".txt"):
+        if file.lower().endswith("readme.roboflow.txt") and (stated := _AUGMENTED.search(tree.text(file))):
+            steps = re.findall(r"^\s*\* *(.*\S)", stated[2], re.M)[:20]
+            return f"{stated[1]} versions of each image ({', '.join(steps).lower()})"
+    return None
 
 
 def _seconds(time: object) -> float | None:

@@ -25,6 +25,7 @@ from gunset.formats.tree import Tree
 from gunset.formats.yolo_config import read_configs
 
 _NEVER_LABELS = (
+    provenance.CHANGES,
     "croissant.json",
     "findings.csv",
     "notes.json",
@@ -55,7 +56,7 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
     frames = map(parse_video_frame, dataset.images["file"])
     videos = [frame.video if frame else None for frame in frames]
     dataset = provenance.with_provenance(dataset.assign(video=videos, group=videos) if any(videos) else dataset, tree)
-    return dataset.read_from(path.resolve().name, path.resolve())
+    return dataset.read_from(path.resolve().name, path.resolve(), augmentation=provenance.stated_augmentation(tree))
 
 
 def as_dataset(data: Data, classes: Sequence[str] | None = None, image_size: tuple[int, int] | None = None) -> Dataset:
@@ -127,7 +128,10 @@ def _read_tree(
         declared = [name_of.get(name, name) for name in declared]
     used = {*dataset.boxes["label"], *dataset.images["label"].dropna()}
     in_order = sorted(used, key=lambda name: (len(name) if name.isdecimal() else 0, name))
-    findings = [Finding(*map(storable, finding)) for finding in dict.fromkeys(tree.findings + dataset.findings)]
+    findings = [
+        finding if (plain := Finding(*map(storable, finding))) == finding else plain
+        for finding in dict.fromkeys(tree.findings + dataset.findings)
+    ]
     return replace(dataset, classes=list(dict.fromkeys(declared + in_order)), findings=findings)
 
 

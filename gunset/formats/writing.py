@@ -1,7 +1,7 @@
 """Writing a dataset in any format, and saying what the format could not hold."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,20 +50,22 @@ def format_name(name: str) -> str:
     return name.lower()
 
 
-def write(dataset: Dataset, out: Path, to: str | None = None, how: str = "copy") -> list[Finding]:
+def write(
+    dataset: Dataset,
+    out: Path,
+    to: str | None = None,
+    how: str = "copy",
+    tables: Mapping[str, pd.DataFrame] | None = None,
+) -> list[Finding]:
     """Write the dataset into the new folder `out`, by default in the format that it was read in.
 
     Rejected images are left out. Those whose labels are absent or incomplete go to `unlabelled/`,
-    where no trainer takes them for background, with the boxes that they have.
+    where no trainer takes them for background, with the boxes that they have. `tables` are further CSV files.
     """
-    to = format_name(to or (dataset.format if dataset.format in FORMATS else "coco"))
+    to = _chosen_format(dataset, to)
     dataset = dataset.select(dataset.images["status"] != "rejected")
     images = dataset.images
-    ready = dataset.is_usable & (images["label"].isna() | (to == "folders"))
-    folders = [
-        _folder(image.split, image.label, is_ready, to)
-        for image, is_ready in zip(images.itertuples(), ready, strict=True)
-    ]
+    ready, folders = _folders(dataset, to)
     with new_folder(out) as folder:
         placed = place_images(dataset, folder, folders, how)
         FORMATS[to].write(placed.select(ready), folder)
@@ -73,7 +75,29 @@ def write(dataset: Dataset, out: Path, to: str | None = None, how: str = "copy")
         if len(listed):
             columns = [*provenance.COLUMNS, *(name for name in provenance.EXPORT_COLUMNS if name in listed)]
             write_csv(listed[["file", "original", "split", *columns]], folder / "manifest.csv")
+        for name, table in (tables or {}).items():
+            write_csv(table, folder / name)
     return _losses(dataset, ready, to)
+
+
+def written_names(dataset: Dataset) -> list[str]:
+    """Return the file that `write` would make of each image, apart from its suffix."""
+    stems, (_, folders) = (
+        _unique_stems(dataset.images["file"].tolist()),
+        _folders(dataset, _chosen_format(dataset, None)),
+    )
+    return [f"{folder}/{stem}.jpg" for folder, stem in zip(folders, stems, strict=True)]
+
+
+def _chosen_format(dataset: Dataset, to: str | None) -> str:
+    return format_name(to or (dataset.format if dataset.format in FORMATS else "coco"))
+
+
+def _folders(dataset: Dataset, to: str) -> tuple[pd.Series, list[str | None]]:
+    """Return which images a trainer may find, and each one's folder."""
+    images = dataset.images
+    ready = dataset.is_usable & (images["label"].isna() | (to == "folders"))
+    return ready, [_folder(*row, to) for row in zip(images["split"], images["label"], ready, strict=True)]
 
 
 def _write_partial_labels(waiting: Dataset, out: Path, to: Format) -> None:

@@ -1,7 +1,7 @@
 """Saying what is wrong with a dataset."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,24 +9,29 @@ import pandas as pd
 
 from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import with_checksums
+from gunset.core.class_names import class_key, renaming
 from gunset.core.dataset import Data, Dataset, concatenate
-from gunset.core.errors import as_typed
+from gunset.core.errors import GunsetError, as_typed
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_outside, user_path, write_atomically
 from gunset.core.findings import Finding, Findings
 from gunset.core.results import AuditSummary
 from gunset.core.tables import write_findings
+from gunset.curation.duplicates.index import load_traits
 from gunset.curation.grouping import find_groups
 from gunset.curation.image_checks import check_images
 from gunset.curation.label_checks import check_labels, find_label_errors
-from gunset.curation.leaks import find_leaked, find_partners
+from gunset.curation.leaks import RELATIONS, find_leaked, find_partners
 from gunset.curation.quality_limits import QualityLimits
+from gunset.curation.shortcuts import find_shortcuts
+from gunset.formats.coverage import is_set_aside
 from gunset.formats.reading import as_beside, as_dataset
 from gunset.report.notebook import show_audit
 from gunset.report.page import render_report
-from gunset.splits.divergence import compare_parts
+from gunset.splits.divergence import compare_with_unsplit
 
 _OTHER = "[other]"
+Partners = dict[tuple[str, str], str]  # By a finding's kind and file, the image that it is related to.
 
 
 @dataclass
@@ -35,7 +40,7 @@ class Audit:
 
     dataset: Dataset
     arguments: str
-    partners: dict[tuple[str, str], str]  # By a finding's kind and file, the image that it is related to.
+    partners: Partners
 
     @property
     def findings(self) -> Findings:
@@ -67,6 +72,7 @@ def audit(
     out: PathLike | None = None,
     csv: PathLike | None = None,
     against: Data | None = None,
+    rename: Mapping[str, str] | None = None,
     model: PathLike | None = None,
     classes: Sequence[str] | None = None,
     image_size: tuple[int, int] | None = None,
@@ -76,10 +82,13 @@ def audit(
     """Check a dataset's images, labels, copies and splits. `out` gets the report, and `csv` every finding.
 
     `against` is another dataset in which to find shared images. `model` is YOLO weights, to point out label errors.
+    `rename` gives the classes of either the names that this dataset has.
     """
     for output in filter(None, (out, csv)):
         for source in [path] if against is None else [path, against]:
             require_outside(output, source)
+    if rename and against is None and model is None:
+        raise GunsetError("--rename is for the classes of another dataset or a model; add --against or --model.")
     limits = QualityLimits()
     words = ["PATH" if isinstance(path, Dataset) else str(path), *(["--classes", ",".join(classes)] if classes else [])]
     arguments = as_typed(*words, *(["--image-size", "{}x{}".format(*image_size)] if image_size else []))
@@ -89,21 +98,25 @@ def audit(
         images = dataset.images
         findings = [
             *dataset.findings,
-            *(_ask_model(dataset, user_path(model)) if model else ()),
+            *(_ask_model(dataset, user_path(model), rename) if model else ()),
             *check_images(dataset, limits, cache),
             *check_labels(dataset, limits.min_box_side_px),
             *(
                 Finding("unlabelled", file, "has no labels")
-                for file in images["file"][images["status"] == "unlabelled"]
+                for file in images["file"][(images["status"] == "unlabelled") & ~is_set_aside(images["file"])]
             ),
         ]
-        groups, related, partners = _relate(dataset, other, cache)
-        dataset = replace(dataset.assign(group=groups), findings=findings + related)
+        partners: Partners = {}
+        groups, related = _relate(dataset, cache, partners)
+        shared = [] if other is None else _compare_with(dataset, other, rename or {}, cache, partners)
+        dataset = dataset.assign(group=groups)
+        findings += related + shared + find_shortcuts(dataset, load_traits(images, cache))
+        dataset = replace(dataset, findings=findings)
         if out is not None:
             page = render_report(
                 dataset.origin.name,
                 dataset,
-                compare_parts(dataset),
+                compare_with_unsplit(dataset),
                 partners=partners,
                 others=other,
                 arguments=arguments,
@@ -114,44 +127,58 @@ def audit(
     return Audit(dataset, arguments, partners)
 
 
-def _relate(
-    dataset: Dataset, other: Dataset | None, cache: Cache
-) -> tuple[pd.Series, list[Finding], dict[tuple[str, str], str]]:
-    """Return the dataset's groups, its findings about related images, and the partner in each of those."""
-    both = concatenate([dataset, other]) if other is not None else dataset
-    table, findings = find_groups(both, cache=cache)
-    table = table.assign(file=both.images["file"], split=both.images["split"])
-    ours = table[: len(dataset)]
-    own_files = set(ours["file"])
-
-    # Which of two copies to keep was settled across both datasets, so a copy of the other's image is only `shared`.
-    partners = {
-        ("copy", file): twin for file, twin in zip(ours["file"], ours["twin"], strict=True) if twin in own_files
-    }
-    findings = [f for f in findings if f.file in own_files and (f.kind != "copy" or ("copy", f.file) in partners)]
+def _relate(dataset: Dataset, cache: Cache, partners: Partners) -> tuple[pd.Series, list[Finding]]:
+    """Return the dataset's groups and its findings about related images, and add the partner in each of those."""
+    table, findings = find_groups(dataset, cache=cache)
+    table = table.assign(file=dataset.images["file"], split=dataset.images["split"], side=dataset.images["split"])
+    for kind, column in (("copy", "twin"), ("augmented", "siblings")):
+        pairs = table[table[column] != table["file"]][["file", column]].dropna().to_numpy().tolist()
+        partners |= {(kind, file): partner for file, partner in pairs}
     disputed = {finding.file for finding in findings if finding.kind == "labels_disagree"}
     kept = table[table["twin"].isna()].groupby("cluster")["file"].agg(list) if disputed else {}
-    for file, cluster in ours[ours["file"].isin(disputed)][["file", "cluster"]].itertuples(index=False):
+    for file, cluster in table[table["file"].isin(disputed)][["file", "cluster"]].itertuples(index=False):
         partners["labels_disagree", file] = next(
-            (twin for twin in kept[cluster] if twin not in disputed), kept[cluster][0]
+            (own for own in kept[cluster] if own not in disputed), kept[cluster][0]
         )
 
-    sides = pd.Series(["this dataset"] * len(dataset) + ["the other dataset"] * (len(both) - len(dataset)))
-    searches = {
-        "leak": (ours.assign(side=ours["split"]), find_leaked(ours)),
-        "shared": (table.assign(side=sides), sides == "this dataset"),
-    }
-    for kind, (rows, asked) in searches.items():
-        for file, partner, message in find_partners(rows, asked):
-            partners[kind, file] = partner
-            findings.append(Finding(kind, file, message))
-    return ours["group"], findings, partners
+    videos = table[table["series"].notna()].assign(group=table["series"])
+    leaks = find_partners(table, find_leaked(table))
+    frames = find_partners(videos, find_leaked(videos), {"series": RELATIONS["series"]}) if len(videos) else []
+    return table["group"], findings + _as_findings("leak", leaks, partners) + _as_findings("series", frames, partners)
 
 
-def _ask_model(dataset: Dataset, weights: Path) -> list[Finding]:
+def _compare_with(
+    dataset: Dataset, other: Dataset, rename: Mapping[str, str], cache: Cache, partners: Partners
+) -> list[Finding]:
+    """Search both datasets together, only for what lies between them. Labels are compared in the classes of both."""
+    ours = {class_key(name): name for name in dataset.classes}
+    names = {old: ours.get(class_key(new)) for old, new in renaming(other.classes, rename).items()}
+    theirs = replace(other, boxes=other.boxes.assign(label=other.boxes["label"].map(names)))
+    both = concatenate([dataset, theirs.assign(label=other.images["label"].map(names))])
+    both = replace(both, boxes=both.boxes[both.boxes["label"].isin([name for name in names.values() if name])])
+    both = both.assign(label=both.images["label"].where(both.images["label"].isin(names.values()), None))
+    # With the other's copy leading each cluster, a disagreement is told of ours.
+    table, found = find_groups(both, cache=cache, precedence=dict.fromkeys(other.images["file"], -1))
+    is_ours = pd.Series(table.index < len(dataset))
+    table = table.assign(file=both.images["file"], side=is_ours.map({True: "this dataset", False: "the other dataset"}))
+    findings = _as_findings("shared", find_partners(table, is_ours), partners)
+    for finding in found:
+        partner = partners.get(("shared", finding.file))
+        if finding.kind == "labels_disagree" and partner and f"copy of {_OTHER}/" in finding.message:
+            partners.setdefault(finding[:2], partner)
+            findings.append(finding)
+    return findings
+
+
+def _as_findings(kind: str, related: list[tuple[str, str, str]], partners: Partners) -> list[Finding]:
+    partners |= {(kind, file): partner for file, partner, _ in related}
+    return [Finding(kind, file, message) for file, _, message in related]
+
+
+def _ask_model(dataset: Dataset, weights: Path, rename: Mapping[str, str] | None) -> list[Finding]:
     from gunset.baselines.inference.prediction import predict
     from gunset.baselines.inference.relabelling import in_classes
 
     boxed = dataset.boxed()
-    found = in_classes(dataset.classes, predict(weights, boxed), None, str(weights))
+    found = in_classes(dataset.classes, predict(weights, boxed), rename or {}, str(weights))
     return find_label_errors(boxed, found.boxes["clean"])

@@ -18,6 +18,7 @@ from gunset.core.file_names import safe_name
 from gunset.core.files import PathLike, require_new_folder, require_outside, user_path, write_atomically
 from gunset.core.results import Scores
 from gunset.core.tables import write_csv
+from gunset.curation.augmentation import is_augmented
 from gunset.curation.grouping import find_groups
 from gunset.evaluation.distortions.conditions import reference_size
 from gunset.experiments.experiment import Experiment, by_kind
@@ -117,15 +118,16 @@ def _grouped(dataset: Dataset, plan: Plan, cache: Cache) -> Dataset:
     dataset = dataset.boxed() if all(settings.detects for settings in plan.baselines) else dataset.usable()
     if (dataset.boxes.empty and dataset.images["label"].isna().all()) or dataset.images["path"].isna().any():
         raise GunsetError("Training needs images with complete boxes; run 'gunset audit' to see what this one lacks.")
-    table, _ = find_groups(dataset, cache=cache)
-    return dataset.assign(group=table["group"], siblings=table["siblings"])
+    table, findings = find_groups(dataset, cache=cache)
+    return dataset.without_repeats().assign(group=table["group"], siblings=table["siblings"]).noting(findings)
 
 
 def _split(dataset: Dataset, settings: SplitSettings, may_keep: bool) -> tuple[Dataset, list[str]]:
     """Return the dataset in its own splits or in new ones, and what a protocol's report should say of that."""
     if may_keep and dataset.images["split"].nunique() > 1:
         return dataset, ["The dataset's own split was kept, in place of the protocol's."]
-    dataset = split_dataset(dataset, settings, siblings=dataset.images["siblings"]).dataset
+    augmented = is_augmented(dataset, dataset.findings)
+    dataset = split_dataset(dataset, settings, siblings=dataset.images["siblings"], augmented=augmented).dataset
     # Folds by file name cut through groups.
     rank = dataset.images["split"].map({"train": 0, "val": 1, "test": 2})
     leaks = rank < rank.groupby(dataset.images["group"]).transform("max")

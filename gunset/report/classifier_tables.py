@@ -38,6 +38,7 @@ def classifier_tables(runs: Sequence[Scores]) -> dict[str, Table]:
 def classifiers_view(runs: Sequence[Scores]) -> dict[str, Any]:
     """Return what `classifiers.html` needs."""
     return {
+        "best": max(runs, key=lambda run: run["accuracy"] or 0),
         "tables": classifier_tables(runs),
         "runs": [{"run": run, "confusion": _confusion(run), **_curves(run)} for run in runs],
     }

@@ -14,7 +14,8 @@ class Kind(NamedTuple):
     remedy: str = ""
 
 
-_RELABEL = "Correct the label files named below; gunset build holds these images back until then."
+CLEAN = "`gunset clean {path} DIR`"
+_RELABEL = "Correct the label files named below. Until then, gunset neither trains on these images nor scores them."
 _FILTER = "Look at them below. To drop them, give the source `quality: reject` in datasets.yaml."
 _REDRAW = "Look at them below, worst first, and correct those where the model is right."
 
@@ -22,20 +23,28 @@ KINDS = {
     "leak": Kind(
         "Val and test images that leak",
         "A copy or a frame of the same scene is in another split, so scores reward memory.",
-        "`gunset split {path} --out DIR`",
+        CLEAN,
+    ),
+    "series": Kind(
+        "Val and test frames of a video that is in another split too",
+        "Numbered files that look alike show the same people in the same place.",
+        CLEAN,
+    ),
+    "no_boxes": Kind(
+        "No boxes",
+        "Nothing can be trained or scored.",
+        "Check that the label files were downloaded, or label the images.",
     ),
     "shared": Kind(
         "Images shared with the other dataset",
         "A model trained on one has already seen this part of the other.",
-        "Import both in datasets.yaml, the second with `split: test`, and run `gunset build`.",
+        "Import both into a workspace, the second with `split: test`.",
     ),
-    "in_two_splits": Kind(
-        "Listed in two splits", "The same images are trained on and scored.", "`gunset split {path} --out DIR`"
-    ),
+    "in_two_splits": Kind("Listed in two splits", "The same images are trained on and scored.", CLEAN),
     "unlabelled": Kind(
         "Unlabelled images",
         "Trainers take an image with no label file for background, guns and all.",
-        "`gunset convert {path} DIR --to yolo` sets them aside.",
+        CLEAN,
     ),
     "bad_row": Kind(
         "Label rows that cannot be read", "The object that each row meant would train as background.", _RELABEL
@@ -51,35 +60,43 @@ KINDS = {
     "labels_differ": Kind(
         "Label files that contradict each other",
         "One of them is out of date.",
-        "Remove the stale file, or name the right one: `gunset audit FILE`.",
+        "Remove the stale file, or give the right one in place of the folder.",
     ),
     "missing_box": Kind("Likely missing boxes", "An unboxed object trains as background.", _REDRAW),
     "wrong_class": Kind("Likely wrong classes", "The model is sure of another class.", _REDRAW),
     "class_spelling": Kind(
         "Class names that differ only in spelling",
         "One class is being learnt and scored as two.",
-        "Run `gunset init DIR --data PATH`, and list them under one class in its datasets.yaml.",
+        "Import the dataset into a workspace, and list them under one class in its datasets.yaml.",
+    ),
+    "shortcut": Kind(
+        "Ways to score without looking for the object",
+        "A model can learn these, and then fails on other images.",
+        "Report these figures beside your scores, and add images in which the cue misleads.",
     ),
     "labels_disagree": Kind(
         "Copies whose labels disagree",
         "One label of each pair is wrong or loose.",
         "Compare each pair below, and correct or delete one.",
     ),
-    "copy": Kind("Copies", "They count twice in training and in scores.", "`gunset dedup {path} --out DIR`"),
+    "copy": Kind("Copies", "They count twice in training and in scores.", CLEAN),
+    "augmented": Kind(
+        "Augmented images",
+        "The dataset has fewer photographs than files, and scoring these measures the augmentation.",
+        "Count and score only the originals. A new split by gunset keeps the others out of val and test.",
+    ),
     "unreadable": Kind(
         "Files that cannot be read as images",
         "They stop some trainers and are silently skipped by others.",
-        "`gunset convert {path} DIR --to yolo` leaves them out.",
+        CLEAN,
     ),
     "empty_box": Kind("Boxes with no area", "The object that each meant has no box.", _RELABEL),
     "box_outside": Kind("Boxes outside their image", "The object that each meant has no box.", _RELABEL),
-    "no_class_names": Kind(
-        "No class names", "Datasets are merged and scored by name.", "`gunset audit {path} --classes NAME,NAME`"
-    ),
+    "no_class_names": Kind("No class names", "Datasets are merged and scored by name.", "Name them with `--classes`."),
     "class_not_in_split": Kind(
         "Classes missing from a split",
         "Each is either never learnt or never scored.",
-        "`gunset split {path} --out DIR`",
+        "Gather more of them, or add `--resplit` when you clean the dataset.",
     ),
     "class_imbalance": Kind(
         "Rare classes",
@@ -89,8 +106,11 @@ KINDS = {
     "size_mismatch": Kind(
         "Images of another size than declared", "Their boxes may have been drawn on another version.", _RELABEL
     ),
-    "repeated_box": Kind(
-        "Repeated boxes", "A detector can match only one, so the other counts as a miss.", "Delete one of each pair."
+    "repeated_box": Kind("Repeated boxes", "A detector can match only one, so the other counts as a miss.", CLEAN),
+    "two_classes": Kind(
+        "Objects boxed as two classes",
+        "One of the two is usually wrong.",
+        "Look at them below, and delete the wrong box.",
     ),
     "loose_box": Kind("Likely loose boxes", "They lower AP at strict overlaps.", _REDRAW),
     "link_outside": Kind(
@@ -112,7 +132,9 @@ KINDS = {
     "not_negative": Kind("Not taken as negatives"),
     "cannot_balance": Kind("What no split can balance"),
     "links_splits": Kind("Held out because they link two splits"),
-    "spare_sibling": Kind("Held out as further versions of a val or test image"),
+    "spare_sibling": Kind("Held out as augmented or further versions of a val or test image"),
+    "split_emptied": Kind("Splits that cleaning emptied"),
+    "not_written": Kind("What the format cannot hold"),
     "group_cut": Kind("Groups that the folds cut in two"),
 }
 
@@ -127,3 +149,8 @@ def by_kind(findings: list[Finding]) -> list[tuple[str, Kind, list[Finding]]]:
         (key, KINDS.get(key) or Kind(key.replace("_", " ").capitalize()), grouped[key])
         for key in [*known, *sorted(grouped.keys() - KINDS.keys())]
     ]
+
+
+def headcount(findings: list[Finding]) -> int:
+    """A finding about the whole dataset is not counted beside those about its images."""
+    return sum(bool(finding.file) for finding in findings) or len(findings)

@@ -11,12 +11,13 @@ from PIL import Image
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.images import UnreadableImage, load_image
 from gunset.report.classifier_tables import classifier_tables
-from gunset.report.kinds import by_kind
+from gunset.report.kinds import by_kind, headcount
 from gunset.report.page import template
 from gunset.report.score_tables import Table, caveats, overall_tables, run_tables
 from gunset.report.thumbnails import SIDE_PX, data_address, draw_boxes
 
 _SAMPLES, _SHOWN_OF_A_KIND, _KINDS_SHOWN, _MOST_CLASSES, _MOST_BOXES = 12, 4, 4, 8, 50
+_MOST_NOTES = 12
 
 
 def show_dataset(dataset: Dataset) -> str:
@@ -28,13 +29,17 @@ def show_dataset(dataset: Dataset) -> str:
 
 def show_audit(dataset: Dataset, partners: Mapping[tuple[str, str], str]) -> str:
     kinds, files = by_kind(dataset.findings), set(dataset.images["file"][dataset.images["path"].notna()])
-    rows = [[kind.title, f"finding:{key}", len(findings)] for key, kind, findings in kinds]
+    rows = [[kind.title, f"finding:{key}", headcount(findings)] for key, kind, findings in kinds]
     galleries = {}
     for key, kind, findings in kinds[:_KINDS_SHOWN]:
         shown = [finding.file for finding in findings if finding.file in files][:_SHOWN_OF_A_KIND]
         pairs = ([own, partners.get((key, own), "")] for own in shown)
         galleries[kind.title] = [[_figure(dataset, file) for file in pair if file in files] for pair in pairs]
-    notes = [] if kinds else ["The checks found nothing to fix."]
+    notes = (
+        [f"{finding.message}." for finding in dataset.findings if not finding.file][:_MOST_NOTES]
+        if kinds
+        else ["The checks found nothing to fix."]
+    )
     tables = [_contents(dataset), Table("Findings", ["Kind", "Filter", "Count"], rows)]
     return _render(_heading(dataset), tables, galleries, notes)
 
@@ -69,7 +74,8 @@ def _contents(dataset: Dataset) -> Table:
         waiting = (~part.is_usable & (statuses != "rejected")).sum()
         tallies = [(statuses == "negative").sum(), waiting, (statuses == "rejected").sum()]
         rows.append([split or "(none)", len(part), *map(int, tallies), *(int(counts.get(name, 0)) for name in classes)])
-    return Table("Splits", ["Split", "Images", "Negatives", "Waiting", "Rejected", *classes], rows)
+    cut = f"These are the first {len(classes)} of {len(dataset.classes)} classes." * (classes != dataset.classes)
+    return Table("Splits", ["Split", "Images", "Negatives", "Waiting", "Rejected", *classes], rows, cut)
 
 
 def _figure(dataset: Dataset, file: str, mistake: Mapping[str, Any] | None = None) -> tuple[str | None, str]:

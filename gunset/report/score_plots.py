@@ -11,7 +11,7 @@ from PIL import Image
 from gunset.core.dataset import Dataset
 from gunset.report.classifier_tables import classifiers_view
 from gunset.report.score_tables import Scores, caveats, overall_tables, protocol_tables, run_tables
-from gunset.report.thumbnails import data_address, thumbnail
+from gunset.report.thumbnails import SIDE_PX, data_address, thumbnail
 
 _MOST_CURVES, _MOST_RUNS_ILLUSTRATED, _MOST_BOXES_DRAWN = 8, 8, 20
 _SAMPLE_PX = 320
@@ -21,9 +21,13 @@ Results = Mapping[str, Sequence[Scores]]
 
 
 def scores_view(dataset: Dataset, runs: Sequence[Scores], samples: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """Return what `baselines.html` needs. A mistake is pictured only if `dataset` has its image."""
+    """Return what `baselines.html` needs. A mistake is shown only if `dataset` has its image."""
     illustrated = [_mistakes(dataset, run) if at < _MOST_RUNS_ILLUSTRATED else {} for at, run in enumerate(runs)]
+    best = max(runs, key=lambda run: run["conditions"]["clean"]["ap50"] or 0)
+    distorted = {name: own["ap50"] or 0 for name, own in best["conditions"].items() if name != "clean"}
     return {
+        "best": best,
+        "worst": min(distorted, key=distorted.__getitem__, default=None),
         "tables": overall_tables(runs),
         "runs": [
             {
@@ -37,7 +41,7 @@ def scores_view(dataset: Dataset, runs: Sequence[Scores], samples: Mapping[str, 
         ],
         "roc": {run["name"]: roc for run in runs[:_MOST_CURVES] if (roc := run["by_picture"]["roc"])},
         "families": condition_rows(runs[:_MOST_CURVES]),
-        "samples": {name: _sample(image) for name, image in samples.items()},
+        "samples": {name: _sample(image) | {"file": name} for name, image in samples.items()},
     }
 
 
@@ -77,7 +81,7 @@ def _mistakes(dataset: Dataset, run: Scores) -> dict[str, list[dict[str, Any]]]:
             box = mistake | {"label": f"{mistake['label']} {mistake['score']:.2f}"}
             colours = {true["label"]: _TRUTH_COLOUR for true in truth} | {box["label"]: _MISTAKE_COLOUR}
             shown[title].append(
-                {**image, "address": thumbnail(image["path"]), "boxes": [*truth, box], "colours": colours}
+                {**image, "address": thumbnail(image["path"], 2 * SIDE_PX), "boxes": [*truth, box], "colours": colours}
             )
     return shown
 

@@ -16,12 +16,12 @@ _COLOURS = ("#d55e00", "#0072b2", "#009e73", "#b8569a", "#8a6d00", "#5b4bb5", "#
 _LINES_ACROSS, _LETTERS_ACROSS, _LEAST_LETTER_PX = 300, 45, 11
 
 
-def thumbnail(path: str) -> str | None:
+def thumbnail(path: str, side_px: int = SIDE_PX) -> str | None:
     try:
-        image = Image.fromarray(load_image(path, min_side_px=SIDE_PX))
+        image = Image.fromarray(load_image(path, min_side_px=side_px * 2 // 3))
     except UnreadableImage:
         return None
-    image.thumbnail((SIDE_PX, SIDE_PX))
+    image.thumbnail((side_px, side_px))
     encoded = io.BytesIO()
     image.save(encoded, "JPEG", quality=70)
     return data_address("image/jpeg", encoded.getvalue())

@@ -60,6 +60,16 @@ def compare_parts(dataset: Dataset, parts: pd.Series | None = None) -> list[Part
     ]
 
 
+def compare_with_unsplit(dataset: Dataset) -> list[Part]:
+    """As `compare_parts`, with a row for the images in no split, which `all` then counts too."""
+    splits = dataset.images["split"]
+    if splits.isna().all() or splits.notna().all():
+        return compare_parts(dataset)
+    *parts, _ = compare_parts(dataset)
+    both = compare_parts(dataset, splits.isna().map({True: "no split", False: "some"}))
+    return [*parts, *(part for part in both if part["name"] != "some")]
+
+
 def find_obstacles(dataset: Dataset, shares: dict[str, float]) -> list[Finding]:
     """Report what no split that keeps groups whole can balance."""
     codes, groups = pd.factorize(dataset.images["group"], sort=True)

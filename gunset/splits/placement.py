@@ -29,6 +29,7 @@ def split_dataset(
     settings: SplitSettings,
     *,
     siblings: pd.Series | None = None,
+    augmented: pd.Series | None = None,
     previous: pd.Series | None = None,
     pinned: pd.Series | None = None,
     inherited: pd.Series | None = None,
@@ -36,7 +37,8 @@ def split_dataset(
 ) -> Split:
     """Place whole groups. Each optional series has a value for each image.
 
-    `siblings` names sets of augmented versions, of which any split but train keeps one.
+    `siblings` names each set of versions by its most original file, and any split but train keeps only that one.
+    `augmented` images are scored only where there are too few originals.
     `previous` is the split that an image already has, and never loses.
     `pinned` is the split that its source demands, which it gets unless that would leak into older images.
     `inherited` is the split that its relatives had before they left, which it gets on the same terms.
@@ -56,18 +58,31 @@ def split_dataset(
     files = dataset.images["file"]
     fixed, held_out, findings = _fixed_splits(dataset, previous, pinned, inherited)
     spare = _spare_siblings(dataset, files if siblings is None else siblings, previous, held_out)
-    shares = settings.shares()
+    shares, unscored = settings.shares(), spare
+    if augmented is not None and _has_originals_to_score(dataset, ~spare & ~held_out, augmented, shares):
+        groups = dataset.images["group"]
+        is_free = fixed.isna().groupby(groups).transform("all") & ~held_out
+        fixed = fixed.mask(is_free & (augmented | spare).groupby(groups).transform("all"), "train")
+        unscored = spare | augmented
     splits = _search(dataset, ~spare & ~held_out, fixed, shares, settings, private)
     splits = fixed.fillna(splits).where(~held_out, None)
 
-    thinned = spare & (splits != "train") & splits.notna() & previous.isna() & pinned.isna()
+    thinned = unscored & (splits != "train") & splits.notna() & previous.isna() & pinned.isna()
     findings += [
-        Finding("spare_sibling", file, f"is another version of an image in {split}, which would count it twice")
+        Finding("spare_sibling", file, f"is an augmented or further version of an image in {split}, which scores one")
         for file, split in zip(files[thinned], splits[thinned], strict=True)
     ]
     placed = dataset.assign(split=splits.where(~thinned, None))
     findings += find_obstacles(placed, shares) if settings.method == "balanced" else []
     return Split(placed, compare_parts(placed), findings)
+
+
+def _has_originals_to_score(
+    dataset: Dataset, counted: pd.Series, augmented: pd.Series, shares: dict[str, float]
+) -> bool:
+    originals = dataset.images["group"][counted & ~augmented]
+    is_enough = len(originals) >= (1 - shares.get("train", 0)) * counted.sum() and originals.nunique() >= len(shares)
+    return bool(is_enough and augmented.any() and "train" in shares)
 
 
 def _fixed_splits(
@@ -95,9 +110,8 @@ def _fixed_splits(
 
 def _spare_siblings(dataset: Dataset, siblings: pd.Series, previous: pd.Series, held_out: pd.Series) -> pd.Series:
     repeated = siblings.duplicated(keep=False)
-    rank = pd.DataFrame(
-        {"held_out": held_out, "new": previous.isna(), "waiting": ~dataset.is_usable, "file": dataset.images["file"]}
-    )[repeated]
+    files, ranks = dataset.images["file"], {"held_out": held_out, "new": previous.isna(), "waiting": ~dataset.is_usable}
+    rank = pd.DataFrame(ranks | {"edited": files != siblings, "file": files})[repeated]
     order = rank.sort_values(list(rank.columns)).index
     return siblings[order].duplicated().reindex(siblings.index, fill_value=False)
 

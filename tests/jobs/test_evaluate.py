@@ -109,7 +109,7 @@ def test_a_coco_dataset_gives_its_own_ids_though_its_splits_share_them(tmp_path)
     scores = gunset.evaluate(tmp_path / "data", predictions=saved(tmp_path, [guess(0), guess(1)]))
 
     assert scores["conditions"]["clean"]["f1"] == 1
-    with pytest.raises(GunsetError, match="seems made for other images"):
+    with pytest.raises(GunsetError, match="not in the scored split"):
         gunset.evaluate(tmp_path / "data", predictions=saved(tmp_path, [guess(0), guess(1), guess(2)]))
 
 

@@ -42,7 +42,7 @@ def test_youtube_gdd_trains_with_and_without_persons_and_transfer(data, tmp_path
         ("transfer with person", True, ["gun", "person"]),
     ]
     assert len({run["weights_sha256"] for run in (start, *runs)}) == 5
-    assert [row["Pictures"] for row in rows(first["protocol"], "Folds")] == [4] * 10 + [40]
+    assert [row["Images"] for row in rows(first["protocol"], "Folds")] == [4] * 10 + [40]
     ablation = rows(first["protocol"], "Transfer learning and person boxes")
     papers = [row["AP50"][0] for row in ablation if (row["From"], row["Class"]) == ("paper", "gun")]
     assert papers == [0.677, 0.679, 0.75, 0.773]
@@ -78,7 +78,7 @@ def test_imfdb_trains_with_and_without_negatives_and_scores_both_on_them(data, t
 
     (with_them,) = without["others"]
     split = {row["Part"]: row for row in rows(without["protocol"], "Split")}
-    assert (split["train"]["Pictures"], split["test"]["Pictures"], without["pictures"]) == (36, 4, 4)
+    assert (split["train"]["Images"], split["test"]["Images"], without["pictures"]) == (36, 4, 4)
     assert sum(with_them["trained_on"].values()) == 36
     assert 6 <= with_them["trained_on"]["train"] - without["trained_on"]["train"] <= split["train"]["Negatives"]
     by_image = rows(without["protocol"], "Does an image hold a firearm?")

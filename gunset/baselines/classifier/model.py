@@ -32,6 +32,8 @@ class Classifier:
             saved = torch.load(weights, map_location="cpu", weights_only=True)
             self.classes: list[str] = saved["classes"]
             self.size_px: int = saved["imgsz"]
+            if saved["model"] != "vgg-like":
+                import torchvision  # noqa: F401  # With PyTorch 2.6, it cannot be imported on the meta device.
             with torch.device("meta"):  # Drawing first weights, only to replace them, takes seconds for VGG-16.
                 network = build_network(saved["model"], self.size_px, len(self.classes))
             network.load_state_dict(saved["state"], assign=True)

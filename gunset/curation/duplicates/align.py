@@ -239,5 +239,10 @@ class Pose(NamedTuple):
 
     @property
     def is_turned(self) -> bool:
-        (a, b), (c, d) = self.affine[:2, :2]
-        return bool(a * d < b * c or abs(math.atan2(c - b, a + d)) > _MIN_TURN_RADIANS)
+        return is_turning(self.affine)
+
+
+def is_turning(affine: np.ndarray) -> bool:
+    """Whether the map rotates or mirrors."""
+    (a, b), (c, d) = affine[:2, :2]
+    return bool(a * d < b * c or abs(math.atan2(c - b, a + d)) > _MIN_TURN_RADIANS)

@@ -6,7 +6,7 @@ subtracting what it parts and adding what it brings gives exactly the matches of
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from gunset.core.progress import progress
 from gunset.curation.duplicates.describe import FEATURES_METHOD, POSES, VIEW_SIDE
 from gunset.curation.duplicates.index import IMAGE_BITS, Index, changed_neighbours, draw_sorts, find_neighbours
 from gunset.curation.duplicates.keypoints import implied_poses
+from gunset.curation.duplicates.traits import is_plain, palette_likeness
 
 _METHOD = f"matches-1/{FEATURES_METHOD}"
 _SORTS, _MAX_DISTANCE = 24, 14
@@ -33,6 +34,7 @@ _CANDIDATES_EACH, _FINGERPRINT_CANDIDATES = 8, 3
 _MIN_SORTS = 4  # A few matches that were each seen in only one sort are nearly always chance.
 _FINGERPRINT_VOTES = 6
 _NAME_VOTES = 10
+_PROMISING_VOTES, _PROMISING_LIKENESS = 3, 0.96
 _SECOND = 2**32 - 1
 
 
@@ -48,7 +50,7 @@ class Matches(NamedTuple):
 def find_matches(index: Index, cache: Cache, name: str | None) -> Iterator[Matches]:
     """Yield, a part at a time, the matches of pairs that have several. They are remembered under `name`, if any."""
     codes, counts = index.keypoints["code"].copy(), np.diff(index.starts)
-    ids = np.frombuffer(bytes.fromhex("".join(sha256[:16] for sha256 in index.checksums)), ">u8").astype(np.uint64)
+    ids = index.ids()
     bucket_bits = max(0, len(codes).bit_length() - _BUCKET_SLACK_BITS)
     # Parts are stretches of checksums, so an image stays in its part when others join.
     parts = 1 << max(0, bucket_bits - _UNDIVIDED_BITS)
@@ -174,6 +176,14 @@ def find_candidate_pairs(index: Index, namesakes: Iterable[Pair], cache: Cache, 
     votes.update(dict.fromkeys(as_tuples(_near_fingerprints(index.fingerprints)), _FINGERPRINT_VOTES))
     votes.update(dict.fromkeys(namesakes, _NAME_VOTES))
     return votes
+
+
+def promising_pairs(votes: Mapping[Pair, int], traits: np.ndarray) -> set[Pair]:
+    """Return the candidates that have the same colours and no plain ground. Nearly all of a scene's are such."""
+    pairs = np.array([pair for pair, count in votes.items() if count >= _PROMISING_VOTES], int).reshape(-1, 2)
+    pairs = pairs[~is_plain(traits)[pairs].any(axis=1)]
+    palettes = traits[["palette"]]
+    return set(map(tuple, pairs[palette_likeness(*palettes[pairs.T]) > _PROMISING_LIKENESS].tolist()))
 
 
 def pair_namesakes(names: Iterable[tuple[str, int]]) -> set[Pair]:

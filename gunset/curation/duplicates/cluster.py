@@ -5,7 +5,7 @@ only once it has been compared with the cluster's best image itself.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,9 @@ from gunset.curation.duplicates.candidates import Pair
 from gunset.curation.duplicates.describe import FEATURES_METHOD
 from gunset.curation.duplicates.verify import VERDICTS_METHOD, Relation, Verdict, unpack_verdict, verify_pair
 
-_ROUNDS = 4
+_ROUNDS, _PROMISING_PATIENCE = 6, 8
+_COPY_VOTES = 12  # A copy that was found by its keypoints seldom has fewer.
+_MIN_VERIFIED_SHARE, _FEWEST_VERIFIED = 0.5, 3
 
 # The first round also tries images that were merely alike, as two edited copies often are to each other.
 _WEAKEST_LINK_BY_ROUND = (Relation.ALIKE, Relation.COPY, Relation.COPY)
@@ -29,8 +31,9 @@ _MAX_WEAK_HOPS = 3
 class Comparisons:
     """The verdicts reached so far on images that are numbered in the order of their checksums."""
 
-    def __init__(self, checksums: Sequence[str], paths: Mapping[str, str], cache: Cache):
+    def __init__(self, checksums: Sequence[str], paths: Mapping[str, str], cache: Cache, known: Sequence[Pair] = ()):
         self._checksums, self._paths, self._cache = checksums, paths, cache
+        self.known = list(known)  # Pairs that share a group, whatever they look like.
         self.verdicts: dict[Pair, Verdict] = {}
 
     def __len__(self) -> int:
@@ -57,25 +60,35 @@ class Comparisons:
     def links(self, weakest: Relation) -> list[Pair]:
         return [pair for pair, verdict in self.verdicts.items() if verdict.relation >= weakest]
 
-    def verify_candidates(self, votes: Mapping[Pair, int]) -> None:
-        """Judge the best-supported pairs that would join two sets, then others where those failed.
+    def verify_candidates(self, votes: Mapping[Pair, int], promising: Collection[Pair]) -> None:
+        """Verify the best-supported pairs that would join two sets, then others where those failed.
 
         Each round is a forest, so even a thousand frames of one scene cost about a thousand comparisons.
         """
-        waiting = sorted(votes, key=lambda pair: (-votes[pair], pair))
+        waiting = best_first = sorted(votes, key=lambda pair: (-votes[pair], pair))
         for _ in range(_ROUNDS):
-            sets = join_pairs(len(self), self.links(Relation.SCENE)).tolist()
+            sets = join_pairs(len(self), self.links(Relation.SCENE) + self.known).tolist()
             failures = Counter(p for pair, verdict in self.verdicts.items() if not verdict.relation for p in pair)
             waiting = [pair for pair in waiting if pair not in self.verdicts and sets[pair[0]] != sets[pair[1]]]
             chosen, hopeful = [], Counter[int]()
             joined = DisjointSet({sets[image] for pair in waiting for image in pair})
             for pair in waiting:
-                patience = _patience(votes[pair])
+                patience = _PROMISING_PATIENCE if pair in promising else _patience(votes[pair])
                 is_tried = any(failures[p] + (hopeful[p] if votes[pair] < 6 else 0) < patience for p in pair)
                 if is_tried and joined.merge(sets[pair[0]], sets[pair[1]]):
                     chosen.append(pair)
                     hopeful.update(pair)
             self.verify(chosen)
+        self._seek_copies_within_scenes([pair for pair in best_first if votes[pair] >= _COPY_VOTES])
+
+    def _seek_copies_within_scenes(self, best_first: list[Pair]) -> None:
+        """Two frames that met through a third may yet be copies, so each is compared with its own best candidate."""
+        scenes, alike = (
+            join_pairs(len(self), links).tolist()
+            for links in (self.links(Relation.SCENE) + self.known, self.links(Relation.ALIKE))
+        )
+        best = {image: pair for pair in reversed(best_first) for image in pair}
+        self.verify((a, b) for a, b in best.values() if scenes[a] == scenes[b] and alike[a] != alike[b])
 
 
 def _patience(votes: int) -> int:
@@ -126,20 +139,34 @@ def list_neighbours(pairs: Iterable[Pair]) -> dict[int, list[int]]:
 def _rank_families(
     neighbours: dict[int, list[int]], comparisons: Comparisons, priorities: Mapping[int, tuple[int, ...]]
 ) -> list[list[_Rank]]:
-    """Return each connected set, best first. Originality is summed from the verdicts along its links."""
-    originality: dict[int, float] = {}
-    families = []
+    """Return each connected set, best first."""
+    return [
+        sorted(_Rank(priorities[image], loss, image) for image, loss in family.items())
+        for family in _families(neighbours, comparisons)
+    ]
+
+
+def losses_along(links: Iterable[Pair], comparisons: Comparisons) -> np.ndarray:
+    """Return how much less original each image looks than the first of those that it is linked to."""
+    losses = np.zeros(len(comparisons))
+    for family in _families(list_neighbours(links), comparisons):
+        losses[list(family)] = list(family.values())
+    return losses
+
+
+def _families(neighbours: dict[int, list[int]], comparisons: Comparisons) -> Iterator[dict[int, float]]:
+    """Yield each connected set, with each image's loss of originality, summed from the verdicts along its links."""
+    seen: set[int] = set()
     for start in neighbours:
-        if start in originality:
-            continue
-        originality[start], family = 0, [start]
-        for image in family:
-            for other in neighbours[image]:
-                if other not in originality:
-                    originality[other] = originality[image] + comparisons.between(other, image).advantage
-                    family.append(other)
-        families.append(sorted(_Rank(priorities[p], -originality[p], p) for p in family))
-    return families
+        if start not in seen:
+            losses, queue = {start: 0.0}, [start]
+            for image in queue:
+                for other in neighbours[image]:
+                    if other not in losses:
+                        losses[other] = losses[image] + comparisons.between(image, other).advantage
+                        queue.append(other)
+            seen.update(queue)
+            yield losses
 
 
 def link_siblings(comparisons: Comparisons, namesakes: Collection[Pair]) -> list[Pair]:
@@ -155,13 +182,29 @@ def link_siblings(comparisons: Comparisons, namesakes: Collection[Pair]) -> list
     ]
 
 
+def link_namesakes(comparisons: Comparisons, namesakes: Collection[Pair]) -> list[Pair]:
+    """Return the pairs that share a Roboflow name, if those that share one are mostly seen to be versions.
+
+    Then the rest are versions too, cropped or distorted past recognition. Otherwise names merely collide.
+    """
+    verified = sum(comparisons.verdicts[pair].relation >= Relation.ALIKE for pair in namesakes)
+    edited = sum(comparisons.verdicts[pair].edited for pair in namesakes)
+    if min(verified, edited) < max(_FEWEST_VERIFIED, _MIN_VERIFIED_SHARE * len(namesakes)):
+        return []
+    # A set that is larger than the usual number of versions holds several images of one name.
+    sets = join_pairs(len(comparisons), namesakes := list(namesakes))
+    sizes = np.bincount(sets)
+    usual = np.bincount(sizes[sizes > 1]).argmax()
+    return [pair for pair in namesakes if sizes[sets[pair[0]]] <= usual]
+
+
 def link_scenes(comparisons: Comparisons) -> list[Pair]:
     """Return the pairs that must share a group.
 
     Strong links all count. Weak ones reach only a few hops from the largest set near them, or images that each
     overlap the next would chain into one giant group.
     """
-    links = comparisons.links(Relation.SCENE)
+    links = comparisons.links(Relation.SCENE) + comparisons.known
     sets = join_pairs(len(comparisons), links)
     _, firsts, sizes = np.unique(sets, return_index=True, return_counts=True)
     roots = firsts[sets].tolist()

@@ -5,9 +5,9 @@ Two such *neighbours* count only within a *bucket*, a run of codes whose first s
 change nothing outside its own.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from gunset.core.errors import GunsetError
 from gunset.curation.duplicates.describe import FEATURES_METHOD, POSES, describe_image, unpack_features
 from gunset.curation.duplicates.keypoints import KEYPOINT
 from gunset.curation.duplicates.traits import TRAITS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 IMAGE_BITS = 24
 _KEYPOINTS_METHOD, _SUMMARIES_METHOD = f"keypoints/{FEATURES_METHOD}", f"summaries/{FEATURES_METHOD}"
@@ -42,6 +45,11 @@ class Index(NamedTuple):
     keypoints: np.ndarray
     traits: np.ndarray
 
+    def ids(self) -> np.ndarray:
+        """Return a number for each image that is the same in any index, and in order. A mosaic's tiles follow it."""
+        starts = np.frombuffer(bytes.fromhex("".join(key[:16] for key in self.checksums)), ">u8")
+        return starts + np.array([int(key[64:65] or 0) for key in self.checksums], np.uint64)
+
     def stretches(self) -> Iterator[tuple[int, np.ndarray]]:
         """Yield the keypoints of a few thousand images at a time, each lot with the place of its first."""
         ends = [*self.starts[:-1:_LOADED_AT_ONCE].tolist(), len(self.keypoints)]
@@ -57,10 +65,7 @@ def index_images(paths: Mapping[str, str], cache: Cache) -> Index:
     if len(paths) > 1 << IMAGE_BITS:
         raise GunsetError(f"{len(paths):,} images are past the limit of {1 << IMAGE_BITS:,}; divide the dataset.")
     checksums = sorted(paths)
-    summaries = cache.load(_SUMMARIES_METHOD, checksums)
-    missing = [sha256 for sha256 in checksums if sha256 not in summaries]
-    for chunk in compute_in_chunks(describe_image, missing, [paths[key] for key in missing], "Describing images"):
-        summaries |= save_descriptions(chunk, cache)
+    summaries = _summarise(paths, cache)
     checksums = [sha256 for sha256 in checksums if summaries[sha256]]
     table = np.frombuffer(b"".join(map(summaries.pop, checksums)), _SUMMARY)
     starts = np.r_[0, table["keypoints"].cumsum(dtype=int)]
@@ -72,13 +77,40 @@ def index_images(paths: Mapping[str, str], cache: Cache) -> Index:
     return Index(checksums, table["fingerprints"].copy(), starts, keypoints.view(KEYPOINT), table["traits"])
 
 
-def save_descriptions(described: dict[str, bytes], cache: Cache) -> dict[str, bytes]:
+def load_traits(images: "pd.DataFrame", cache: Cache) -> np.ndarray:
+    """Return the `TRAITS` of each row, which needs its checksum. Those of an image that cannot be read are zero."""
+    rows = list(zip(images["sha256"].tolist(), images["path"].tolist(), strict=True))
+    summaries, nothing = (
+        _summarise({sha256: str(path) for sha256, path in rows if path}, cache),
+        bytes(_SUMMARY.itemsize),
+    )
+    return np.frombuffer(b"".join(summaries.get(sha256) or nothing for sha256, _ in rows), _SUMMARY)["traits"]
+
+
+def described(keys: Iterable[str], cache: Cache) -> dict[str, bytes]:
+    return cache.load(_SUMMARIES_METHOD, keys)
+
+
+def _summarise(paths: Mapping[str, str], cache: Cache) -> dict[str, bytes]:
+    summaries = described(paths, cache)
+    missing = sorted(paths.keys() - summaries.keys())
+    for chunk in compute_in_chunks(describe_image, missing, [paths[key] for key in missing], "Describing images"):
+        summaries |= save_descriptions(chunk, cache)
+    return summaries
+
+
+def tile_key(sha256: str, number: int) -> str:
+    """A key of a pair starts and ends with a checksum, by which a takedown finds it. So this one does too."""
+    return f"{sha256}{number}{sha256}"
+
+
+def save_descriptions(packed_by_key: dict[str, bytes], cache: Cache) -> dict[str, bytes]:
     """Save packed features by checksum, and return their summaries."""
-    readable = {sha256: unpack_features(packed) for sha256, packed in described.items() if packed}
-    summaries = dict.fromkeys(described, b"")
+    readable = {sha256: unpack_features(packed) for sha256, packed in packed_by_key.items() if packed}
+    summaries = dict.fromkeys(packed_by_key, b"")
     for sha256, own in readable.items():
         summaries[sha256] = np.array((own.fingerprints, len(own.keypoints), own.traits), _SUMMARY).tobytes()
-    cache.save(FEATURES_METHOD, described)
+    cache.save(FEATURES_METHOD, packed_by_key)
     cache.save(_KEYPOINTS_METHOD, {sha256: features.keypoints.tobytes() for sha256, features in readable.items()})
     cache.save(_SUMMARIES_METHOD, summaries)  # Last, since it says that the others are there.
     return summaries

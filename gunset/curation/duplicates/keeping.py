@@ -1,15 +1,19 @@
 """Which copy is kept, and whether dropping another would lose anything that its labels say."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gunset.core.boxes import areas, match_boxes
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
+from gunset.core.groups import join_pairs
+from gunset.curation.duplicates.cluster import Comparisons, find_leaders
 from gunset.curation.duplicates.geometry import area_ratio, move
+from gunset.curation.duplicates.verify import Relation
 
 _MIN_IOU = 0.5
 _MIN_VISIBLE_SHARE = 0.5  # A box that a crop has cut down further may be left out of the crop's labels.
@@ -61,6 +65,7 @@ class Candidate(NamedTuple):
     """One row of a dataset. Candidates sort with the best to keep first."""
 
     precedence: int
+    is_new: bool
     unfitness: int
     has_no_boxes: bool
     file: str
@@ -69,24 +74,73 @@ class Candidate(NamedTuple):
 
     @property
     def priority(self) -> tuple[int, ...]:
-        return self[:3]
+        return self[:4]
 
 
-def list_candidates(dataset: Dataset, precedence: Mapping[str, int]) -> list[Candidate]:
-    boxes = dataset.boxes_by_file()
+def choose_copies(
+    dataset: Dataset,
+    numbers: np.ndarray,
+    comparisons: Comparisons,
+    precedence: Mapping[str, int],
+    frozen: Collection[str],
+) -> tuple[dict[int, int], dict[str, str], list[Finding]]:
+    """Return the leader of each image that has copies, the kept copy of each file that can go, and findings.
+
+    Being frozen counts only where a frozen file would go. If it always did, freezing a choice could change it.
+    """
+    alike = comparisons.links(Relation.ALIKE)
+    has_rival = (np.isin(numbers, alike) | pd.Series(numbers).duplicated(keep=False).to_numpy()) & (numbers >= 0)
+    rows = list(zip(numbers[has_rival].tolist(), _list_candidates(dataset.select(has_rival), precedence), strict=True))
+    chosen = _choose(rows, comparisons)
+    if endangered := [image for image, row in rows if row.file in frozen and row.file in chosen[1]]:
+        families = join_pairs(len(comparisons), comparisons.links(Relation.ALIKE))
+        is_contested = np.isin(families, families[endangered])
+        rows = [
+            (image, row._replace(is_new=bool(is_contested[image]) and row.file not in frozen)) for image, row in rows
+        ]
+        return _choose(rows, comparisons)
+    return chosen
+
+
+def _choose(
+    rows: list[tuple[int, Candidate]], comparisons: Comparisons
+) -> tuple[dict[int, int], dict[str, str], list[Finding]]:
+    rivals = defaultdict(list)
+    for image, row in rows:
+        rivals[image].append(row)
+    leaders = find_leaders(comparisons, {image: min(own).priority for image, own in rivals.items()})
+    clusters = defaultdict(list)
+    for image, row in rows:
+        leader = leaders.get(image, image)
+        clusters[leader].append((row, comparisons.between(image, leader).affine))
+    kept_copies: dict[str, str] = {}
+    findings = []
+    for leader, members in clusters.items():
+        best = min(rivals[leader])
+        others = sorted((member for member in members if member[0] is not best), key=lambda member: member[0])
+        dropped, found = _drop_copies(best, others)
+        kept_copies |= dropped
+        findings += found
+    return leaders, kept_copies, findings
+
+
+def _list_candidates(dataset: Dataset, precedence: Mapping[str, int]) -> list[Candidate]:
+    boxes = dataset.without_repeats().boxes_by_file()
     candidates = []
     for row, usable in zip(dataset.images.itertuples(index=False), dataset.is_usable, strict=True):
         own = boxes[row.file]
         unfitness = 0 if usable else 3 if row.status == "rejected" else 1 if own or row.label else 2
         labels = gather_labels(row, own, whole=usable)
-        candidates.append(Candidate(precedence.get(row.file, 0), unfitness, not own, row.file, row.sha256, labels))
+        candidates.append(
+            Candidate(precedence.get(row.file, 0), False, unfitness, not own, row.file, row.sha256, labels)
+        )
     return candidates
 
 
-def choose_kept_copies(
+def _drop_copies(
     best: Candidate, others: Iterable[tuple[Candidate, np.ndarray]]
 ) -> tuple[dict[str, str], list[Finding]]:
-    """Return the kept twin of each copy that can go, and findings. Each of `others` comes with its map to `best`."""
+    """Return the kept copy of each one that can go, and findings. Each of `others` comes with its map to `best`."""
     kept_copies, findings = {}, []
     kept: dict[str | None, list[Candidate]] = defaultdict(list)
     for copy, to_best in others:

@@ -6,7 +6,7 @@ import numpy as np
 from gunset.curation.duplicates.geometry import polygon_mask, shrink
 
 GRID = 8
-EDITS = ("grey", "speckled", "tilted", "mosaic")
+EDITS = ("grey", "speckled", "tilted")
 # `colours` is the image at 8×8. `palette` has the square roots of the shares of 64 colours in its content.
 # `padding` is the percentage of it that is flat bars or fill, and `seams` where a mosaic's four tiles meet.
 TRAITS = np.dtype(
@@ -15,6 +15,7 @@ TRAITS = np.dtype(
         ("palette", "u1", 64),
         ("padding", "u1"),
         ("seams", "f2", 2),
+        ("seam_strength", "f2"),
         *((edit, "?") for edit in EDITS),
     ]
 )
@@ -24,7 +25,8 @@ _GREY_LEVELS, _MAX_COLOURED_SHARE = 10, 0.005
 _FILL_LEVELS = 10
 _MIN_SHARP_RIM = 0.7  # A photograph ends sharply all round, where the hull of an object mostly crosses its ground.
 _MIN_SLANTED_SHARE = 0.025
-_SEAM_LEVELS, _MIN_SEAM_SHARE = 6, 0.45
+_SEAM_LEVELS, _MIN_SEAM_SHARE = 6, 0.3
+_PLAIN_SHARE, _PLAIN_WHITE_SHARE, _PLAIN_PADDING = 0.5, 0.25, 50
 
 
 def find_traits(rgb: np.ndarray, small: np.ndarray, frame: np.ndarray, fill: int, speckled: bool) -> np.ndarray:
@@ -37,18 +39,29 @@ def find_traits(rgb: np.ndarray, small: np.ndarray, frame: np.ndarray, fill: int
     traits["speckled"], content = speckled, None
     if fill >= 0 and _is_framed(small, inside := polygon_mask(frame, small.shape), fill):
         area, content = cv2.contourArea(frame), cv2.resize(inside, red.shape, interpolation=cv2.INTER_NEAREST)
-        traits["padding"] = 100 - 100 * cv2.countNonZero(inside) // small.size
         is_slanted = area < (1 - _MIN_SLANTED_SHARE) * np.ptp(frame, axis=0).prod()
         traits["tilted"] = is_slanted and fill <= _FILL_LEVELS and len(cv2.approxPolyDP(frame, 1.5, True)) <= 8
+        if traits["tilted"] or not is_slanted:
+            traits["padding"] = 100 - 100 * cv2.countNonZero(inside) // small.size
     counts = cv2.calcHist([colours], [0, 1, 2], content, [4] * 3, [0, 256] * 3).ravel()
-    traits["palette"] = 255 * np.sqrt(counts / max(counts.sum(), 1))
-    if seams := _find_seams(small):
-        traits["mosaic"], traits["seams"] = True, seams
+    traits["palette"] = np.rint(255 * np.sqrt(counts / max(counts.sum(), 1)))
+    traits["seams"], traits["seam_strength"] = _find_seams(small)
     return traits
 
 
 def count_edits(traits: np.ndarray) -> np.ndarray:
     return np.sum([traits[edit] for edit in EDITS], axis=0)
+
+
+def palette_likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the Bhattacharyya coefficient of each pair's colours, which is 1 if they have the same."""
+    return np.einsum("ij,ij->i", first["palette"], second["palette"], dtype=np.float32) / 255**2
+
+
+def is_plain(traits: np.ndarray) -> np.ndarray:
+    """Return which images are so much of one colour, as product shots are, that sharing it means nothing."""
+    commonest, white = ((shares / 255) ** 2 for shares in (traits["palette"].max(axis=1), traits["palette"][:, -1]))
+    return (commonest > _PLAIN_SHARE) | (white > _PLAIN_WHITE_SHARE) | (traits["padding"] > _PLAIN_PADDING)
 
 
 def _is_framed(small: np.ndarray, inside: np.ndarray, fill: int) -> bool:
@@ -57,8 +70,11 @@ def _is_framed(small: np.ndarray, inside: np.ndarray, fill: int) -> bool:
     return cv2.countNonZero(blended) < (1 - _MIN_SHARP_RIM) * cv2.countNonZero(rim)
 
 
-def _find_seams(small: np.ndarray) -> tuple[float, float] | None:
-    """Return, as shares of the sides, the centre of a cross along all four of whose arms the image breaks off."""
+def _find_seams(small: np.ndarray) -> tuple[tuple[float, float], float]:
+    """Return, as shares of the sides, the centre of the cross along which the image most breaks off.
+
+    With it comes the share of the two fainter arms along which it does.
+    """
     side, lines = len(small), []
     first, last = side // 6, side - side // 6
     for pixels in (small, cv2.transpose(small)):
@@ -67,8 +83,8 @@ def _find_seams(small: np.ndarray) -> tuple[float, float] | None:
         breaks = cv2.subtract(steps[3:-3], cv2.add(beside, beside // 2)) > _SEAM_LEVELS
         counts = np.count_nonzero(breaks, axis=1)
         if counts.max() < _MIN_SEAM_SHARE * side:
-            return None
+            return (0, 0), 0
         lines.append((first + int(counts.argmax()), breaks[counts.argmax()]))
     (y, across), (x, down) = lines
-    arms = across[:x], across[x:], down[:y], down[y:]
-    return ((x + 0.5) / side, (y + 0.5) / side) if min(arm.mean() for arm in arms) > _MIN_SEAM_SHARE / 2 else None
+    arms = sorted(arm.mean() for arm in (across[:x], across[x:], down[:y], down[y:]))
+    return ((x + 0.5) / side, (y + 0.5) / side), (arms[0] + arms[1]) / 2

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from gunset.core.images import UnreadableImage, load_image
-from gunset.curation.duplicates.align import Overlay, Pose, align_frames, align_keypoints, lay_over, smooth
+from gunset.curation.duplicates.align import Overlay, Pose, align_frames, align_keypoints, is_turning, lay_over, smooth
 from gunset.curation.duplicates.describe import FEATURES_METHOD, VIEW_SIDE, Features, unpack_features
 from gunset.curation.duplicates.differences import (
     Caption,
@@ -118,6 +118,10 @@ class Verdict(NamedTuple):
         """Whether the frames coincide closely enough to share boxes, perhaps after a quarter turn or a mirroring."""
         return bool(np.abs(self.affine - np.rint(self.affine)).max() < _WHOLE_WITHIN)
 
+    @property
+    def is_turned(self) -> bool:
+        return is_turning(self.affine)
+
     def reversed(self) -> "Verdict":
         return self._replace(advantage=-self.advantage, affine=np.linalg.inv(self.affine))
 
@@ -185,7 +189,9 @@ def _verify_aligned(
 
     edits = [int(count_edits(image.traits)) for image in images]
     advantage = score_visible_edits(overlay, differences, caption) + _COST_OF_AN_EDIT * (edits[1] - edits[0])
-    if intact and nested and not differs_up_close(paths, images, overlay, pose, tolerance):
+    if not all(paths):  # A mosaic's tile, which can join a group but never stand in for an image.
+        relation = Relation.SCENE if intact or nearly_intact or is_alike(likeness, cut_out) else scene
+    elif intact and nested and not differs_up_close(paths, images, overlay, pose, tolerance):
         relation = Relation.COPY
         if abs(advantage) < DECISIVE:
             advantage += score_resolution(paths, images, pose.between_files)

@@ -122,8 +122,9 @@ def _checked_summary(project: Project, allow_leaks: bool, weights: bool) -> dict
     facts = summary(project)
     if facts["split"]["leaked"] and not allow_leaks:
         raise GunsetError(
-            f"{facts['split']['leaked']:,} val and test images share a group with another split; use the "
-            "balanced method and no 'split: keep', or add --allow-leaks to publish them, as the card will say."
+            f"{facts['split']['leaked']:,} val and test images share a group with another split; run "
+            f"'gunset build {name} --resplit' with the balanced method and no 'split: keep', "
+            "or add --allow-leaks to publish them, as the card will say."
         )
     if weights and not _runs(facts):
         raise GunsetError(f"No baseline has been scored on this version of {name}; build one, or leave out --weights.")

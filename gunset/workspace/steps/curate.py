@@ -14,7 +14,7 @@ from gunset.core.label_precedence import LabelSet
 from gunset.core.labels import join_names
 from gunset.curation.grouping import find_groups
 from gunset.curation.image_checks import check_images
-from gunset.curation.label_checks import check_labels
+from gunset.curation.label_checks import check_labels, find_repeated_boxes
 from gunset.release.licences import allows_sharing, require_sound_files
 from gunset.splits.declared_groups import declared_groups
 from gunset.store import members
@@ -49,6 +49,7 @@ def curate(project: Project, key: str, changed: str | None = None) -> Dataset:
     marks = load_marks(catalogue, name)
     dataset = resolve_labels(project, dataset, imported, marks)
     del loaded, imported
+    dataset = dataset.noting(find_repeated_boxes(dataset)).without_repeats()
     identities = dataset.images["identity"]
     verdicts, marked_groups = (identities.map({key: mark[field] for key, mark in marks.items()}) for field in (0, 1))
     dataset = _hold_lookalikes(project, _check_quality(project, dataset, verdicts), marks)
@@ -123,17 +124,18 @@ def _drop_copies(
 ) -> Dataset:
     images = dataset.images
     identities = dict(zip(images["file"].tolist(), images["identity"].tolist(), strict=True))
-    frozen = images["file"].isin({each.file for each in placements if identities.get(each.file) == each.identity})
+    frozen = {each.file for each in placements if identities.get(each.file) == each.identity}
     by_model_alone = images["modelled"] == join_names(dataset.classes)
     # A person's work must not be dropped for a copy that merely agrees with it. The split passes to the one that stays.
     is_weak = by_model_alone | ~dataset.is_usable
-    precedence = (2 * is_weak + ~frozen).mask(images["answer"] > 0, -2 * images["answer"] + ~frozen)
+    precedence = is_weak.astype(int).mask(images["answer"] > 0, -images["answer"])
     table, findings = find_groups(
         dataset,
         images["scene_links"],
         among=images["status"] != "rejected",
         cache=project.catalogue,
         precedence=dict(zip(identities, precedence.tolist(), strict=True)),
+        frozen=frozen,
         name=project.name,
     )
     same_image = table["twin"].map(identities.get, na_action="ignore") == images["identity"]

@@ -1,12 +1,14 @@
 """The split step: placing new images, and freezing the result as a numbered version."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import pandas as pd
 
 from gunset.core.dataset import Dataset, in_split_order
 from gunset.core.errors import GunsetError
 from gunset.core.results import FrozenSplit
+from gunset.curation.augmentation import is_augmented
 from gunset.curation.grouping import find_groups
 from gunset.curation.leaks import find_leaked
 from gunset.splits.placement import split_dataset
@@ -35,6 +37,7 @@ def freeze_split(project: Project, key: str, resplit: bool, curated: Dataset | N
     images = dataset.images
     groups = images["group"] if settings.method == "folds" else _groups_without_newcomers(project, dataset)
     known = {key: images[key] for key in ("siblings", "previous", "inherited", "private")}
+    known["augmented"] = is_augmented(dataset, catalogue.findings(name, "curate"))
     try:
         result = split_dataset(dataset, settings, pinned=images["split"], **known)
     except GunsetError as error:
@@ -115,9 +118,11 @@ def _groups_without_newcomers(project: Project, dataset: Dataset) -> pd.Series:
         return images["group"]
     old = dataset.assign(group=images["declared_group"]).select(contested)
     by_scene = [source.name for source in project.sources if source.settings.group_by is None]
-    groups = find_groups(old, old.images["source"].isin(by_scene), cache=project.catalogue)[0]["group"]
+    search = partial(find_groups, old, old.images["source"].isin(by_scene), cache=project.catalogue)
+    # Frames that are only now seen to be one video count as leaks, which stops a release but not the build.
+    groups, scenes = (search(with_series=with_series)[0]["group"] for with_series in (True, False))
     # A source that keeps its published split keeps its leaks too.
-    ours = old.images.assign(group=groups, split=old.images["previous"])[old.images["split"].isna()]
+    ours = old.images.assign(group=scenes, split=old.images["previous"])[old.images["split"].isna()]
     if (leaked := find_leaked(ours)).any():
         raise project.error(f"the group {ours['group'][leaked].iloc[0]} lies in two frozen splits; {remedy}", "split")
     return images["group"].mask(contested, groups.set_axis(images.index[contested]))
