@@ -8,7 +8,7 @@ Each photograph gives seven versions. Names say nothing, and photographs that ar
 import argparse
 import random
 import tempfile
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import pandas as pd
 from PIL import Image
@@ -27,10 +27,13 @@ def make_families(photographs, out, seed):
             image = image.resize((round(image.width * rng.choice([0.75, 1, 1, 4 / 3, 1.5, 16 / 9])), image.height))
         frame = Image.new("RGB", [round(side * 1.8) for side in image.size])
         frame.paste(image, [(outer - inner) // 2 for outer, inner in zip(frame.size, image.size, strict=True)])
+        resampling = rng.choice([Image.Resampling.NEAREST, Image.Resampling.BILINEAR])
         for degrees in range(45, 360, 45):
             families[name := f"{rng.getrandbits(64):016x}.jpg"] = family
-            turned = frame.rotate(degrees, Image.Resampling.BILINEAR)
-            turned.resize((SIDE_PX, SIDE_PX), Image.Resampling.BOX).save(out / name, quality=75)
+            turned = frame.rotate(degrees, resampling)
+            turned.resize((SIDE_PX, SIDE_PX), rng.choice([resampling, Image.Resampling.BOX])).save(
+                out / name, quality=75
+            )
     return families
 
 
@@ -44,7 +47,8 @@ def score(table, families, column):
 
 
 def choose_unrelated(folder, glob, count, seed):
-    dataset = gunset.read(folder).where(f"file:{glob}")
+    dataset = gunset.read(folder)
+    dataset = dataset.select([PurePath(file).match(glob) for file in dataset.images["file"]])
     files = gunset.dedup(dataset).table.drop_duplicates("group", keep=False)["file"]
     return pd.Series(dataset.images["path"].to_numpy(), dataset.images["file"])[files].sample(count, random_state=seed)
 

@@ -155,7 +155,8 @@ class _Cleaning:
         self._remove((file, message) for file, _, message in find_partners(sides, leaving, towards=splits))
 
         images = self.dataset.images
-        scored = images[images["split"].isin(["val", "test"])]
+        disputed = [finding.file for finding in findings if finding.kind == "labels_disagree"]
+        scored = images[images["split"].isin(["val", "test"]) & ~images["file"].isin(disputed)]
         scored = scored.iloc[(scored["file"] != scored["siblings"]).to_numpy().argsort(kind="stable")]
         firsts = scored.groupby("siblings")["file"].transform("first")
         self._remove(

@@ -72,7 +72,7 @@ def find_duplicates(
     images = images if names is None else images.assign(file=names)
     with nullcontext(cache) if cache else temporary_cache() as kept:
         compared = _compare(images, kept, name)
-        numbers, traits, _, namesakes, comparisons = compared
+        numbers, traits, is_mosaic, namesakes, comparisons = compared
         leaders, kept_copies, findings = choose_copies(dataset, numbers, comparisons, precedence or {}, frozen)
 
     def join(links: list[Pair], *keyings: pd.Series | np.ndarray) -> np.ndarray:
@@ -84,7 +84,9 @@ def find_duplicates(
     copies, by_name = list(leaders.items()), link_namesakes(comparisons, namesakes)
     versions = link_siblings(comparisons, namesakes) + by_name
     siblings, scene_links = join(copies + versions), link_scenes(comparisons) + by_name
-    series = find_series(images, traits, siblings, join(scene_links)) if with_series else np.full(len(files), np.nan)
+    # Mosaics join unrelated photographs into what would pass for one scene.
+    is_tiled = np.isin(siblings, siblings[is_mosaic]) & mosaics.are_common(is_mosaic)
+    series = find_series(images, traits, siblings, join(scene_links), among=(numbers >= 0) & ~is_tiled & with_series)
     table = pd.DataFrame(
         {
             "file": files,

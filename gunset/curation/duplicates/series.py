@@ -18,16 +18,18 @@ _NUMBERED = re.compile(r"(.*?)(\d{1,15})(\D*)")
 # Of neighbours in numbered collections of photographs, 0 to 3% pass these. Of neighbouring frames, over 75% do.
 _MIN_PALETTE_LIKENESS, _MAX_LAYOUT_GAP, _MAX_GREY_LAYOUT_GAP = 0.93, 35, 20
 _WINDOW, _MIN_ALIKE_SHARE, _FEWEST_ALIKE = 9, 0.65, 3
-# Where these shares of neighbours and of distant frames are alike, all are one video, odd shots included.
-_ONE_VIDEO_NEAR, _ONE_VIDEO_FAR = 0.7, 0.25
+# Where these shares of neighbours and of distant frames are alike, all runs are one video, with odd frames between.
+_ONE_VIDEO_NEAR, _ONE_VIDEO_FAR, _ODD_FRAMES = 0.7, 0.25, 8
 _REACH = 12  # Frames this far apart can be joined, over a cut to another shot and back.
 _MIN_SCENE_SHARE, _FEWEST_IN_SCENES = 0.1, 2
 _FEWEST_TO_TELL_ORDER, _MAX_NEIGHBOURS_GAP = 8, 0.6
 
 
-def find_series(images: pd.DataFrame, traits: np.ndarray, siblings: np.ndarray, scenes: np.ndarray) -> np.ndarray:
+def find_series(
+    images: pd.DataFrame, traits: np.ndarray, siblings: np.ndarray, scenes: np.ndarray, among: np.ndarray
+) -> np.ndarray:
     """Return the number of each image's series, or NaN. `siblings` and `scenes` number the sets that pixels show."""
-    names = _parse_names(images["file"].tolist()).assign(siblings=siblings).dropna()
+    names = _parse_names(images["file"].tolist()).assign(siblings=siblings)[among].dropna()
     # Versions of one photograph are often numbered in a row too, and say nothing of a video.
     names = names.sort_values(["pattern", "number", "file"]).drop_duplicates(["pattern", "siblings"])
     names = names[names["pattern"].duplicated(keep=False)]
@@ -72,12 +74,14 @@ def _link_frames(traits: np.ndarray, sizes: np.ndarray, scenes: np.ndarray) -> n
         return alike & (_gaps(layouts[ours], layouts[theirs]) < most) | (scenes[ours] == scenes[theirs])
 
     window, neighbours = min(_WINDOW, count - 1), are_alike(1)
-    distant = np.concatenate([are_alike(step) for step in {count // 4, count // 3, count // 2}])
-    if neighbours.mean() >= _ONE_VIDEO_NEAR and distant.mean() >= _ONE_VIDEO_FAR:
-        return np.arange(count - 1)[:, None] + [0, 1]
     resembles_a_next = neighbours | np.r_[are_alike(2), False] | np.r_[are_alike(3), False, False]
     is_run = np.convolve(resembles_a_next, np.ones(window), "valid") >= max(_FEWEST_ALIKE, _MIN_ALIKE_SHARE * window)
     in_a_run = np.convolve(is_run, np.ones(window + 1)) > 0
+    distant = np.concatenate([are_alike(step) for step in {count // 4, count // 3, count // 2}])
+    if neighbours.mean() >= _ONE_VIDEO_NEAR and distant.mean() >= _ONE_VIDEO_FAR:
+        odd = np.r_[0, np.cumsum(in_a_run)][:-1]  # Frames that lie between the same two runs share a number.
+        belongs = in_a_run | (np.bincount(odd, ~in_a_run)[odd] <= _ODD_FRAMES)
+        return np.c_[np.flatnonzero(belongs)[:-1], np.flatnonzero(belongs)[1:]]
     joins_next = np.zeros(count - 1, bool)
     for step in range(1, min(_REACH, count - 1) + 1):
         joins_next |= np.convolve(are_alike(step) & in_a_run[:-step] & in_a_run[step:], np.ones(step)) > 0

@@ -45,14 +45,15 @@ _ALIKE_CUT_OUT_CORRELATION = 0.965
 _EXACT_CUT_OUT_SHARE = 0.6
 MOST = 0.7
 
-VERDICTS_METHOD = f"duplicate-verdicts-1/{FEATURES_METHOD}"
+VERDICTS_METHOD = f"duplicate-verdicts-2/{FEATURES_METHOD}"
 
 _PACKING = struct.Struct("<B?7d")
 _WORTH_FITTING = 0.28  # The correlation of a heavily blurred copy, before the blur is allowed for.
 # One copy lies within the other, or dropping either would lose what only it shows. Padding blurs where content ends.
 _NESTED, _NESTED_IF_PADDED = 0.95, 0.8
-_MAX_STRAY_SHARE, _MAX_RESAMPLED_STRAY_SHARE = 0.01, 0.005
+_MAX_STRAY_SHARE, _MAX_RESAMPLED_STRAY_SHARE = 0.01, 0.015
 _WHITE = 245
+_WIDE_FRAME = 50  # Percent of the image; more than a letterbox takes.
 _COST_OF_AN_EDIT = 1.5  # Of greying, speckle or a tilt. A caption costs 2.
 _WHOLE_WITHIN = 0.01  # Of a side.
 # Grey levels. Frames of one camera were resampled alike, and are where a faint gun appears, so they get less.
@@ -180,8 +181,7 @@ def _verify_aligned(
     if caption or differences.first is not overlay.pixels[0] or differences.second is not overlay.pixels[1]:
         likeness = _measure_again(overlay, differences, caption)
     enough = is_enough_for_a_copy(likeness, pose.is_whole)
-    # Rotating over a fill resamples sharp edges twice, and no camera's next frame is turned.
-    is_resampled = pose.is_turned and any(overlay.padded)
+    is_resampled = _is_rotated_in_a_frame(images, pose)
     intact = enough and (caption is not None or strays <= _MAX_RESAMPLED_STRAY_SHARE * is_resampled)
     # Under a heavy blur, two pistols of one model differ in few pixels too.
     nearly_intact = enough and strays < _MAX_STRAY_SHARE and abs(differences.blur) < 1
@@ -206,9 +206,16 @@ def _verify_aligned(
     return Verdict(relation, not pose.is_fixed or differences.shows_editing, advantage, pose.affine)
 
 
+def _is_rotated_in_a_frame(images: tuple[Features, Features], pose: Pose) -> bool:
+    """That leaves sharp edges jagged, and no camera's next frame is like it."""
+    return pose.is_turned and any(each.traits["tilted"] or each.traits["padding"] > _WIDE_FRAME for each in images)
+
+
 def _may_be_clip_art(images: tuple[Features, Features], pose: Pose) -> bool:
     """On white, a silhouette is all that there is to copy. In frames of one size, it may have moved instead."""
-    return min(image.fill for image in images) >= _WHITE and not pose.same_size
+    return min(image.fill for image in images) >= _WHITE and (
+        _is_rotated_in_a_frame(images, pose) or not pose.same_size
+    )
 
 
 def _measure_again(overlay: Overlay, differences: Differences, caption: Caption | None) -> Likeness:
