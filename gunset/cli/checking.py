@@ -63,7 +63,8 @@ def audit(
             typer.echo(f"{title.capitalize()}: {tally(summary[title])}")
     typer.echo()
     if not (kinds := by_kind(result.findings)):
-        typer.echo("The checks found nothing to fix.")
+        waiting = int((~result.dataset.is_usable).sum())
+        typer.echo(f"The checks found nothing to fix{f', but {waiting:,} images wait for labels' * bool(waiting)}.")
     _print_kinds(result.findings)
     if any(kind.remedy == CLEAN for _, kind, _ in kinds):
         typer.echo(f"\nTo fix those with a star:\n  {CLEAN.strip('`').format(path=result.arguments)}")

@@ -26,9 +26,8 @@ def find_augmented(dataset: Dataset, table: pd.DataFrame) -> list[Finding]:
     if not stated and len(edits) < max(_FEWEST, _MIN_SHARE * len(dataset)):
         return []
     evidence = [f"its README says that augmentation made {stated}"] if stated else []
-    versions = Counter(filter(None, map(roboflow_original, files[edits.index])))
-    names = Counter(name for name in map(roboflow_original, files) if name in versions)
-    if shared := [count for count in names.values() if count > 1]:
+    names = Counter(zip(map(roboflow_original, files), table["original"], strict=True))
+    if shared := [count for (name, _), count in names.items() if name and count > 1]:
         evidence.append(f"{sum(shared):,} files share {len(shared):,} Roboflow names")
     if counts := Counter(edit for own in edits for edit in own):
         evidence.append("the pixels show " + ", ".join(f"{n:,} {_WORDS[edit]}" for edit, n in counts.most_common()))

@@ -61,8 +61,8 @@ def find_repeated_boxes(dataset: Dataset, of_one_class: bool = True) -> list[Fin
 
 
 def _find_no_boxes(dataset: Dataset, counts: pd.Series) -> list[Finding]:
-    named = f"names the classes {', '.join(dataset.classes[:10])}, but " if dataset.classes else ""
-    return [] if len(counts) else [Finding("no_boxes", "", f"The dataset {named}has no box at all")]
+    message = f"The dataset names the classes {', '.join(dataset.classes[:10])}, but has no box at all"
+    return [Finding("no_boxes", "", message)] if dataset.classes and not len(counts) else []
 
 
 def _find_spellings(counts: pd.Series) -> list[Finding]:

@@ -6,12 +6,13 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 import gunset
+from gunset.core.findings import highlights_of
 from gunset.curation.label_checks import find_label_errors
 from gunset.report.box_plots import find_anchors
 from gunset.report.kinds import KINDS
 from gunset.report.page import render_report
 from gunset.splits.divergence import compare_parts
-from tests.support import run_gunset, save_image, snapshot, write_files, yolo_files
+from tests.support import kinds_of, run_gunset, save_image, snapshot, write_files, yolo_files
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -85,7 +86,7 @@ def test_the_report_opens_offline_leads_with_the_leak_and_keeps_names_as_text(fa
     page.goto((tmp_path / "set-audit.html").as_uri())
 
     assert "Report: set-audit.html" in result.stdout
-    assert page.locator(".headline code").first.inner_text() == f"gunset split {faulty} --out DIR"
+    assert page.locator(".headline code").first.inner_text() == f"gunset clean {faulty} DIR"
     assert page.locator("#leak .pair img").count() == 2
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert MARKUP in page.locator("#counts").inner_text()
@@ -122,6 +123,10 @@ def test_label_errors_come_worst_first():
     found = find_label_errors(dataset, pd.DataFrame(predictions))
 
     assert [f[:2] for f in found] == [("wrong_class", "wrong"), ("missing_box", "missing"), ("loose_box", "loose")]
+    assert highlights_of(found[0]) == (
+        ("wrong", "model: knife 0.95", (0, 0, 100, 95), True),
+        ("wrong", "gun", (0, 0, 100, 100), False),
+    )
 
 
 def test_a_model_finds_boxes_that_were_removed_or_renamed(shared, tmp_path):
@@ -157,3 +162,49 @@ def test_the_report_stays_under_20_mb_when_every_image_is_noise_with_every_fault
     dataset = gunset.Dataset.from_rows(images, findings=findings)
 
     assert 10e6 < len(render_report("noise", dataset, compare_parts(dataset)).encode()) < 20e6
+
+
+def test_against_compares_labels_only_in_classes_that_both_have(tmp_path):
+    ours = write_files(tmp_path / "a", yolo_files([1, 2, 3]) | {"images/again.jpg": 2, "labels/again.txt": ""})
+    theirs = write_files(tmp_path / "b", yolo_files([1, 2, 8], ["weapon"]) | {"labels/1.txt": "0 .1 .1 .1 .1"})
+
+    alone, beside, renamed = (
+        gunset.audit(ours, **options).findings
+        for options in ({}, {"against": theirs}, {"against": theirs, "rename": {"weapon": "gun"}})
+    )
+
+    assert set(alone) < set(beside) < set(renamed)
+    assert kinds_of(set(beside) - set(alone)) == ["shared"] * 3
+    assert ("labels_disagree", "images/1.jpg") in {finding[:2] for finding in renamed}
+    assert ("labels_disagree", "images/2.jpg") not in {finding[:2] for finding in set(renamed) - set(alone)}
+
+
+def test_classes_with_no_box_are_something_to_fix(tmp_path):
+    write_files(tmp_path, {"classes.txt": "gun", "images/1.jpg": 1, "labels/1.txt": ""})
+
+    assert gunset.audit(tmp_path).summary()["findings"] == {"no_boxes": 1}
+
+
+def test_every_leak_can_be_seen_enlarged_and_copied_on_a_phone_in_the_dark(tmp_path, page):
+    names = [f"a_long_class_name_{number}" for number in range(40)]
+    files = yolo_files(range(45), names, "train/") | yolo_files(range(30), names, "test/")
+    data = write_files(tmp_path / "set", files | {"images/99.jpg": 99, "labels/99.txt": "0 .5 .5 .01 .5"})
+    gunset.audit(data, out=tmp_path / "report.html")
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.emulate_media(color_scheme="dark")
+    page.goto((tmp_path / "report.html").as_uri())
+
+    page.locator("#leak summary").click()
+    last = page.locator("#leak .zoom").last
+
+    assert page.locator("#leak .pair:visible").count() == 30
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 31)"
+    assert page.locator("#counts tr").nth(1).inner_text().split() == ["Images", "45", "30", "1", "76"]
+    assert page.locator("#tiny_box .meant").count() == 1
+    page.set_viewport_size({"width": 1280, "height": 800})
+    before = last.locator("img").first.bounding_box()["width"]
+    last.locator("img").first.click()
+    assert last.locator("img").first.bounding_box()["width"] > 3 * before
+    last.locator(".path").first.click()
+    assert page.evaluate("getSelection().toString()") == "test/images/9.jpg"

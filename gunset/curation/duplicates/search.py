@@ -85,8 +85,9 @@ def find_duplicates(
     versions = link_siblings(comparisons, namesakes) + by_name
     siblings, scene_links = join(copies + versions), link_scenes(comparisons) + by_name
     # Mosaics join unrelated photographs into what would pass for one scene.
-    is_tiled = np.isin(siblings, siblings[is_mosaic]) & mosaics.are_common(is_mosaic)
-    series = find_series(images, traits, siblings, join(scene_links), among=(numbers >= 0) & ~is_tiled & with_series)
+    is_tiled = is_mosaic & mosaics.are_common(is_mosaic)
+    scenes = join(comparisons.links(Relation.SCENE))
+    series = find_series(images, traits, siblings, scenes, among=(numbers >= 0) & ~is_tiled & with_series)
     table = pd.DataFrame(
         {
             "file": files,

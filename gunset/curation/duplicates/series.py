@@ -34,8 +34,10 @@ def find_series(
     names = names.sort_values(["pattern", "number", "file"]).drop_duplicates(["pattern", "siblings"])
     names = names[names["pattern"].duplicated(keep=False)]
     sizes, links = images[["width", "height"]].to_numpy(), [np.empty((0, 2), int)]
+    ordered, is_first = names.index.to_numpy(), ~names.duplicated(["pattern", "number"]).to_numpy()
     for places in names.groupby("pattern").indices.values():
-        if len(rows := names.index.to_numpy()[places]) > _FEWEST_ALIKE:
+        rows, firsts = ordered[places], ordered[places[is_first[places]]]
+        if len(firsts) > _FEWEST_ALIKE and _has_an_order(traits["colours"][firsts].astype(np.float32), scenes[firsts]):
             links.append(rows[_link_frames(traits[rows], sizes[rows], scenes[rows])])
     pairs = siblings[np.vstack(links)]
     series = join_pairs(len(images), pairs)[siblings].astype(float)
@@ -59,8 +61,6 @@ def _parse_names(files: Sequence[str]) -> pd.DataFrame:
 def _link_frames(traits: np.ndarray, sizes: np.ndarray, scenes: np.ndarray) -> np.ndarray:
     """Take the images of one pattern in order, and return the pairs of neighbours that belong to one video."""
     count, colours = len(traits), traits["colours"].astype(np.float32)
-    if not _has_an_order(colours, scenes):
-        return np.empty((0, 2), int)
     layouts = colours.reshape(count, GRID // 2, 2, -1, 2, 3).mean(axis=(2, 4))
     # A dark stage is as plain as a product shot's ground, but some of its frames are seen to be one scene.
     scenes_near = np.convolve(scenes[1:] == scenes[:-1], np.ones(2 * _REACH))[_REACH - 1 :][:count]
