@@ -1,9 +1,9 @@
-"""Time each command, and its Python twin, beside a peer.
+"""Time each command, and its Python function, beside a peer.
 
     python benchmarks/commands.py PHOTOGRAPHS [--sizes 100 2000] [--seed N] [--only audit split]
 
 The images are collages of the photographs; another seed gives others. Each way runs in a new process, with cold
-caches. The command is timed whole, against the peer's whole script. The twin's call is timed after its import,
+caches. The command is timed whole, against the peer's whole script. The function is timed after its import,
 against the peer's work after its imports.
 """
 
@@ -42,6 +42,7 @@ def cases(address, first):
     return [
         Case("read", [DATA], {}, "supervision_read"),
         Case("audit", [DATA], {"out": "audit.html"}, "cleanvision"),
+        Case("clean", [DATA, "cleaned"], {}, "cleanvision"),
         Case("convert", [DATA, "converted"], {"to": "yolo"}, "supervision_export"),
         Case("dedup", [DATA], {"csv": "copies.csv"}, SEARCH),
         Case("split", [DATA], {"out": "split"}, SEARCH),

@@ -1,5 +1,6 @@
 """The one seam through which work reaches other processes, on this machine or on a cluster."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,7 @@ Result = TypeVar("Result")
 
 _POOL_PAYS_AFTER_S = 1.5  # Starting workers and their imports takes about half of this.
 _TRIAL_S = 0.2
+_STAYS_WARM_S, _WARM_SHARE = 5, 0.1  # Workers that have just had work are still there, and pay much sooner.
 # Otherwise glibc returns each image's scratch arrays to the system, and faults them in again for the next.
 _KEEP_MEMORY = {"MALLOC_TOP_PAD_": str(32 << 20)}
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
@@ -71,7 +73,9 @@ def map_items(function: Callable[[Item], Result], items: Sequence[Item], descrip
             done += 1
             advance(1)
             yield result
-            if workers > 1 and spent_s > _TRIAL_S and spent_s / done * (len(items) - done) > _POOL_PAYS_AFTER_S:
+            share = _WARM_SHARE if time.monotonic() - _LocalPool.last_used < _STAYS_WARM_S else 1
+            rest_s = spent_s / done * (len(items) - done)
+            if workers > 1 and spent_s > share * _TRIAL_S and rest_s > share * _POOL_PAYS_AFTER_S:
                 pool = _LocalPool(workers)
         if pool is not None:
             for results in map_batches(pool, function, items, done, spent_s / done if done else None):
@@ -81,6 +85,7 @@ def map_items(function: Callable[[Item], Result], items: Sequence[Item], descrip
 
 class _LocalPool:
     batch_s = 0.2
+    last_used = -math.inf
 
     def __init__(self, slots: int) -> None:
         self.slots = slots
@@ -97,7 +102,9 @@ class _LocalPool:
 
     def result(self, future: Future[Batch]) -> Batch:
         try:
-            return future.result()
+            batch = future.result()
+            _LocalPool.last_used = time.monotonic()
+            return batch
         except BrokenExecutor as error:
             raise WorkerDied from error
         except KeyboardInterrupt:

@@ -12,8 +12,9 @@ from tests.manual.reader import PAGES, blocks, commands_in, follow
 
 # What each page's commands leave behind.
 MADE = {
-    "README.md": ["their-dataset-audit.html", "clean/data.yaml", "armoury/out/data.yaml"],
+    "README.md": ["their-dataset-audit.html", "cleaned/data.yaml", "armoury/out/data.yaml"],
     "auditing.md": ["their-dataset-audit.html"],
+    "cleaning.md": ["cleaned/changes.csv", "resplit/images/val"],
     "formats.md": ["out/annotations/instances_train.json"],
     "duplicates.md": ["duplicates.csv", "clean/data.yaml"],
     "splitting.md": ["clean/images/val", "splits.html"],

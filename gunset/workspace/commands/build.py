@@ -1,9 +1,8 @@
 """`gunset build`: the steps, in their order."""
 
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from gunset.core.checksums import digest
-from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError, suggest
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike
@@ -15,6 +14,9 @@ from gunset.workspace.project import Project, open_project
 from gunset.workspace.renaming import follow_rename
 from gunset.workspace.steps import keys
 from gunset.workspace.steps.gather import gather
+
+if TYPE_CHECKING:
+    from gunset.core.dataset import Dataset
 
 STEPS = ("gather", "curate", "annotate", "split", "train", "evaluate")
 
@@ -55,7 +57,7 @@ def build(
 
 
 # Each step's module is imported only when the step is due, so that a build with nothing to do returns at once.
-def curate_if_due(project: Project, changed: str | None = None) -> Dataset | None:
+def curate_if_due(project: Project, changed: str | None = None) -> "Dataset | None":
     """Return the memberships if they were made anew, to save the next steps from loading them."""
     if project.is_done("curate", keys.curate_key(project)):
         return None
@@ -71,7 +73,7 @@ def bring_up_to_date(project: Project) -> None:
         curate_if_due(project)
 
 
-def _split_and_score(project: Project, steps: tuple[str, ...], resplit: bool, curated: Dataset | None) -> list[str]:
+def _split_and_score(project: Project, steps: tuple[str, ...], resplit: bool, curated: "Dataset | None") -> list[str]:
     ran = []
     if not project.is_done("split", key := keys.split_key(project)) or resplit:
         from gunset.workspace.steps.split import freeze_split
@@ -92,7 +94,7 @@ def _split_and_score(project: Project, steps: tuple[str, ...], resplit: bool, cu
     return ran
 
 
-def _report_if_due(project: Project, curated: Dataset | None) -> None:
+def _report_if_due(project: Project, curated: "Dataset | None") -> None:
     key = digest([project.catalogue.step(project.name, step) for step in STEPS], project.config.description)
     if not project.is_done("report", key) or not project.report_path.exists():
         from gunset.workspace.steps.report import write_report

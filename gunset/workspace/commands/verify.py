@@ -7,8 +7,8 @@ from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
 from gunset.release.checksums import verify_release
+from gunset.workspace.damage import Damage, find_damage
 from gunset.workspace.project import CONFIG_NAME, find_config
-from gunset.workspace.repair import Damage, find_damage
 
 # What to say of a damaged part: at first, once it is repaired, and if it could not be.
 _MESSAGES = {
