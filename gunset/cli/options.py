@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-DatasetPath = Annotated[Path, typer.Argument(help="A dataset: its folder, a zip or an annotation file.")]
+DatasetPath = Annotated[Path, typer.Argument(help="A dataset: its folder, a zip or tar, or an annotation file.")]
 DatasetName = Annotated[str, typer.Argument(help="A dataset named in datasets.yaml.")]
 NewFolder = Annotated[Path, typer.Argument(help="A new or empty folder to write to.")]
 Classes = Annotated[str | None, typer.Option(metavar="A,B", help="Class names in the order of their ids.")]

@@ -98,7 +98,10 @@ def train(
 def evaluate(
     path: DatasetPath,
     model: Annotated[list[Path] | None, typer.Option(help="A detector. Repeat it to fuse several.")] = None,
-    predictions: Annotated[list[Path] | None, typer.Option(help="A COCO results file. It can be repeated.")] = None,
+    predictions: Annotated[
+        list[Path] | None,
+        typer.Option(help="A COCO results file, or a folder of YOLO predictions. It can be repeated."),
+    ] = None,
     fusion: Annotated[
         Literal["wbf", "nms", "soft-nms", "nmw", "none"], typer.Option(help="How several models are fused.")
     ] = "wbf",

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 _UNFINISHED = ".gunset.partial"
+_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"}
 
 
 def user_path(path: PathLike) -> Path:
@@ -36,8 +37,15 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def is_litter(name: str) -> bool:
+    """Say whether a file is one that a system or an editor leaves wherever it has looked."""
+    name = name.lower()
+    return name in _LITTER or name.startswith(("._", ".ds_store", "~$"))
+
+
 def require_new_folder(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(child.name != _UNFINISHED for child in folder.iterdir())):
+    names = (child.name for child in folder.iterdir())
+    if folder.exists() and (not folder.is_dir() or any(name != _UNFINISHED and not is_litter(name) for name in names)):
         raise GunsetError(f"{folder} already exists and is not an empty folder; name a new one.")
 
 

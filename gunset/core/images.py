@@ -150,19 +150,25 @@ def _open(stream: BinaryIO) -> Image.Image:
 
 def _by_its_plugin(stream: BinaryIO) -> Image.Image:
     """`Image.open` would need two of Pillow's global settings changed: its limit on pixels, and its list of formats."""
-    start = stream.read(16)
+    kind = format_of(stream.read(16))
     stream.seek(0)
-    for name, plugin in _PLUGINS.items():
-        import_module(f"PIL.{plugin}ImagePlugin")
-        factory, accepts = Image.OPEN[name]
-        if accepts and accepts(start) is True:
-            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # How a plugin says "not mine".
-                return factory(stream, "")
-            stream.seek(0)
-    if pillow_heif.is_supported(start):
+    if kind is not None:
+        with suppress(SyntaxError, IndexError, TypeError, struct.error):  # How a plugin says "not mine".
+            return pillow_heif.HeifImageFile(stream) if kind == "HEIF" else Image.OPEN[kind][0](stream, "")
+    if kind == "AVIF":  # It also claims the brands that HEIC files share with it.
+        stream.seek(0)
         with suppress(SyntaxError):
             return pillow_heif.HeifImageFile(stream)
     raise UnidentifiedImageError
+
+
+def format_of(start: bytes) -> str | None:
+    """Return the format that a file's first 16 bytes show, if it is one that gunset reads."""
+    for name, plugin in _PLUGINS.items():
+        import_module(f"PIL.{plugin}ImagePlugin")
+        if (accepts := Image.OPEN[name][1]) and accepts(start) is True:
+            return name
+    return "HEIF" if pillow_heif.is_supported(start) else None
 
 
 def _orientation(image: Image.Image) -> int:

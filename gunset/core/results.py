@@ -124,6 +124,7 @@ class Scores(TypedDict, total=False):
     split: str | None
     pictures: int
     groups: int
+    left_out: int
     conditions: dict[str, ConditionScores]
     mean_drop: Figure
     mean_drop_interval: Interval

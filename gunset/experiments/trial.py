@@ -40,6 +40,7 @@ class Trial:
         # A val image of a scored group would let that group choose its own threshold.
         in_val = usable & (images["split"] == "val") & ~images["group"].isin(images["group"][in_split])
         self._split, self._conditions = split, conditions
+        self._left_out = int((in_split & ~usable & (images["status"] != "rejected")).sum())
         self._scored, self._val = dataset.select(usable & in_split), dataset.select(in_val)
         self._both = dataset.select((usable & in_split) | in_val)
         self._leaked = find_leaked(images.assign(split=images["split"].mask(in_split, "scored")))[usable & in_split]
@@ -57,7 +58,7 @@ class Trial:
         scores = assess(self._scored, found.boxes, threshold=threshold, leaked=self._leaked)
         unknown = [name for name in self._scored.boxes["label"].unique() if name not in found.classes]
         facts = {"split": self._split, "reference_px": found.reference_px, **found.facts, "unknown_classes": unknown}
-        return facts | scores
+        return facts | scores | {"left_out": self._left_out}
 
     def tune(self, members: Mapping[str, Predictions], method: Method) -> tuple[Fusion, dict[str, Any]]:
         """Return the fusion of these members that is best on val, and what its run's record should say."""

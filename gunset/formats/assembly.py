@@ -1,8 +1,11 @@
 """Turning records into a Dataset: the conventions that hold for every format."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from gunset.core.boxes import Corners, pairwise_iou, rescaled
 from gunset.core.dataset import CORNERS, Dataset
@@ -12,12 +15,15 @@ from gunset.core.findings import Finding, Highlight, highlighting
 from gunset.core.images import Header, header_or_reason
 from gunset.core.labels import ROUNDING_PX, SAME_OBJECT_IOU, Box, status_of, unmatched
 from gunset.formats import coverage
+from gunset.formats.outlines import Shape, shape_within
 from gunset.formats.records import Record
 from gunset.formats.split_names import split_of_folder
 from gunset.formats.text import storable
 from gunset.formats.tree import Tree
 
 MAX_BOXES = 3_000  # Checks compare an image's boxes in pairs. Shelves and crowds have several hundred.
+_KEYPOINT_MARGIN = 0.25  # Of a box's sides. A muzzle is often marked just past its edge.
+Shapes = dict[tuple[str, Box], Shape]
 _THINNEST_PX = 0.01  # Any thinner, and it would have no width once it is written.
 
 
@@ -32,6 +38,7 @@ def assemble(
     headers: dict[str, Header | str] = {**dict(zip(files, read, strict=True)), **imageless}
 
     images, boxes, written = [], [], coverage.read(tree)
+    shapes: Shapes = {}
     formats: Counter[str] = Counter()
     repeats: Counter[tuple[str, str]] = Counter()
     for file, header in sorted(headers.items()):
@@ -52,7 +59,7 @@ def assemble(
         complete = True
         if own:
             (name, record), *others = own
-            rows, complete = _place_boxes(file, record, header, findings)
+            rows, complete = _place_boxes(file, record, header, findings, shapes)
             for other_name, other in others:
                 repeats[name, other_name] += 1
                 complete &= _covers(file, record, rows, other, header, findings)
@@ -61,7 +68,7 @@ def assemble(
             rows += unmatched([box for box in earlier if box.label not in drawn], rows)
             split = _split(file, [record for _, record in own], findings) or image["split"]
             status = status_of(bool(rows), complete and record.looked_at)
-            image.update(record.columns, status=status, complete=complete, split=split)
+            image |= {"status": status, "complete": complete, "split": split} | record.columns
         is_as_written = progress and complete and (rows or not own) and progress.describes(rows, size)
         if progress and is_as_written:
             image.update(status=progress.status, complete=progress.complete, covered=progress.covered)
@@ -74,6 +81,12 @@ def assemble(
         message = f"{count:,} images have labels {forms} were read"
         findings.append(Finding("labels_twice", "", message))
     dataset = Dataset.from_rows(images, findings=findings).with_box_lists(boxes)
+    if shapes:
+        found = [
+            shapes.get((image["file"], box), Shape()) for image, rows in zip(images, boxes, strict=True) for box in rows
+        ]
+        dataset.boxes["outline"] = pd.Series([shape.outline for shape in found], dtype=object)
+        dataset.boxes["area_share"] = np.array([shape.area_share for shape in found], float)
     dataset.boxes[CORNERS] = dataset.boxes[CORNERS].round(6)  # Or 178 px could come out as 177.99999999999997.
     dataset.format = formats.most_common(1)[0][0] if formats else None
     return dataset
@@ -101,7 +114,11 @@ def _by_image(
             continue
         found = labelled.setdefault(file, [])
         first = found[0][1] if found and found[0][0] == name else None
-        if first and name in ("coco", "csv") and (first.label_file, first.split) == (record.label_file, record.split):
+        if (
+            first
+            and name in ("coco", "csv", "create-ml", "huggingface", "keras-yolo")
+            and (first.label_file, first.split) == (record.label_file, record.split)
+        ):
             # One file has listed the image twice, perhaps spelt two ways, with some boxes under each.
             known = listed[file] = listed.get(file) or {box[:2] for box in first.boxes}
             first.boxes += [box for box in record.boxes if box[:2] not in known]
@@ -131,8 +148,10 @@ def _stand_in_name(record: Record) -> str:
     return f"{file}.jpg" if record.name == stem_of(record.label_file) else file
 
 
-def _place_boxes(file: str, record: Record, header: Header, findings: list[Finding]) -> tuple[list[Box], bool]:
-    """Return the boxes in upright pixels, and whether nothing was lost on the way."""
+def _place_boxes(
+    file: str, record: Record, header: Header, findings: list[Finding], shapes: Shapes | None = None
+) -> tuple[list[Box], bool]:
+    """Return the boxes in upright pixels, and whether nothing was lost on the way. Add their outlines to `shapes`."""
     width, height = header.width, header.height
     if len(record.boxes) > MAX_BOXES:
         message = f"{record.label_file} gives it {len(record.boxes):,} boxes, over the limit of {MAX_BOXES:,}"
@@ -176,7 +195,34 @@ def _place_boxes(file: str, record: Record, header: Header, findings: list[Findi
                 clipped = Highlight(file, box.label, (x1, y1, x2, y2))
                 findings.append(highlighting(Finding("box_clipped", file, message), clipped))
         rows.append(Box(box.label, x1, y1, x2, y2, box.crowd, box.difficult, False, box.score))
+        if shapes is not None and (box.outline or box.area):
+            pieces = [_in_upright_pixels(piece, record, header, as_stored) for piece in box.outline]
+            shapes[file, rows[-1]] = shape_within(rows[-1].corners, pieces, None if record.relative else box.area)
+    for where in _stray_points(record):
+        findings.append(
+            Finding("bad_row", file, f"{record.place(where)}: it is a point in no box, so its object has none")
+        )
+        complete = False
     return rows, complete
+
+
+def _in_upright_pixels(piece: Sequence[float], record: Record, header: Header, as_stored: bool) -> np.ndarray:
+    points, size = np.reshape(piece, (-1, 2)), np.array(header[:2])
+    points = (points[:, ::-1] if as_stored else points) * (size if record.relative else 1)
+    if as_stored:
+        points = np.where([header.orientation in (6, 7), header.orientation in (7, 8)], size - points, points)
+    return points.clip(0, size)
+
+
+def _stray_points(record: Record) -> list[str]:
+    """Return the places in the file of marks that are no keypoints of a box."""
+    if not record.points:
+        return []
+    corners = np.array([box.corners for box in record.boxes]).reshape(-1, 2, 2)
+    low, high = corners.min(axis=1), corners.max(axis=1)
+    low, high = low - _KEYPOINT_MARGIN * (high - low), high + _KEYPOINT_MARGIN * (high - low)
+    strays = (where for *point, where in record.points if not ((low <= point) & (point <= high)).all(axis=1).any())
+    return list(dict.fromkeys(strays))
 
 
 def _turn_upright(stored: Corners, header: Header) -> Corners:

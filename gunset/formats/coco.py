@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gunset.core.boxes import Corners, enclose
+from gunset.core.boxes import Corners, enclose_rotated
 from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
-from gunset.formats.records import MALFORMED, Box, Record, class_name, corners_of_xywh, declared_size
+from gunset.formats.outlines import area_of, outline_of
+from gunset.formats.records import MALFORMED, Box, Record, class_name, corners_of_xywh, declared_size, outlined
 from gunset.formats.split_names import split_of_label_file
 from gunset.formats.text import is_true, parse_number, storable
 from gunset.formats.tree import Tree
@@ -44,7 +46,8 @@ def read(tree: Tree, file: str, document: dict[str, Any], classes: list[str]) ->
             score = annotation.get("score")
             flags = is_true(annotation.get("iscrowd")), is_true(annotation.get("difficult"))
             box = Box(names.get(category, category), _corners(annotation), where, *flags)
-            record.boxes.append(box if score is None else box._replace(score=parse_number(score)))
+            box = box if score is None else box._replace(score=parse_number(score))
+            record.boxes.append(_with_shape(box, annotation))
             used.add(box.label)
     for record in repeated:
         first = records[record.columns["source_id"]]
@@ -86,6 +89,22 @@ def _read_images(tree: Tree, file: str, document: dict[str, Any]) -> tuple[dict[
     return records, repeated
 
 
+def _with_shape(box: Box, annotation: dict[str, Any]) -> Box:
+    """Add the polygons and the area, by which COCO tells scales. A box stands even if they are damaged."""
+    (x1, y1, x2, y2), outline, area = box.corners, annotation.get("segmentation"), annotation.get("area")
+    if isinstance(area, int | float) and 0 < area < 1e12 and abs(area - (x2 - x1) * (y2 - y1)) > 0.01:
+        box = box._replace(area=area)
+    if outline and isinstance(outline, list):
+        with suppress(*MALFORMED):
+            return box._replace(outline=outlined("", outline if isinstance(outline[0], list) else [outline], 0).outline)
+    # CVAT writes a rotated box as it was before it was turned about its centre.
+    elif isinstance(extra := annotation.get("attributes"), dict) and (
+        degrees := parse_number(extra.get("rotation") or 0)
+    ):
+        return box._replace(corners=enclose_rotated(box.corners, degrees, ((x1 + x2) / 2, (y1 + y2) / 2)), area=None)
+    return box
+
+
 def _corners(annotation: dict[str, Any]) -> Corners:
     bbox, outline = annotation.get("bbox"), annotation.get("segmentation")
     if bbox and (any(bbox) or not outline):
@@ -99,9 +118,7 @@ def _corners(annotation: dict[str, Any]) -> Corners:
         return corners_of_xywh(*map(float, mask.toBbox(encoded)))
     if not outline:
         raise ValueError("it has neither a bbox nor a segmentation")
-    pieces = outline if isinstance(outline[0], list) else [outline]
-    numbers = [parse_number(value) for piece in pieces for value in piece]
-    return enclose(numbers[::2], numbers[1::2])
+    return outlined("", outline if isinstance(outline[0], list) else [outline], 0).corners
 
 
 def to_coco(dataset: Dataset) -> dict[str, Any]:
@@ -118,9 +135,12 @@ def to_coco(dataset: Dataset) -> dict[str, Any]:
             "image_id": image_ids[box.file],
             "category_id": class_ids[box.label],
             "bbox": [round(value, 4) for value in (box.x1, box.y1, box.x2 - box.x1, box.y2 - box.y1)],
-            "area": round((box.x2 - box.x1) * (box.y2 - box.y1), 4),
+            "area": round(area_of(box), 4),
             "iscrowd": int(box.crowd),
             **({"difficult": 1} if box.difficult else {}),
+            **(
+                {"segmentation": [piece.round(4).ravel().tolist() for piece in own]} if (own := outline_of(box)) else {}
+            ),
         }
         for number, box in enumerate(dataset.boxes.itertuples(), start=1)
     ]

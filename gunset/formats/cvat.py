@@ -1,18 +1,31 @@
 """CVAT's XML, for images and for video."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from gunset.core.boxes import Corners, enclose, enclose_rotated
-from gunset.formats.records import Box, Record, class_name, corners_of, corners_of_xywh, declared_size
+from gunset.core.boxes import Corners, enclose_rotated
+from gunset.core.file_names import stem_of
+from gunset.formats.records import (
+    Box,
+    Record,
+    class_name,
+    corners_of,
+    corners_of_xywh,
+    declared_size,
+    join_pieces,
+    outlined,
+)
 from gunset.formats.split_names import split_of_label_file, split_of_name
 from gunset.formats.text import is_true, parse_number
 from gunset.formats.tree import Tree
 
 
 def recognises(document: Element) -> bool:
-    return document.tag == "annotations" and any(document.find(tag) is not None for tag in ("image", "track"))
+    return document.tag == "annotations" and any(
+        document.find(tag) is not None for tag in ("image", "track", "meta//stop_frame")
+    )
 
 
 def read(tree: Tree, file: str, document: Element, classes: list[str]) -> Iterator[Record]:
@@ -31,22 +44,41 @@ def read(tree: Tree, file: str, document: Element, classes: list[str]) -> Iterat
             if not is_true(shape.get("outside")):
                 shapes_by_frame[int(shape.attrib["frame"])].append((track.get("label"), shape))
     size = declared_size(*(document.findtext(f"meta//original_size/{side}") for side in ("width", "height")))
-    for frame, shapes in shapes_by_frame.items():
+    for frame in sorted({*shapes_by_frame, *_frames_of_task(tree, file, document)}):
         name = f"frame_{frame:06d}.png"
-        yield _with_shapes(Record(file, name, tree.index.named(name, file), size), shapes)
+        yield _with_shapes(Record(file, name, tree.index.named(name, file), size), shapes_by_frame[frame])
+
+
+def _frames_of_task(tree: Tree, file: str, document: Element) -> Iterator[int]:
+    """A video's export lists only tracks, but every frame of the task was before the annotator."""
+    if document.find("image") is None and (stop := document.findtext("meta//stop_frame")):
+        step = re.search(r"step=([1-9]\d*)", document.findtext("meta//frame_filter") or "")
+        frames = range(int(document.findtext("meta//start_frame") or 0), int(stop) + 1, int(step[1]) if step else 1)
+        for image in tree.images_under(file[: file.rfind("/") + 1]):
+            if (number := re.fullmatch(r"frame_(\d{6,12})", stem_of(image), re.I)) and int(number[1]) in frames:
+                yield int(number[1])
 
 
 def _with_shapes(record: Record, shapes: list[tuple[str | None, Element]]) -> Record:
+    groups: list[object] = []
     for number, (label, shape) in enumerate(shapes, start=1):
         with record.row(where := f"shape {number} of {record.name}"):
-            record.boxes.append(Box(class_name(label), _corners(shape), where))
+            if shape.tag in ("points", "skeleton"):
+                marks = [mark for mark in shape.iter("points") if not is_true(mark.get("outside"))]
+                points = [point.split(",") for mark in marks for point in mark.attrib["points"].split(";")]
+                record.points += [(parse_number(x), parse_number(y), where) for x, y in points]
+                continue
+            if shape.tag in ("polygon", "polyline"):
+                box = outlined(class_name(label), [re.split("[,;]", shape.attrib["points"])], where)
+                record.boxes.append(box if shape.tag == "polygon" else box._replace(outline=()))
+            else:
+                record.boxes.append(Box(class_name(label), _corners(shape), where))
+            groups.append(None if shape.get("group_id", "0") == "0" else shape.get("group_id"))
+    record.boxes = join_pieces(record.boxes, groups)
     return record
 
 
 def _corners(shape: Element) -> Corners:
-    if shape.tag in ("polygon", "polyline"):
-        points = [point.split(",") for point in shape.attrib["points"].split(";")]
-        return enclose([parse_number(x) for x, _ in points], [parse_number(y) for _, y in points])
     if shape.tag == "mask":
         return corners_of_xywh(*(shape.attrib[name] for name in ("left", "top", "width", "height")))
     if shape.tag == "ellipse":

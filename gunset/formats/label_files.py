@@ -12,22 +12,36 @@ from defusedxml import ElementTree
 from gunset.core.errors import GunsetError
 from gunset.core.file_names import stem_of
 from gunset.core.findings import Finding
-from gunset.formats import bbox_label_tool, coco, cvat, label_studio, labelme, via, voc, yolo
+from gunset.formats import (
+    bbox_label_tool,
+    box_csv,
+    coco,
+    create_ml,
+    cvat,
+    huggingface,
+    label_studio,
+    labelme,
+    pixel_rows,
+    via,
+    voc,
+    yolo,
+)
 from gunset.formats.records import MALFORMED, Record
 from gunset.formats.split_lists import is_split_list
 from gunset.formats.split_names import split_of_folder
 from gunset.formats.tree import Tree
+from gunset.formats.unread import NAMED_AS_LABELS, note_unread
 from gunset.formats.yolo_config import Config, config_for, is_name_list
 
 _FORMATS: dict[str, dict[str, Any]] = {
     ".xml": {"voc": voc, "cvat": cvat},
-    ".json": {"coco": coco, "label-studio": label_studio, "labelme": labelme, "via": via},
+    ".json": {"coco": coco, "label-studio": label_studio, "labelme": labelme, "via": via, "create-ml": create_ml},
 }
-NAMED_AS_LABELS = re.compile(
-    r"annot|label|\bann/|(?<![a-z])(instances|b?boxes|coco|via|export|train|val|valid|test)(?![a-z])[^/]*$", re.I
-)
 _LABELS_MANY = re.compile(r'"(images|annotations|categories|regions|rectanglelabels)"|<annotations')
 
+# VOC's lists, KITTI's cameras and MOT's detections are named like labels.
+_NOT_LABELS = re.compile(r"imagesets/|(^|/)(calib|planes|oxts)/|(^|/)det/det\.txt$", re.I)
+_PATH_AND_NUMBERS = re.compile(r"\.(jpe?g|png|bmp|webp)\W{1,3}(\w+\W{1,3})?(-?\d[\d.]*\W{1,3}){3}-?\d", re.I)
 _STARTS_AS_LABELS = re.compile(r"\s*\d[\d.]*(?:[\s,;]+[-+]?\.?\d[\d.eE+-]*){4}")
 
 
@@ -50,7 +64,7 @@ def read_documents(tree: Tree, files: list[str], classes: list[str]) -> Iterator
             continue
         name = next((name for name, module in _FORMATS[suffix].items() if module.recognises(document)), None)
         if name is None:
-            tree.findings.append(Finding("unread_file", file, f"{file} is in no format that gunset reads"))
+            note_unread(tree, file)
             continue
         try:
             yield from ((name, record) for record in _FORMATS[suffix][name].read(tree, file, document, classes))
@@ -69,45 +83,74 @@ def read_label_texts(
     tree: Tree, configs: list[Config], given: list[str] | None, classes: list[str]
 ) -> Iterator[tuple[str, Record]]:
     """Yield (format, record) pairs, and add the declared classes to `classes`. `given` names beat any file's."""
-    found = list(_find(tree))
+    lists: dict[str, str] = {}
+    found = list(_find(tree, lists))
     # An empty file with no image is a label only among other labels.
     folders = {record.label_file.rpartition("/")[0] for record, text in found if record.candidates or text.strip()}
     found = [(record, text) for record, text in found if record.label_file.rpartition("/")[0] in folders]
-    votes = [bbox_label_tool.recognises(text) for _, text in found[:: len(found) // 200 + 1] if text.strip()]
-    name = "bbox-label-tool" if sum(votes) > len(votes) / 2 else "yolo"
+    sample = [text for _, text in found[:: len(found) // 200 + 1] if text.strip()]
+    is_counted = sum(map(bbox_label_tool.recognises, sample)) > len(sample) / 2
+    name = "bbox-label-tool" if is_counted else pixel_rows.format_of(sample, folders) or "yolo"
+    keypoints = any(config.has_keypoints for config in configs) or yolo.has_visibilities(sample)
 
     @cache
     def config_of(folder: str) -> Config:
-        keypoints = any(config.has_keypoints for config in configs)
-        config = Config("", dict(enumerate(given)), has_keypoints=keypoints) if given else config_for(folder, configs)
+        config = Config("", dict(enumerate(given))) if given else config_for(folder, configs)
         classes.extend(config.names.values())
         return config
 
     for record, text in found:
         if name == "yolo":
             config = config_of(record.label_file.rpartition("/")[0])
-            yolo.read(record, text, config.names, config.has_keypoints)
-        else:
+            yolo.read(record, text, config.names, keypoints)
+        elif is_counted:
             bbox_label_tool.read(record, text)
-    records = [record for record, _ in found]
-    _refuse_if_mostly_bad(records)
-    if not classes and not given and any(box.label.isdecimal() for record in records for box in record.boxes):
+        else:
+            pixel_rows.read_named_rows(record, text, is_kitti=name == "kitti")
+    _refuse_if_mostly_bad([record for record, _ in found])
+    records = [(name, record) for record, _ in found]
+    for file, kind in lists.items():
+        read_list = pixel_rows.read_mot_list if kind == "mot" else pixel_rows.read_keras_list
+        records += (
+            (kind, each) for each in read_list(tree, file, tree.text(file), config_of(file.rpartition("/")[0]).names)
+        )
+    if not classes and not given and any(box.label.isdecimal() for _, record in records for box in record.boxes):
         message = "no class names were found, so the ids are the names; give them with --classes"
         tree.findings.append(Finding("no_class_names", "", message))
-    yield from ((name, record) for record in records)
+    yield from records
 
 
-def _find(tree: Tree) -> Iterator[tuple[Record, str]]:
+def _find(tree: Tree, lists: dict[str, str]) -> Iterator[tuple[Record, str]]:
+    """Yield the files that each label one image, and add to `lists` the format of each that labels many."""
     for file in tree.files(".txt"):
         candidates = tree.index.beside(file)
-        if "imagesets/" in file.lower() or (not candidates and (is_name_list(file) or is_split_list(file))):
+        if _NOT_LABELS.search(file) or (not candidates and is_name_list(file)):
             continue
         text = tree.text(file)
-        if candidates or _STARTS_AS_LABELS.match(text) or text.strip() in ("", "0"):
+        if not candidates and (pixel_rows.is_keras_list(text) or pixel_rows.is_mot_list(file, text)):
+            lists[file] = "mot" if pixel_rows.is_mot_list(file, text) else "keras-yolo"
+        elif not candidates and is_split_list(file):
+            if _PATH_AND_NUMBERS.search(text):
+                note_unread(tree, file)
+        elif candidates or _STARTS_AS_LABELS.match(text) or text.strip() in ("", "0"):
             split = None if candidates and split_of_folder(candidates[0]) else split_of_folder(file.rpartition("/")[0])
             yield Record(file, stem_of(file), candidates, split=split), text
-        elif "annotation" in file.lower().rpartition("/")[2]:
-            tree.findings.append(Finding("unread_file", file, f"{file} is in no format that gunset reads"))
+        elif "annotation" in file.lower().rpartition("/")[2] or _PATH_AND_NUMBERS.search(text):
+            note_unread(tree, file)
+
+
+def read_tables(tree: Tree, files: list[str], classes: list[str]) -> Iterator[tuple[str, Record]]:
+    """Yield the records of CSV, JSON lines and parquet files."""
+    plain = []
+    for file in files:
+        is_csv = file.lower().endswith((".csv", ".tsv"))
+        if is_csv and (not huggingface.is_metadata(file) or box_csv.has_boxes(tree.text(file))):
+            plain.append(file)
+        elif table := huggingface.read_metadata(tree, file):
+            yield from (("huggingface", record) for record in huggingface.read(tree, file, *table, classes))
+        else:
+            note_unread(tree, file)
+    yield from (("csv", record) for record in box_csv.read_all(tree, plain))
 
 
 def _refuse_if_mostly_bad(records: list[Record]) -> None:

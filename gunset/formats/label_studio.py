@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from gunset.core.boxes import Corners, enclose, enclose_rotated
+from gunset.core.boxes import Corners, enclose_rotated
 from gunset.core.findings import Finding
 from gunset.core.images import IMAGE_SUFFIXES
-from gunset.formats.records import Box, Record, class_name, corners_of, corners_of_xywh, declared_size
+from gunset.formats.records import Box, Record, class_name, corners_of, corners_of_xywh, declared_size, outlined
 from gunset.formats.text import parse_number
 from gunset.formats.tree import Tree
 
@@ -56,8 +56,15 @@ def read_results(record: Record, results: list[Any], task: str) -> None:
     record.looked_at = bool(regions) or not results
     for number, region in enumerate(regions.values(), start=1):
         with record.row(where := f"region {number} of {task}"):
+            if region.keys() >= {"x", "y"} and not region.keys() & {"height", "radiusX"}:
+                record.points.append((parse_number(region["x"]) / 100, parse_number(region["y"]) / 100, where))
+                continue
             label = next((region[key][0] for key in _LABEL_KEYS if region.get(key)), None)
-            record.boxes.append(Box(class_name(label), _corners(region, record.size), where))
+            if "points" in region:
+                outline = [parse_number(point[axis]) / 100 for point in region["points"] for axis in (0, 1)]
+                record.boxes.append(outlined(class_name(label), [outline], where))
+            else:
+                record.boxes.append(Box(class_name(label), _corners(region, record.size), where))
 
 
 def _annotations(task: dict[str, Any]) -> list[dict[str, Any]]:
@@ -75,8 +82,6 @@ def _image_name(data: dict[str, Any]) -> str | None:
 
 
 def _corners(region: dict[str, Any], size: tuple[int, int] | None) -> Corners:
-    if "points" in region:
-        return enclose(*([parse_number(point[axis]) / 100 for point in region["points"]] for axis in (0, 1)))
     if "radiusX" in region:
         x, y, across, down = corners_of(region["x"], region["y"], region["radiusX"], region["radiusY"])
         x1, y1, x2, y2 = x - across, y - down, x + across, y + down

@@ -5,12 +5,16 @@ import re
 import unicodedata
 from collections import defaultdict
 from functools import lru_cache
+from urllib.parse import unquote
 
+from gunset.core.file_names import stem_of
 from gunset.core.images import IMAGE_SUFFIXES
 from gunset.formats.split_names import split_of_name
 
 # Such folders say what kind of file lies in them, not which images.
 _GENERIC = re.compile(r"|\.+|(jpe?g)?images?|imgs?|pictures|photos|labels?|annot(ation)?s?|anns?|xmls?|txts?|jsons?")
+_KITTI_CAMERA = re.compile(r"^(image|label)_(?=\d+$)")
+_TASK_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 
 
 class ImageIndex:
@@ -20,7 +24,7 @@ class ImageIndex:
         self._by_place: dict[tuple[str, frozenset[str]], list[str]] = defaultdict(list)
         for image in images:
             folder, _, name = image.rpartition("/")
-            stem = _fold(name[: name.rfind(".")])
+            stem = _fold(stem_of(name))
             self._by_stem[stem].append(image)
             self._by_place[stem, _marks(folder)].append(image)
         self._sought: dict[tuple[str, str, frozenset[str]], list[str]] = {}
@@ -42,6 +46,16 @@ class ImageIndex:
 
     def named(self, reference: str, label_file: str, split: str | None = None) -> list[str]:
         """Return the best candidates for a path as `label_file` wrote it: one, unless it is missing or ambiguous."""
+        if found := self._as_written(reference, label_file, split):
+            return found
+        # Label Studio percent-encodes the names of label files, and can put the task's id before them.
+        folder, slash, name = unquote(reference).rpartition("/")
+        others = dict.fromkeys(folder + slash + each for each in (name, _TASK_PREFIX.sub("", name)))
+        return next(
+            filter(None, (self._as_written(each, label_file, split) for each in others if each != reference)), []
+        )
+
+    def _as_written(self, reference: str, label_file: str, split: str | None) -> list[str]:
         reference = reference.strip().replace("\\", "/")
         home = label_file.rpartition("/")[0]
         folder, _, name = reference.rpartition("/")
@@ -83,7 +97,8 @@ def _likeness(image: str, name: str, stem: str, place: str) -> tuple[bool, ...]:
 @lru_cache(maxsize=4096)
 def _marks(folder: str) -> frozenset[str]:
     """Return the parts of a folder's path that tell one set of images from another."""
-    return frozenset(split_of_name(part) or part for part in _fold(folder).split("/") if not _GENERIC.fullmatch(part))
+    parts = (_KITTI_CAMERA.sub("camera ", part) for part in _fold(folder).split("/") if not _GENERIC.fullmatch(part))
+    return frozenset(split_of_name(part) or part for part in parts)
 
 
 def _fold(text: str) -> str:

@@ -12,16 +12,18 @@ from gunset.core.file_names import parse_video_frame
 from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
 from gunset.core.garbage import collecting_rarely
-from gunset.formats import box_csv, coverage, provenance
+from gunset.formats import coverage, huggingface, provenance, unread
+from gunset.formats.archive import is_archive
 from gunset.formats.assembly import assemble
 from gunset.formats.class_folders import labels_from_folders
 from gunset.formats.consistency import require_consistent
-from gunset.formats.label_files import NAMED_AS_LABELS, read_documents, read_label_texts
+from gunset.formats.label_files import read_documents, read_label_texts, read_tables
 from gunset.formats.opening import open_tree
 from gunset.formats.records import Record, class_name
 from gunset.formats.split_lists import declared_splits
 from gunset.formats.text import storable
 from gunset.formats.tree import Tree
+from gunset.formats.unread import NAMED_AS_LABELS, with_unread_labels
 from gunset.formats.yolo_config import read_configs
 
 _NEVER_LABELS = (
@@ -37,7 +39,7 @@ _NEVER_LABELS = (
 
 
 def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tuple[int, int] | None = None) -> Dataset:
-    """Return the dataset in a folder, a zip or an annotation file.
+    """Return the dataset in a folder, an archive or an annotation file.
 
     `classes` names the class ids, in order. `image_size` is (width, height), for labels that have no images.
     A bad row or image becomes a finding; what is ambiguous raises `GunsetError`.
@@ -49,11 +51,12 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
         with collecting_rarely():
             tree, chosen = open_tree(path)
             provenance.refuse_newer_release(tree.root)
-            dataset = _read_tree(path, tree, chosen, given_names(classes), image_size)
+            tree, dataset = _read_tree(path, tree, chosen, given_names(classes), image_size)
+            dataset = with_unread_labels(dataset, tree, is_one_file=chosen is not None)
     except OSError as error:
         raise GunsetError(f"{error.filename or path} cannot be read ({error.strerror}); check it.") from error
     _refuse_if_nothing_was_read(path, tree, dataset)
-    frames = map(parse_video_frame, dataset.images["file"])
+    frames = map(parse_video_frame, dataset.images["file"].tolist())
     videos = [frame.video if frame else None for frame in frames]
     dataset = provenance.with_provenance(dataset.assign(video=videos, group=videos) if any(videos) else dataset, tree)
     return dataset.read_from(path.resolve().name, path.resolve(), augmentation=provenance.stated_augmentation(tree))
@@ -87,7 +90,7 @@ def given_names(classes: Sequence[str] | None) -> list[str] | None:
 
 def _read_tree(
     path: Path, tree: Tree, chosen: str | None, given: list[str] | None, image_size: tuple[int, int] | None
-) -> Dataset:
+) -> tuple[Tree, Dataset]:
     def files(*suffixes: str) -> list[str]:
         found = tree.files(*suffixes)
         return [f for f in found if f == chosen] if chosen else [f for f in found if not f.endswith(_NEVER_LABELS)]
@@ -104,10 +107,18 @@ def _read_tree(
         configs = [named]
     # The order settles which labels count where an image has two sets: the one that can say more comes first.
     declared: list[str] = []
-    records = list(read_documents(tree, files(".xml") + files(".json"), declared))
-    if not chosen:
-        records += read_label_texts(tree, configs, given, declared)
-    records += (("csv", record) for file in files(".csv", ".tsv") for record in box_csv.read(tree, file))
+    if files(".parquet") and (unpacked := huggingface.unpack_parquet(tree, files(".parquet"))):
+        beside, (tree, tables), configs = 0 if chosen else len(tree.images), unpacked, []
+        records = [("huggingface", each) for table in tables for each in huggingface.read(tree, *table, declared)]
+        tree.findings += [
+            Finding("passed_over", "", f"{beside:,} images beside the parquet files were not read")
+        ] * bool(beside)
+    else:
+        records = list(read_documents(tree, files(".xml") + files(".json"), declared))
+        records += [] if chosen else read_label_texts(tree, configs, given, declared)
+        records += read_tables(tree, files(".csv", ".tsv", ".jsonl", ".parquet"), declared)
+        for file in files(*unread.BINARY, *unread.TEXT):
+            unread.note_unread(tree, file)
     if records and not tree.images and not image_size and not any(record.size for _, record in records):
         raise GunsetError(
             f"{path} has labels but no images; "
@@ -122,7 +133,9 @@ def _read_tree(
     if not records and (labels := labels_from_folders(dataset.images["file"].tolist())):
         dataset = dataset.assign(label=labels, status=["labelled" if label else "unlabelled" for label in labels])
         dataset.format = "folders"
-    if given and dataset.format != "yolo":
+    elif dataset.images["label"].notna().any() and dataset.boxes.empty:
+        dataset.format = "folders"  # Classes from a table are written as those of folders are.
+    if given and dataset.format not in ("yolo", "keras-yolo", "mot"):
         name_of = {str(index): name for index, name in enumerate(given)}
         dataset.boxes["label"] = dataset.boxes["label"].map(lambda label: name_of.get(label, label)).astype(object)
         declared = [name_of.get(name, name) for name in declared]
@@ -132,7 +145,7 @@ def _read_tree(
         finding if (plain := Finding(*map(storable, finding))) == finding else plain
         for finding in dict.fromkeys(tree.findings + dataset.findings)
     ]
-    return replace(dataset, classes=list(dict.fromkeys(declared + in_order)), findings=findings)
+    return tree, replace(dataset, classes=list(dict.fromkeys(declared + in_order)), findings=findings)
 
 
 def _take_fractions_as_relative(records: list[tuple[str, Record]], tree: Tree) -> None:
@@ -150,11 +163,6 @@ def _take_fractions_as_relative(records: list[tuple[str, Record]], tree: Tree) -
 
 def _refuse_if_nothing_was_read(path: Path, tree: Tree, dataset: Dataset) -> None:
     first = {finding.kind: finding for finding in reversed(dataset.findings)}
-    if dataset.format in (None, "folders"):
-        # Passing these images off as unlabelled would send finished work back to annotators.
-        for finding in dataset.findings:
-            if finding.kind == "unread_file" and (path.is_file() or NAMED_AS_LABELS.search(finding.file)):
-                raise GunsetError(f"{finding.message}; export the labels as YOLO, COCO or VOC, or move the file away.")
     links = [finding.file for finding in dataset.findings if finding.kind == "link_outside"]
     if links and (
         not len(dataset) or (dataset.format in (None, "folders") and any(map(NAMED_AS_LABELS.search, links)))
@@ -176,6 +184,8 @@ def _refuse_if_nothing_was_read(path: Path, tree: Tree, dataset: Dataset) -> Non
             else ""
         )
         remedy = (
-            f"name a zip in it, such as {zips[0]}" if (zips := tree.files(".zip")) else "name the folder that has them"
+            f"name an archive in it, such as {archives[0]}"
+            if (archives := [*filter(is_archive, tree.every_file())])
+            else "name the folder that has them"
         )
         raise GunsetError(f"{path} holds no images{detail}; {remedy}.")

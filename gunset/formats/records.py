@@ -1,12 +1,12 @@
 """What a reader hands over: one image's labels, as they were written."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from gunset.core.boxes import Corners
+from gunset.core.boxes import Corners, enclose
 from gunset.formats.text import parse_number, storable
 
 # What a row of the wrong shape raises, whichever of its parts is missing or of another type.
@@ -14,7 +14,7 @@ MALFORMED = (ValueError, KeyError, TypeError, IndexError, AttributeError, Overfl
 
 
 class Box(NamedTuple):
-    """`where` is its line or its place in the label file."""
+    """`where` is its line or its place in the label file. Each piece of its `outline` is x, y, x, y and so on."""
 
     label: str
     corners: Corners
@@ -22,11 +22,16 @@ class Box(NamedTuple):
     crowd: bool = False
     difficult: bool = False
     score: float | None = None
+    outline: Sequence[Sequence[float]] = ()
+    area: float | None = None
 
 
 @dataclass(slots=True)
 class Record:
-    """`candidates` are the images that it may mean. A `relative` record's corners are fractions of the image."""
+    """`candidates` are the images that it may mean. A `relative` record's corners are fractions of the image.
+
+    `points` are marks with no size, with their places in the file. In a box they are keypoints, and elsewhere objects.
+    """
 
     label_file: str
     name: str
@@ -37,6 +42,7 @@ class Record:
     looked_at: bool = True
     boxes: list[Box] = field(default_factory=list)
     bad_rows: list[str] = field(default_factory=list)
+    points: list[tuple[float, float, str]] = field(default_factory=list)
     columns: dict[str, Any] = field(default_factory=dict)
 
     def place(self, where: str | int) -> str:
@@ -74,6 +80,35 @@ def corners_of(*values: object) -> Corners:
 def corners_of_xywh(*values: object) -> Corners:
     x, y, width, height = corners_of(*values)
     return x, y, parse_number(x + width), parse_number(y + height)  # A sum can overflow.
+
+
+def corners_of_centre(*values: object) -> Corners:
+    x, y, width, height = corners_of(*values)
+    return corners_of_xywh(x - width / 2, y - height / 2, width, height)
+
+
+def outlined(label: str, pieces: Sequence[Sequence[object]], where: str | int) -> Box:
+    """Return the box around an object's polygons."""
+    outline = [[parse_number(value) for value in piece] for piece in pieces]
+    corners = enclose(*([value for piece in outline for value in piece[axis::2]] for axis in (0, 1)))
+    return Box(label, corners, where, outline=[piece for piece in outline if len(piece) >= 6])
+
+
+def join_pieces(boxes: list[Box], groups: list[object]) -> list[Box]:
+    """Polygons of one label and group are the visible pieces of one object, which may have a box of its own too."""
+    split = {(box.label, group) for box, group in zip(boxes, groups, strict=True) if group is not None and box.outline}
+    objects: dict[object, list[Box]] = {}
+    for number, (box, group) in enumerate(zip(boxes, groups, strict=True)):
+        objects.setdefault((box.label, group) if (box.label, group) in split else number, []).append(box)
+    return [
+        pieces[0]._replace(
+            corners=enclose(*([side for box in pieces for side in box.corners[axis::2]] for axis in (0, 1))),
+            outline=[piece for box in pieces for piece in box.outline],
+        )
+        if len(pieces) > 1
+        else pieces[0]
+        for pieces in objects.values()
+    ]
 
 
 def declared_size(width: object, height: object) -> tuple[int, int] | None:

@@ -7,6 +7,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from gunset.core.tables import unescape_cell
 MAX_TEXT_BYTES = 2 * 1024**3  # COCO's largest annotation file is under a quarter of this.
 ASSUMED_ENCODINGS = ("windows-1252", "latin-1")
 _HEADER_WITHIN_ROWS = 50
+_DELIMITERS = ",;\t|"
 
 # It warns of lost characters in a file that holds only a byte-order mark, as Notepad's empty label files do.
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
@@ -53,7 +55,7 @@ def read_text(path: str | Path) -> str:
 
 def parse_number(value: object) -> float:
     """Return a finite number, written with a decimal point or comma, or raise ValueError."""
-    if isinstance(value, str):
+    if isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
         value = "".join(unicodedata.normalize("NFKC", value).split()).replace("'", "").replace("−", "-")
         if "," in value and "." in value:  # The first of the two groups thousands.
             value = value.replace(min(",.", key=value.index), "")
@@ -75,7 +77,7 @@ def parse_table(text: str, columns: Mapping[str, Collection[str]], required: Col
 
     `columns` maps our name for a column to its spellings, best first; case, spaces and punctuation do not count.
     """
-    for delimiter in ",;\t|":
+    for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
         try:
             for header in islice(reader, _HEADER_WITHIN_ROWS):
@@ -99,6 +101,17 @@ def parse_table(text: str, columns: Mapping[str, Collection[str]], required: Col
             raise GunsetError(f"line {reader.line_num} is not CSV ({error}); look for an unclosed quote") from error
         return rows
     return None
+
+
+def split_rows(text: str, fewest_cells: int) -> tuple[str, list[list[str]]]:
+    """Return the separator that gives most rows of this many cells, and those rows, for a table with no header."""
+    found = {}
+    for delimiter in _DELIMITERS:
+        with suppress(csv.Error):
+            rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+            found[delimiter] = [[cell.strip() for cell in row] for row in rows if len(row) >= fewest_cells and any(row)]
+    # A decimal comma can cut a row into as many cells as the true separator does, so a tie goes against the comma.
+    return max(reversed(found.items()), key=lambda item: len(item[1]), default=(",", []))
 
 
 def read_table(path: Path, columns: Mapping[str, Collection[str]], required: Collection[str]) -> Rows:

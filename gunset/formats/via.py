@@ -7,7 +7,7 @@ from typing import Any
 from gunset.core.boxes import Corners, enclose, enclose_rotated
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
-from gunset.formats.records import Box, Record, class_name, corners_of, corners_of_xywh
+from gunset.formats.records import Box, Record, class_name, corners_of, corners_of_xywh, outlined
 from gunset.formats.split_names import split_of_label_file
 from gunset.formats.text import parse_number
 from gunset.formats.tree import Tree
@@ -22,17 +22,26 @@ def recognises(document: Any) -> bool:
 def read(tree: Tree, file: str, document: Any, classes: list[str]) -> Iterator[Record]:
     entries, split = _entries(document), split_of_label_file(file)
     attribute = _class_attribute(file, [region for entry in entries for region in _regions(entry)])
-    if attribute is None:
+    is_keyed = attribute is None and _is_keyed_by_class([region for entry in entries for region in _regions(entry)])
+    if attribute is None and not is_keyed:
         tree.findings.append(Finding("no_class_names", file, "has no class names, so every box is of class 0"))
     for entry in entries:
         name = entry["filename"]
         record = Record(file, name, tree.index.named(name, file, split), split=split)
         for number, region in enumerate(_regions(entry), start=1):
             with record.row(where := f"region {number} of {name}"):
-                label = region["region_attributes"][attribute] if attribute else "0"
+                shape, attributes = region["shape_attributes"], region.get("region_attributes") or {}
+                if shape["name"] == "point":
+                    record.points.append((parse_number(shape["cx"]), parse_number(shape["cy"]), where))
+                    continue
+                label = attributes[attribute] if attribute else next(iter(attributes), None) if is_keyed else "0"
                 if isinstance(label, dict):  # A checkbox.
                     label = "+".join(option for option, ticked in label.items() if ticked)
-                record.boxes.append(Box(class_name(label), _corners(region["shape_attributes"]), where))
+                box = Box(class_name(label), _corners(shape), where)
+                if shape["name"] == "polygon":
+                    points = zip(shape["all_points_x"], shape["all_points_y"], strict=True)
+                    box = outlined(box.label, [[value for point in points for value in point]], where)
+                record.boxes.append(box)
         yield record
 
 
@@ -57,6 +66,13 @@ def _class_attribute(file: str, regions: list[Any]) -> str | None:
             f"{file}: any of {', '.join(names)} could be the class column; rename the right one to 'class'."
         )
     return likely[0] if likely else None
+
+
+def _is_keyed_by_class(regions: list[Any]) -> bool:
+    """People also make an attribute of each class, and leave it empty, as in {"gun": ""}."""
+    keys = [list(region.get("region_attributes") or ()) for region in regions if isinstance(region, dict)]
+    generic = {*_CLASS_ATTRIBUTES, "region", "attribute", "names", "labels", "classes"} - {"weapon"}
+    return any(keys) and all(len(own) <= 1 and not generic.intersection(map(str.lower, own)) for own in keys)
 
 
 def _corners(shape: dict[str, Any]) -> Corners:

@@ -16,6 +16,7 @@ from gunset.core.findings import Finding
 from gunset.core.tables import write_csv
 from gunset.formats import bbox_label_tool, box_csv, class_folders, coco, coverage, provenance, voc, yolo
 from gunset.formats.image_files import Placement, place_image
+from gunset.formats.outlines import as_one_polygon
 
 
 def images_folder(split: str | None) -> str:
@@ -163,6 +164,9 @@ def _losses(dataset: Dataset, ready: pd.Series, to: str) -> list[Finding]:
         for flag in ("crowd", "difficult", "uncertain")
         if flag not in FORMATS[to].flags
     }
+    if "outline" in boxes and to != "coco":
+        outlined = boxes[boxes["outline"].notna()].itertuples()
+        counts["objects lose their outlines"] = sum(to != "yolo" or as_one_polygon(box) is None for box in outlined)
     counts["boxes lose their scores"] = int(boxes["score"].notna().sum())
     if to == "bbox-label-tool":
         counts["negatives get a count of 0, which reads back as unlabelled"] = negatives

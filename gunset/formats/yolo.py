@@ -3,12 +3,15 @@
 import math
 import re
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import yaml
 
 from gunset.core.boxes import enclose
 from gunset.core.dataset import Dataset
 from gunset.core.file_names import stem_of
+from gunset.formats.outlines import as_one_polygon
 from gunset.formats.records import Box, Record
 
 IN_PIXELS = "it holds pixels, not fractions of the image"
@@ -28,6 +31,13 @@ def read(record: Record, text: str, names: dict[int, str], has_keypoints: bool) 
                 if _HEADER.match(line) or (number == 1 and cells == [str(sum(1 for row in lines[1:] if row.strip()))]):
                     continue
                 record.bad_rows.append(f"{record.place(number)}: cannot read {line.strip()[:60]!r}: {error}")
+
+
+def has_visibilities(texts: list[str]) -> bool:
+    """Whether the rows are a box and then keypoints, each with a 0, 1 or 2 that says whether it can be seen."""
+    rows = [cells for text in texts for line in text.splitlines() if len(cells := _cells(line)) > 5]
+    flags = {cell.rstrip("0").rstrip(".") if "." in cell else cell for cells in rows for cell in cells[7::3]}
+    return bool(rows) and all(len(cells) % 3 == 2 for cells in rows) and "2" in flags and flags <= {"", "0", "1", "2"}
 
 
 def _cells(line: str) -> list[str]:
@@ -55,7 +65,8 @@ def _box(cells: list[str], names: dict[int, str], line: int) -> Box:
         corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
     else:
         corners = enclose(numbers[::2], numbers[1::2])
-    return Box(_label(cells[0], names), corners, line, score=extra if extra is not None and 0 <= extra <= 1 else None)
+    score = extra if extra is not None and 0 <= extra <= 1 else None
+    return Box(_label(cells[0], names), corners, line, score=score, outline=[numbers] if len(numbers) > 4 else ())
 
 
 def _label(cell: str, names: dict[int, str]) -> str:
@@ -80,13 +91,28 @@ def write_labels(dataset: Dataset, out: Path) -> None:
     for folder in set(folders.values()):
         (out / folder).mkdir(parents=True, exist_ok=True)
     for image in dataset.images.itertuples():
-        rows = [
-            f"{ids[box.label]} {(box.x1 + box.x2) / 2 / image.width:.8f} {(box.y1 + box.y2) / 2 / image.height:.8f} "
-            f"{(box.x2 - box.x1) / image.width:.8f} {(box.y2 - box.y1) / image.height:.8f}\n"
-            for box in boxes[image.file]
-        ]
+        own, size = boxes[image.file], (image.width, image.height)
+        rows = [f"{ids[box.label]} {numbers}\n" for box, numbers in zip(own, _as_numbers(own, *size), strict=True)]
         with open(f"{out}/{folders[image.file]}/{stem_of(image.file)}.txt", "wb") as file:
             file.write("".join(rows).encode())
+
+
+def _as_numbers(boxes: list[Any], width: int, height: int) -> list[str]:
+    polygons = [as_one_polygon(box) for box in boxes]
+    if all(polygon is None for polygon in polygons):
+        return [
+            f"{(box.x1 + box.x2) / 2 / width:.8f} {(box.y1 + box.y2) / 2 / height:.8f} "
+            f"{(box.x2 - box.x1) / width:.8f} {(box.y2 - box.y1) / height:.8f}"
+            for box in boxes
+        ]
+    # Ultralytics takes every row of a file for a polygon if one is, so plain boxes get their four corners.
+    shapes = (
+        np.array([(box.x1, box.y1), (box.x2, box.y1), (box.x2, box.y2), (box.x1, box.y2)])
+        if polygon is None
+        else polygon
+        for box, polygon in zip(boxes, polygons, strict=True)
+    )
+    return [" ".join(f"{value:.8f}" for value in (shape / (width, height)).ravel()) for shape in shapes]
 
 
 def write(dataset: Dataset, out: Path) -> None:

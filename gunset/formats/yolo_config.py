@@ -1,6 +1,7 @@
 """What stands around YOLO labels: data.yaml, obj.data and lists of class names."""
 
 import re
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +14,8 @@ from gunset.formats.text import read_text
 from gunset.formats.tree import Tree
 
 _NAME_LIST = re.compile(
-    r"(.*/)?(_?(classes|class[_-]?(names|list)?|names|labels|obj\.names)\.txt|[^/]*\.(names|labels))", re.I
+    r"(.*/)?(_?(\w+[_-]classes|classes|class[_-]?(names|list)?|names|labels|obj\.names)\.txt|[^/]*\.(names|labels))",
+    re.I,
 )
 _PATH_LINE = re.compile(r"^ *(path|train|val\w*|test) *:.*$", re.M | re.I)
 _HAS_NAMES = re.compile(r"^[^\S\n]*[\"']?names[\"']?\s*:", re.M | re.I)
@@ -41,11 +43,13 @@ def read_configs(tree: Tree) -> list[Config]:
     for file in tree.files(".txt", ".names", ".labels"):
         if is_name_list(file) and not tree.index.beside(file):
             configs.append(Config(file, _read_name_list(tree.text(file))))
-    # One split's folder is often opened alone, with the names a level or two above it.
-    if not any(config.names for config in configs) and split_of_name(tree.root.name):
-        above = tree.root.parent / "data.yaml"
-        if above.is_file():
-            configs.append(Config(above.name, _read_yaml(above.name, read_text(above)).names))
+    # One split's folder is often opened alone, with its config a level above it.
+    if split_of_name(tree.root.name) and not any(config.splits for config in configs):
+        has_names = any(config.names for config in configs)
+        for above in sorted(tree.root.parent.glob("*.y*ml"), key=lambda path: path.name != "data.yaml")[:20]:
+            with suppress(GunsetError) if has_names or above.name != "data.yaml" else nullcontext():
+                if above.is_file() and (config := _read_yaml(above.name, read_text(above))).names:
+                    return [*configs, Config(above.name, {} if has_names else config.names, {}, config.has_keypoints)]
     return configs
 
 

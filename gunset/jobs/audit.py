@@ -103,7 +103,9 @@ def audit(
             *check_labels(dataset, limits.min_box_side_px),
             *(
                 Finding("unlabelled", file, "has no labels")
-                for file in images["file"][(images["status"] == "unlabelled") & ~is_set_aside(images["file"])]
+                for file in images["file"][
+                    (images["status"] == "unlabelled") & images["complete"] & ~is_set_aside(images["file"])
+                ]
             ),
         ]
         partners: Partners = {}

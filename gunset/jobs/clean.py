@@ -28,7 +28,7 @@ from gunset.splits.placement import split_dataset
 from gunset.splits.settings import SplitSettings
 
 _LOST_IN_READING = ("unreadable", "missing_picture", "ambiguous_picture", "link_outside")
-_INCOMPLETE = ("bad_row", "empty_box", "box_outside", "size_mismatch", "labels_differ")
+_INCOMPLETE = ("bad_row", "empty_box", "box_outside", "size_mismatch", "labels_differ", "unread_labels")
 
 
 class Cleaned(NamedTuple):

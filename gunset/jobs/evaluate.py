@@ -34,7 +34,7 @@ from gunset.report.table_files import write_tables
 
 Model = PathLike | Function
 Predicted: TypeAlias = PathLike | pd.DataFrame
-_PLAIN_STEMS = {"best", "last", "weights", "ensemble", "predictions"}
+_PLAIN_STEMS = {"best", "last", "weights", "ensemble", "predictions", "labels"}
 
 
 class _Shown(dict[str, Any]):

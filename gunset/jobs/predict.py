@@ -17,6 +17,7 @@ from gunset.core.images import IMAGE_SUFFIXES, header_or_reason
 from gunset.core.progress import progress
 from gunset.core.tables import write_csv
 from gunset.crawlers.video.records import VIDEO_SUFFIXES
+from gunset.formats.archive import is_archive
 from gunset.formats.opening import open_tree
 from gunset.report.thumbnails import write_drawn
 
@@ -88,7 +89,7 @@ def _list(data: Data) -> tuple[_Files, _Files]:
     if isinstance(data, Dataset):
         return data.images.set_index("file")["path"].dropna().to_dict(), {}
     source = user_path(data)
-    if source.is_file() and source.suffix.lower() != ".zip":
+    if source.is_file() and not is_archive(source.name):
         alone = {source.name: str(source.resolve())}
         is_image = source.suffix.lower() in IMAGE_SUFFIXES or not isinstance(header_or_reason(source), str)
         return (alone, {}) if is_image else ({}, alone)

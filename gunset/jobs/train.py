@@ -90,8 +90,10 @@ def train(
         require_new_folder(out)
     # Even with no lasting cache, an ensemble asks for its members' predictions again.
     with using_workers(workers, scheduler), nullcontext(UserCache()) if cache else temporary_cache() as kept:
-        dataset = _grouped(with_checksums(as_dataset(path, classes)), plan, kept)
-        dataset, on_the_split = _split(dataset, splitting, not folds and (keep_split or protocol is None))
+        whole, may_keep = with_checksums(as_dataset(path, classes)), not folds and (keep_split or protocol is None)
+        dataset, on_the_split = _split(_grouped(whole, plan, kept), splitting, may_keep)
+        waits = ~whole.is_usable & (whole.images["status"] != "rejected")
+        left_out = whole.images["split"][waits & may_keep].value_counts()
         on_the_split += [f"It was cross-validated over {folds} folds."] if folds else []
         reference_px = reference_size(settings.imgsz for settings in plan.baselines)
         experiment, version = Experiment(plan, dataset, Path(), reference_px, kept, test_on=other), _version(dataset)
@@ -102,7 +104,7 @@ def train(
                 record | {"version": version} | experiment.score(run, out / record["folder"] / record["weights"])
                 for run, record in zip(experiment.runs, records, strict=True)
             ]
-            results = by_kind(scored)
+            results = by_kind([each | {"left_out": int(left_out.get(each["split"], 0))} for each in scored])
             detectors, classifiers = results["baselines"], results["classifiers"]
             summary = plan.entry and protocol_summary(experiment, detectors + classifiers, on_the_split)
             results["protocols"] = [summary] if summary else []

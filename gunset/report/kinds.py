@@ -46,6 +46,11 @@ KINDS = {
         "Trainers take an image with no label file for background, guns and all.",
         CLEAN,
     ),
+    "unread_labels": Kind(
+        "Images whose labels may be in a file that was not read",
+        "Someone's work is not being used.",
+        "Export those labels as YOLO, COCO or VOC.",
+    ),
     "bad_row": Kind(
         "Label rows that cannot be read", "The object that each row meant would train as background.", _RELABEL
     ),
@@ -126,6 +131,9 @@ KINDS = {
     "tiny_box": Kind("Tiny boxes", "They are often slips of the mouse.", "Look at them below, and delete the slips."),
     "box_clipped": Kind("Boxes that overhang their image"),
     "missing_split": Kind("Splits that are named but not there"),
+    "unread_file": Kind("Files that were not read"),
+    "passed_over": Kind("Images that were passed over"),
+    "images_not_here": Kind("Tables that also label images that are not here"),
     "labels_twice": Kind("Labels stored twice"),
     "resembles_removed": Kind("Held because they resemble a removed image"),
     "new_boxes": Kind("Boxes that a source added after a person's answer"),

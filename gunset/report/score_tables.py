@@ -170,6 +170,11 @@ def caveats(run: Scores) -> list[str]:
             f"{leak['leaked']:,} of the {run['pictures']:,} images share a group with another split. "
             f"{rest if leak['ap50'] is not None else 'No box is left to score without them.'}"
         )
+    if count := run.get("left_out"):
+        notes.append(
+            f"{count:,} images are unlabelled or partly labelled, and were left out. "
+            "If they hold no object, give each an empty label file, so that false alarms on them count."
+        )
     if suites := run.get("trained_under"):
         notes.append(
             f"It was trained with distortions (train_under: {', '.join(suites)}), so its scores under those say "

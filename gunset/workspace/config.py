@@ -40,7 +40,7 @@ class Source(GroupingSettings):
 
 
 class ImportSource(Source):
-    path: TypedPath = Field(alias="import", description="A dataset: its folder, a zip or an annotation file.")
+    path: TypedPath = Field(alias="import", description="A dataset: its folder, a zip or tar, or an annotation file.")
     names: Names = Field((), description="Class names in the order of their ids, where the dataset has none.")
 
     @property

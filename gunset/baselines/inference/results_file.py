@@ -1,4 +1,4 @@
-"""Reading predictions from a COCO results file."""
+"""Reading predictions from a COCO results file, or from a folder of YOLO's text files."""
 
 import json
 import re
@@ -11,15 +11,20 @@ from typing import Any
 import pandas as pd
 
 from gunset.baselines.inference.prediction import Predictions
+from gunset.core.boxes import rescaled
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.file_names import stem_of
-from gunset.formats import coco
+from gunset.formats import coco, yolo
 from gunset.formats.opening import open_tree
-from gunset.formats.records import MALFORMED, cause_of, class_name, corners_of_xywh
+from gunset.formats.records import MALFORMED, Record, cause_of, class_name, corners_of_xywh
 from gunset.formats.text import parse_number, read_text
+from gunset.formats.tree import Tree
+from gunset.formats.yolo_config import is_name_list, read_configs
 
 _ENOUGH_TO_TELL = 10
+_TYPES = {"file": object, "label": object} | dict.fromkeys([*CORNERS, "score"], float)
+_COLUMNS = list(_TYPES)
 _SHAPE = 'a list of {"image_id", "category_id", "bbox": [x, y, width, height], "score"}'
 
 
@@ -30,11 +35,15 @@ def read_results(
 
     `categories` names the category ids, if the dataset has its own.
     """
+    if path.is_dir():
+        return _read_folder(path, dataset, scored, first_class_id or 0)
     rows = [_row(path, number, entry) for number, entry in enumerate(_entries(path), start=1)]
-    table = pd.DataFrame(rows, columns=["file", "label", *CORNERS, "score"])
-    table = table.astype(dict.fromkeys([*CORNERS, "score"], float) | {"file": object, "label": object})
+    table = pd.DataFrame(rows, columns=_COLUMNS).astype(_TYPES)
     require_pixels(table, str(path))
-    names = _class_names(path, list(table["label"].unique()), dataset.classes, categories, first_class_id)
+    ids = list(table["label"].unique())
+    if categories and first_class_id is None and not table["file"].isin(dataset.images["source_id"]).all():
+        categories = _as_ultralytics_might_count(path, ids, dataset.classes, categories)
+    names = _class_names(path, ids, dataset.classes, categories, first_class_id)
     files = files_named(str(path), list(table["file"].unique()), dataset.images, scored)
     table = table.assign(file=table["file"].map(files), label=table["label"].map(names))
     sizes = dataset.images.set_index("file").loc[table["file"], ["width", "height"]].to_numpy()
@@ -43,6 +52,46 @@ def read_results(
     if len(table) >= _ENOUGH_TO_TELL and (ends >= 2 * starts).all() and (ends > 1.1 * sizes).any():
         raise GunsetError(f"The boxes in {path} seem to be corners; write them as [x, y, width, height].")
     return Predictions(list(dict.fromkeys(names.values())) or dataset.classes, None, {"clean": table}, {})
+
+
+def _read_folder(path: Path, dataset: Dataset, scored: pd.Series, first_class_id: int) -> Predictions:
+    """Ultralytics' `save_txt` writes a file for each image in which it found something."""
+    tree, names = Tree(path), dict(enumerate(dataset.classes, first_class_id))
+    files = [file for file in tree.files(".txt") if not is_name_list(file)]
+    if not files:
+        raise GunsetError(f"{path} holds no .txt file of predictions; name the folder that save_txt wrote.")
+    for config in read_configs(tree):
+        names = config.names or names
+    by_name = dataset.images.assign(source_id=[stem_of(file) for file in dataset.images["file"]])
+    images, rows = files_named(str(path), list(map(stem_of, files)), by_name, scored), []
+    sizes = dict(zip(by_name["file"], by_name[["width", "height"]].to_numpy().tolist(), strict=True))
+    if len(images) < len(files):
+        raise GunsetError(f"{path} holds several files of predictions for one image; name one run's folder.")
+    for file in files:
+        yolo.read(record := Record(file, "", []), tree.text(file), names, has_keypoints=False)
+        if record.bad_rows:
+            raise GunsetError(f"{path}/{record.bad_rows[0]}; correct it.")
+        for box in record.boxes:
+            if box.score is None:
+                raise GunsetError(f"{path}/{file} has no scores, which AP needs; predict again with save_conf=True.")
+            image = images[stem_of(file)]
+            rows.append((image, box.label, *rescaled(box.corners, (1, 1), sizes[image]), box.score))
+    table = pd.DataFrame(rows, columns=_COLUMNS).astype(_TYPES)
+    return Predictions(list(dict.fromkeys(names.values())), None, {"clean": table}, {})
+
+
+def _as_ultralytics_might_count(
+    path: Path, ids: list[str], classes: list[str], categories: Mapping[str, str]
+) -> Mapping[str, str]:
+    """A file that ignores the dataset's image ids may ignore its category ids too: Ultralytics counts from 1."""
+    from_one, numbers = {str(number): name for number, name in enumerate(classes, 1)}, [i for i in ids if i.isdecimal()]
+    fitting = [names for names in (categories, from_one) if all(names.get(number) in classes for number in numbers)]
+    if len(fitting) == 2 and any(categories[number] != from_one[number] for number in numbers):
+        raise GunsetError(
+            f"The category ids in {path} could be the dataset's own or count from 1, as Ultralytics' do; "
+            f"add --first-class-id 1, or the id of {classes[0]}."
+        )
+    return fitting[0] if fitting else categories
 
 
 def require_pixels(table: pd.DataFrame, subject: str) -> None:
@@ -65,7 +114,7 @@ def coco_categories(source: Path, files: pd.Series) -> dict[str, str]:
 
 def _entries(path: Path) -> list[Any]:
     if not path.is_file():
-        raise GunsetError(f"{path} does not exist; name a COCO results file.")
+        raise GunsetError(f"{path} does not exist; name a COCO results file, or a folder of YOLO predictions.")
     try:
         entries = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from gunset.baselines.yolo import preparation as prepared
 from gunset.baselines.yolo.checkpoints import RECORD, WEIGHTS, Checkpoints
 from gunset.baselines.yolo.environment import run_with_ultralytics
 from gunset.core.checksums import file_sha256
-from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.dataset import BOX_COLUMNS, CORNERS, Dataset
 from gunset.core.devices import follow_training
 from gunset.core.errors import GunsetError
 from gunset.core.executor import map_items
@@ -71,7 +72,7 @@ def lay_out(dataset: Dataset, settings: BaselineSettings, folder: Path) -> Datas
     else:
         # Ultralytics swaps in its own version of a JPEG that it dislikes, so it gets links and never the originals.
         placed = place_images(dataset, folder, [images_folder(name) for name in dataset.images["split"]], how="link")
-    yolo.write(placed, folder)
+    yolo.write(replace(placed, boxes=placed.boxes[list(BOX_COLUMNS)]), folder)  # Boxes, with no outlines.
     return placed
 
 

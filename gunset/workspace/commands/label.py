@@ -17,7 +17,7 @@ from gunset.workspace.labels.pairs import keep_unnamed_labels, note_unnamed_clas
 from gunset.workspace.labels.source_sets import class_map
 from gunset.workspace.project import Project, open_project
 
-_LISTING_FORMATS = ("coco", "cvat", "via")
+_LISTING_FORMATS = ("coco", "cvat", "via", "mot")
 
 
 class Labelled(NamedTuple):

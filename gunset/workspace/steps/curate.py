@@ -36,6 +36,8 @@ _COST_NO_IMAGE = {
     "no_class_names",
     "several_annotations",
     "unread_file",
+    "passed_over",
+    "images_not_here",
 }
 
 

@@ -1,0 +1,87 @@
+"""Files that look like labels and were not read. Their images must not pass for unlabelled ones."""
+
+import re
+
+from gunset.core.dataset import Dataset
+from gunset.core.errors import GunsetError
+from gunset.core.file_names import stem_of
+from gunset.core.findings import Finding
+from gunset.formats.tree import Tree
+
+NAMED_AS_LABELS = re.compile(
+    r"annot|label|\bann/|(?<![a-z])(instances|b?boxes|coco|via|export|train|val|valid|test|gt)(?![a-z])[^/]*$", re.I
+)
+# Label files of kinds that no reader opens.
+BINARY = (
+    ".tfrecord",
+    ".tfrecords",
+    ".record",
+    ".mat",
+    ".pkl",
+    ".pickle",
+    ".h5",
+    ".npy",
+    ".npz",
+    ".xlsx",
+    ".xls",
+    ".arrow",
+)
+TEXT = (".ndjson", ".odgt", ".manifest", ".idl", ".lst")
+_SPEAKS_OF_BOXES = re.compile(
+    r"(?<![a-z])(b?box(es)?|bound(ing)?_?box\w*|bndbox|x_?min|x1|points|polygons?|objects|annotations?|rect(angle)?s?|"
+    r"segmentation|coordinates|vertices|geometry)(?![a-z])|(\d[\d.]*[,;\s]+){3}\d",
+    re.I,
+)
+_WORD = re.compile(r"[^\s\"',;:<>()\[\]{}|/\\]+")
+
+
+def note_unread(tree: Tree, file: str, problem: str = "is in no format that gunset reads") -> None:
+    tree.findings.append(Finding("unread_file", file, f"{file} {problem}"))
+
+
+def with_unread_labels(dataset: Dataset, tree: Tree, is_one_file: bool) -> Dataset:
+    """Refuse a dataset whose only labels were not read. In any other, their images are not complete."""
+    images = dataset.images
+    waiting = set(images["file"][(images["status"] == "unlabelled") | images["label"].notna()].tolist())
+    claims: dict[str, str] = {}
+    for finding in dataset.findings:
+        if finding.kind == "unread_file" and (waiting or dataset.format is None):
+            theirs = _images_of(tree, finding.file, waiting)
+            is_named = is_one_file or (NAMED_AS_LABELS.search(finding.file) and not finding.file.endswith(BINARY))
+            if dataset.format in (None, "folders") and (theirs or is_named):
+                raise GunsetError(f"{finding.message}; export the labels as YOLO, COCO or VOC, or move the file away.")
+            claims |= dict.fromkeys(theirs, finding.file)
+    findings = [
+        Finding("unread_labels", file, f"may be labelled in {claims[file]}, which was not read")
+        for file in sorted(claims)
+    ]
+    return (
+        dataset.assign(complete=images["complete"] & ~images["file"].isin(claims.keys())).noting(findings)
+        if claims
+        else dataset
+    )
+
+
+def _images_of(tree: Tree, file: str, waiting: set[str]) -> set[str]:
+    """Return those of the waiting images that the file seems to label: its namesake, or those that it names."""
+    beside = waiting.intersection(tree.index.beside(file))
+    if file.lower().endswith((*BINARY, ".parquet")):
+        is_named = NAMED_AS_LABELS.search(file) or "record" in file.rpartition(".")[2]
+        # An array beside an image is as likely to be its features as its labels.
+        return (
+            waiting
+            if is_named and not tree.index.beside(file)
+            else beside
+            if is_named or file.endswith(".mat")
+            else set()
+        )
+    if not _SPEAKS_OF_BOXES.search(text := tree.text(file)):
+        return set()
+    if tree.index.beside(file):
+        return beside
+    words = set(_WORD.findall(text.casefold()))
+    names = {image: image.rpartition("/")[2].casefold().split()[-1] for image in waiting}
+    # A bare number is a name only if it could not be a coordinate.
+    return {
+        image for image, name in names.items() if name in words or (len(stem := stem_of(name)) > 5 and stem in words)
+    }
