@@ -116,7 +116,8 @@ def clean(
         f"Changes: {tally(changes)}. {out / 'changes.csv'} has the reasons." if changes else "Nothing had to change."
     )
     if result.findings:
-        typer.echo(f"\nThese need a person. 'gunset audit {as_typed(str(out))}' shows them.")
+        aside = ", apart from those in unlabelled/" * ("unlabelled" in summary["findings"])
+        typer.echo(f"\nThese need a person. 'gunset audit {as_typed(str(out))}' shows them{aside}.")
         _print_kinds(result.findings, starring=False)
 
 

@@ -56,7 +56,9 @@ def plan_runs(dataset: Dataset, settings: BaselineSettings) -> list[Run]:
         raise GunsetError(f"There is no class '{unknown[0]}' to leave out; {suggest(unknown[0], dataset.classes)}")
     dataset = _learnable(dataset, settings)
     if not len(dataset):
-        raise GunsetError("Training needs images with complete boxes; run 'gunset audit' to see what is lacking.")
+        raise GunsetError(
+            "Training needs images that are fully labelled with boxes; run 'gunset audit' to see what is lacking."
+        )
     splits, folds = set(dataset.images["split"]), _folds(dataset)
     held_out = [name for name in ("test", "val") if name in splits][:1] if "train" in splits else folds
     if not held_out:

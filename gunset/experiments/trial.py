@@ -108,7 +108,7 @@ def read_other(data: Data, rename: Mapping[str, str], trained_on: Dataset, cache
     other = as_dataset(data).boxed()
     name = other.origin.name
     if other.boxes.empty or other.images["path"].isna().any():
-        raise GunsetError(f"{name} has no images with complete boxes to score on; run 'gunset audit' to see why.")
+        raise GunsetError(f"{name} has no fully labelled images to score on; run 'gunset audit' to see why.")
     names = match_classes(other.classes, trained_on.classes, rename, f"{name} holds")
     other = rename_classes(replace(other, boxes=other.boxes[other.boxes["label"].isin(names)]), names)
     other = with_checksums(replace(other, classes=trained_on.classes)).assign(split="test")

@@ -14,7 +14,7 @@ from gunset.core.file_names import stem_of
 from gunset.core.findings import Finding, Highlight, highlighting
 from gunset.core.images import Header, header_or_reason
 from gunset.core.labels import ROUNDING_PX, SAME_OBJECT_IOU, Box, status_of, unmatched
-from gunset.formats import coverage
+from gunset.formats import coverage, provenance
 from gunset.formats.outlines import Shape, shape_within
 from gunset.formats.records import Record
 from gunset.formats.split_names import split_of_folder
@@ -76,7 +76,8 @@ def assemble(
             formats[name] += not is_as_written  # What the user added says more of the format than what we wrote.
         images.append(image)
         boxes.append(rows)
-    for (used, unused), count in repeats.items():
+    is_release = provenance.ABOUT in tree.files(".json")  # It holds its labels in several formats on purpose.
+    for (used, unused), count in () if is_release else repeats.items():
         forms = f"in two {used} files; the first by name" if used == unused else f"as {used} and {unused}; {used} ones"
         message = f"{count:,} images have labels {forms} were read"
         findings.append(Finding("labels_twice", "", message))

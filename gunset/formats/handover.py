@@ -114,7 +114,7 @@ def _with_files(dataset: Dataset) -> Dataset:
 def _trainable(dataset: Dataset) -> Dataset:
     """On any other image, an object with no box would be learnt as background."""
     if not len(boxed := _with_files(dataset.boxed())):
-        raise GunsetError("No image here has complete boxes; gunset.audit says what is lacking.")
+        raise GunsetError("No image here is fully labelled with boxes; gunset.audit says what is lacking.")
     return boxed
 
 

@@ -21,6 +21,7 @@ COLUMNS = ("group", "source", "url", "page", "licence", "author", "video", "time
 # By these `label` knows an exported image whatever became of its bytes, which of its boxes were edited, and the last
 # decision that they reflect.
 EXPORT_COLUMNS = ("source_sha256", "exported_boxes", "exported_after")
+_CREDIT = re.compile(r"(licen[cs]e|copying|credits|citation|readme\.dataset)(\.(txt|md|cff))?", re.I)
 _AUGMENTED = re.compile(r"augmentation was applied to create (\d+) versions(.*)", re.S)
 
 
@@ -72,3 +73,9 @@ def _seconds(time: object) -> float | None:
         return parse_number(time)
     except ValueError:
         return None
+
+
+def credit_files(dataset: "Dataset") -> list[Path]:
+    """Return the files at the top of a dataset that give its licence and credit."""
+    found = (path for place in dataset.origin.places if place.is_dir() for path in sorted(place.iterdir()))
+    return [path for path in found if _CREDIT.fullmatch(path.name) and path.is_file() and not path.is_symlink()]

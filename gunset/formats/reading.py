@@ -67,7 +67,7 @@ def as_dataset(data: Data, classes: Sequence[str] | None = None, image_size: tup
     if not isinstance(data, Dataset):
         return read(data, classes=classes, image_size=image_size)
     if classes or image_size:
-        raise GunsetError("classes and image_size are for reading a path; give them to gunset.read instead.")
+        raise GunsetError("A Dataset has already been read, so give classes and image_size to gunset.read instead.")
     gone = data.origin.files_gone_from(data)
     dataset = replace(data, findings=[finding for finding in data.origin.findings if finding.file not in gone])
     require_consistent(dataset)

@@ -1,5 +1,6 @@
 """Writing a dataset in any format, and saying what the format could not hold."""
 
+import shutil
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -57,11 +58,13 @@ def write(
     to: str | None = None,
     how: str = "copy",
     tables: Mapping[str, pd.DataFrame] | None = None,
+    beside: Sequence[Path] = (),
 ) -> list[Finding]:
     """Write the dataset into the new folder `out`, by default in the format that it was read in.
 
     Rejected images are left out. Those whose labels are absent or incomplete go to `unlabelled/`,
-    where no trainer takes them for background, with the boxes that they have. `tables` are further CSV files.
+    where no trainer takes them for background, with the boxes that they have. `tables` are further CSV files, and
+    the files `beside` it are copied.
     """
     to = _chosen_format(dataset, to)
     dataset = dataset.select(dataset.images["status"] != "rejected")
@@ -78,6 +81,8 @@ def write(
             write_csv(listed[["file", "original", "split", *columns]], folder / "manifest.csv")
         for name, table in (tables or {}).items():
             write_csv(table, folder / name)
+        for path in beside:
+            shutil.copyfile(path, folder / path.name)
     return _losses(dataset, ready, to)
 
 

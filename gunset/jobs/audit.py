@@ -11,7 +11,7 @@ from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import with_checksums
 from gunset.core.class_names import class_key, renaming
 from gunset.core.dataset import Data, Dataset, concatenate
-from gunset.core.errors import GunsetError, as_typed
+from gunset.core.errors import GunsetError, as_typed, suggest
 from gunset.core.executor import using_workers
 from gunset.core.files import PathLike, require_outside, user_path, write_atomically
 from gunset.core.findings import Finding, Findings
@@ -95,6 +95,7 @@ def audit(
     with using_workers(workers, scheduler), temporary_cache() as cache:
         dataset = with_checksums(as_dataset(path, classes, image_size))
         other = None if against is None else as_beside(against, image_size).under(_OTHER)
+        _require_known_classes(rename or {}, dataset.classes, None if other is None or model else other.classes)
         images = dataset.images
         findings = [
             *dataset.findings,
@@ -127,6 +128,13 @@ def audit(
     if csv is not None:
         write_findings(dataset.findings, user_path(csv))
     return Audit(dataset, arguments, partners)
+
+
+def _require_known_classes(rename: Mapping[str, str], ours: list[str], theirs: list[str] | None) -> None:
+    for names, known, whose in ((rename.values(), ours, "This"), (rename.keys(), theirs, "The other")):
+        for name in names if known is not None else ():
+            if class_key(name) not in map(class_key, known or ()):
+                raise GunsetError(f"{whose} dataset has no class '{name}' for --rename; {suggest(name, known or ())}")
 
 
 def _relate(dataset: Dataset, cache: Cache, partners: Partners) -> tuple[pd.Series, list[Finding]]:

@@ -15,13 +15,15 @@ from gunset.core.files import PathLike, require_new_folder, require_outside, use
 from gunset.core.findings import Finding, Findings
 from gunset.core.results import CleanSummary
 from gunset.curation.augmentation import is_augmented
+from gunset.curation.duplicates.index import load_traits
 from gunset.curation.grouping import find_groups
 from gunset.curation.image_checks import check_images
 from gunset.curation.label_checks import check_labels, find_repeated_boxes
 from gunset.curation.leaks import find_partners, keep_each_group_in_one_split, rank_of_splits
 from gunset.curation.quality_limits import QualityLimits
+from gunset.curation.shortcuts import find_shortcuts
 from gunset.formats.coverage import is_set_aside
-from gunset.formats.provenance import CHANGES
+from gunset.formats.provenance import CHANGES, credit_files
 from gunset.formats.reading import as_dataset
 from gunset.formats.writing import write, written_names
 from gunset.splits.placement import split_dataset
@@ -73,7 +75,8 @@ def clean(
         dataset, changes = cleaning.dataset, cleaning.changes()
         kept = set(dataset.images["file"].tolist())
         left = [
-            *(finding for finding in [*related, *faults] if finding.file in kept),
+            *(finding for finding in [*related, *faults] if finding.file in kept or not finding.file),
+            *find_shortcuts(dataset, load_traits(dataset.images, cache)),
             *check_labels(dataset, limits.min_box_side_px),
             *(
                 Finding("unlabelled", file, "waits in unlabelled/")
@@ -81,12 +84,12 @@ def clean(
             ),
             *(finding for finding in given.findings if finding.kind in ("unread_file", "no_class_names")),
             *(
-                Finding("split_emptied", "", f"{split} is now empty: all of it was related to other splits")
-                for split in given.usable().by_split().keys() - dataset.by_split().keys()
-                if split and not resplit
+                Finding("split_emptied", "", f"{split} is now empty; changes.csv says where its images went")
+                for split in sorted(set(given.images["split"].dropna()) - dataset.by_split().keys())
+                if not resplit
             ),
         ]
-        losses = write(dataset, user_path(out), tables={CHANGES: changes})
+        losses = write(dataset, user_path(out), tables={CHANGES: changes}, beside=credit_files(given))
         left += [finding for finding in losses if "unlabelled/" not in finding.message]
     return Cleaned(dataset, changes, Findings(left))
 
@@ -96,6 +99,7 @@ class _Cleaning:
 
     def __init__(self, given: Dataset) -> None:
         self.dataset, self._given = given, given
+        self.doubts: list[Finding] = []
         self._rows: list[tuple[str, str, str]] = []
         self._box_counts = Counter(given.without_repeats().boxes["file"].tolist())
 
@@ -113,6 +117,10 @@ class _Cleaning:
         self._remove((file, "was rejected") for file in images["file"][images["status"] == "rejected"])
         if not len(self.dataset):
             raise GunsetError(f"No image of {self._given.origin.name} can be kept; run 'gunset audit' to see why.")
+        known = set(images["file"].tolist())
+        self._rows += [
+            (f.file, "box_removed", f.message) for f in findings if f.kind == "bad_row" and f.file not in known
+        ]
         self._rows += [(f.file, "box_clipped", f.message) for f in findings if f.kind == "box_clipped"]
         self._rows += [(f.file, "box_removed", f.message) for f in find_repeated_boxes(self.dataset)]
         self.dataset = self.dataset.without_repeats()
@@ -140,22 +148,30 @@ class _Cleaning:
             table, findings = find_groups(self.dataset, cache=cache, names=written_names(self.dataset))
             self._apply(table, findings, resplit=False)
             if self.dataset.images["split"].tolist() == before:
-                return [finding for finding in findings if finding.kind == "labels_disagree"]
+                return findings + self.doubts
 
     def _apply(self, table: pd.DataFrame, findings: list[Finding], resplit: bool) -> None:
         table = table.assign(file=self.dataset.images["file"]).set_index("file", drop=False)
         self.dataset = self.dataset.assign(group=table["group"].tolist(), siblings=table["siblings"].tolist())
         self._remove((f.file, f.message) for f in findings if f.kind == "copy")
+        clusters = table["cluster"][[finding.file for finding in findings if finding.kind == "labels_disagree"]]
+        disputed = set(table["file"][table["cluster"].isin(clusters)])
         if resplit:
-            self._split_afresh(findings)
+            self._split_afresh(findings, disputed)
         images = self.dataset.images
         splits, leaving = keep_each_group_in_one_split(self.dataset)
         sides = table.loc[images["file"]].reset_index(drop=True).assign(side=images["split"])
         self.dataset = self.dataset.assign(split=splits)
-        self._remove((file, message) for file, _, message in find_partners(sides, leaving, towards=splits))
+        reasons = {}
+        for file, partner, reasons[file] in find_partners(sides, leaving, towards=splits):
+            if file in disputed and table.at[file, "cluster"] == table.at[partner, "cluster"]:
+                reasons[file] += ", and their labels disagree"
+                self.doubts.append(
+                    Finding("labels_disagree", partner, f"has other labels than its removed copy {file}")
+                )
+        self._remove(reasons.items())
 
         images = self.dataset.images
-        disputed = [finding.file for finding in findings if finding.kind == "labels_disagree"]
         scored = images[images["split"].isin(["val", "test"]) & ~images["file"].isin(disputed)]
         scored = scored.iloc[(scored["file"] != scored["siblings"]).to_numpy().argsort(kind="stable")]
         firsts = scored.groupby("siblings")["file"].transform("first")
@@ -165,12 +181,18 @@ class _Cleaning:
             if file != first
         )
 
-    def _split_afresh(self, findings: list[Finding]) -> None:
+    def _split_afresh(self, findings: list[Finding], disputed: set[str]) -> None:
+        """Copies whose labels disagree go to train together, since val or test would keep just one."""
         usable = self.dataset.usable()
         if not len(usable):
             raise GunsetError("No image is labelled, so there is nothing to split; leave out --resplit.")
-        augmented = is_augmented(usable, findings)
-        result = split_dataset(usable, SplitSettings(), siblings=usable.images["siblings"], augmented=augmented)
+        result = split_dataset(
+            usable,
+            SplitSettings(),
+            siblings=usable.images["siblings"],
+            augmented=is_augmented(usable, findings),
+            pinned=pd.Series("train", usable.images.index, dtype=object).where(usable.images["file"].isin(disputed)),
+        )
         splits = result.dataset.images.set_index("file")["split"]
         self.dataset = self.dataset.assign(split=self.dataset.images["file"].map(splits))
         self._remove((f.file, f.message) for f in result.findings if f.file)

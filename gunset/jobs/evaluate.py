@@ -172,7 +172,7 @@ def _choose_split(dataset: Dataset, asked: str | None) -> str | None:
     parts = dataset.boxed().by_split()
     if not dataset.classes or not parts:
         raise GunsetError(
-            "No image here is labelled for every class, so none can be scored; run 'gunset audit' to see why."
+            "No image here has been fully labelled, so none can be scored; run 'gunset audit' to see why."
         )
     if asked is not None:
         return choose_split(parts, asked)

@@ -119,7 +119,9 @@ def train(
 def _grouped(dataset: Dataset, plan: Plan, cache: Cache) -> Dataset:
     dataset = dataset.boxed() if all(settings.detects for settings in plan.baselines) else dataset.usable()
     if (dataset.boxes.empty and dataset.images["label"].isna().all()) or dataset.images["path"].isna().any():
-        raise GunsetError("Training needs images with complete boxes; run 'gunset audit' to see what this one lacks.")
+        raise GunsetError(
+            "Training needs images that are fully labelled with boxes; run 'gunset audit' to see what this one lacks."
+        )
     table, findings = find_groups(dataset, cache=cache)
     return dataset.without_repeats().assign(group=table["group"], siblings=table["siblings"]).noting(findings)
 

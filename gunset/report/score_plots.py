@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from gunset.core.dataset import Dataset
+from gunset.core.dataset import CORNERS, Dataset
+from gunset.core.findings import Highlight
 from gunset.report.classifier_tables import classifiers_view
 from gunset.report.score_tables import Scores, caveats, overall_tables, protocol_tables, run_tables
 from gunset.report.thumbnails import SIDE_PX, data_address, thumbnail
 
 _MOST_CURVES, _MOST_RUNS_ILLUSTRATED, _MOST_BOXES_DRAWN = 8, 8, 20
 _SAMPLE_PX = 320
-_MISTAKE_COLOUR, _TRUTH_COLOUR = 0, 2
+_TRUTH_COLOUR = 2
 
 Results = Mapping[str, Sequence[Scores]]
 
@@ -78,10 +79,14 @@ def _mistakes(dataset: Dataset, run: Scores) -> dict[str, list[dict[str, Any]]]:
                 continue
             image = same.iloc[(same["file"] == mistake["file"]).argmax()]
             truth = dataset.boxes[dataset.boxes["file"] == image["file"]].to_dict("records")[:_MOST_BOXES_DRAWN]
-            box = mistake | {"label": f"{mistake['label']} {mistake['score']:.2f}"}
-            colours = {true["label"]: _TRUTH_COLOUR for true in truth} | {box["label"]: _MISTAKE_COLOUR}
+            label = f"{mistake['score']:.2f} {mistake['label']}"
+            drawn = {
+                "boxes": truth,
+                "highlights": [Highlight("", label, tuple(mistake[side] for side in CORNERS), True)],
+            }
+            colours = {true["label"]: _TRUTH_COLOUR for true in truth}
             shown[title].append(
-                {**image, "address": thumbnail(image["path"], 2 * SIDE_PX), "boxes": [*truth, box], "colours": colours}
+                {**image, "address": thumbnail(image["path"], 2 * SIDE_PX), **drawn, "colours": colours}
             )
     return shown
 

@@ -181,7 +181,8 @@ def caveats(run: Scores) -> list[str]:
             "nothing of distortions that it has not seen."
         )
     if run["unknown_classes"]:
-        notes.append(f"It never names {', '.join(run['unknown_classes'][:10])}, which therefore scores 0.")
+        more = f" and {len(run['unknown_classes']) - 10} more" * (len(run["unknown_classes"]) > 10)
+        notes.append(f"It never names {', '.join(run['unknown_classes'][:10])}{more}, which therefore scores 0.")
     if run["conditions"]["clean"]["ap50"] is not None and run["conditions"]["clean"]["ap50_interval"] is None:
         notes.append(f"The images amount to {run['effective_groups']:.1f} equal groups, too few for an interval.")
     return notes

@@ -181,3 +181,36 @@ def test_real_rotations_and_videos_are_grouped_and_real_collections_are_not(shar
     assert rotations["group"].nunique() == families.nunique()
     assert table["group"][table.index.str.startswith("Krav")].nunique() == 1
     assert table["group"][table.index.str.startswith("k1")].value_counts().max() <= 2
+
+
+def test_a_mosaic_is_no_copy_of_its_tiles_even_on_white(shared, tmp_path):
+    data, mosaic = write_files(tmp_path / "set", {"classes.txt": "gun"}), Image.new("RGB", (320, 320))
+    for at in range(4):
+        image = Image.open(shared / f"data/originals/{124 + at}.jpg").resize((320, 320))
+        save(data, "abcd"[at], image)
+        mosaic.paste(image.resize((160, 160)), (at % 2 * 160, at // 2 * 160))
+    save(data, "mosaic", mosaic)
+
+    table = gunset.dedup(data).table
+
+    assert (table["siblings"].nunique(), table["group"].nunique()) == (5, 1)
+
+
+def test_an_original_with_a_caption_is_kept_before_its_rotation(shared, tmp_path):
+    data, image = (
+        write_files(tmp_path / "set", {"classes.txt": "gun"}),
+        Image.open(shared / "data/originals/125.jpg").resize((320, 320)),
+    )
+    save(data, "original", image)
+    save(data, "a rotation", image.rotate(12, Image.Resampling.BILINEAR))
+
+    assert gunset.dedup(data).table["keep"].tolist() == [False, True]
+
+
+def test_another_photograph_of_the_same_roboflow_name_is_no_version(augmented, tmp_path):
+    data, _ = augmented
+    for number in (1, 2):  # Two of its versions are one file, as when neither flip came up.
+        save(data, roboflow_name("p3", number), ImageOps.mirror(photograph(tmp_path, 3)))
+    save(data, roboflow_name("p3", 9), photograph(tmp_path, 99))
+
+    assert gunset.dedup(data).table["group"].nunique() == 31

@@ -136,7 +136,7 @@ REFUSED = {
     ),
     "broken yaml": ({"a.txt": ROW, "data.yaml": "nc: 1\nnames: [gun"}, "data.yaml:2"),
     "unknown format": ({"_annotations.json": '[{"image": "a.jpg", "boxes": []}]'}, "_annotations.json"),
-    "headerless csv": ({"_annotations.csv": "a.jpg,30,30,70,70,gun"}, "_annotations.csv has no header"),
+    "headerless csv": ({"_annotations.csv": "a.jpg,60,50,20,20,gun"}, "_annotations.csv: it has no header"),
     "labels of other images": ({"x.json": coco(images=[{"id": 1, "file_name": "z.jpg"}])}, "z.jpg"),
     "one split's empty file": ({"a.xml": voc(), "valid/_annotations.coco.json": ""}, "valid/_annotations.coco.json"),
     "nested json": ({"annotations.json": '{"images":' + "[" * 100_000}, "nested too deeply"),

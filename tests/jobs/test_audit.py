@@ -173,6 +173,8 @@ def test_against_compares_labels_only_in_classes_that_both_have(tmp_path):
         for options in ({}, {"against": theirs}, {"against": theirs, "rename": {"weapon": "gun"}})
     )
 
+    with pytest.raises(gunset.GunsetError, match="did you mean 'weapon'"):
+        gunset.audit(ours, against=theirs, rename={"weapn": "gun"})
     assert set(alone) < set(beside) < set(renamed)
     assert kinds_of(set(beside) - set(alone)) == ["shared"] * 3
     assert ("labels_disagree", "images/1.jpg") in {finding[:2] for finding in renamed}

@@ -123,3 +123,23 @@ def test_what_an_audit_recommends_removes_its_findings_adds_none_and_loses_no_bo
     repeats = changes["file"][changes["change"] == "box_removed"].value_counts()
     unremoved = given.drop(changes["file"][changes["change"] == "removed"], errors="ignore")
     assert kept.add(repeats, fill_value=0).to_dict() == unremoved.to_dict()
+
+
+def test_a_dispute_between_copies_outlasts_a_new_split_and_a_leak(tmp_path):
+    files = yolo_files(range(12), folder="train/") | {"test/images/x.jpg": 1, "test/labels/x.txt": "", "LICENSE": "CC0"}
+    data = write_files(tmp_path / "set", files)
+
+    kept, resplit = (gunset.clean(data, tmp_path / str(again), resplit=again) for again in (False, True))
+
+    assert kept.changes["reason"].tolist() == [
+        "is a copy of test/images/x.jpg, in test, and their labels disagree (1 box)"
+    ]
+    assert ("labels_disagree", "test/images/x.jpg") in [finding[:2] for finding in kept.findings]
+    assert resplit.dataset.where("file:1.jpg,x.jpg").images["split"].tolist() == ["train", "train"]
+    assert (tmp_path / "True/LICENSE").read_text() == "CC0"
+
+
+def test_a_split_that_ends_empty_is_named(tmp_path):
+    data = write_files(tmp_path / "set", yolo_files(range(3), folder="train/") | {"test/images/9.jpg": 9})
+
+    assert "split_emptied" in gunset.clean(data, tmp_path / "out").summary()["findings"]

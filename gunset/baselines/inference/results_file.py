@@ -159,7 +159,7 @@ def _class_names(
         known = [f"{number} {name}" for number, name in categories.items() if name in classes]
         raise GunsetError(
             f"{path} has category id {unknown[0]}, and this dataset's are {', '.join(known[:10])}; "
-            "write class names in place of ids, or add --first-class-id."
+            f"write class names in place of ids, or add --first-class-id with the id that the file gives {classes[0]}."
         )
     return {text: categories[str(number_of[text])] if text in number_of else text for text in ids}
 

@@ -182,10 +182,11 @@ def link_siblings(comparisons: Comparisons, namesakes: Collection[Pair]) -> list
     ]
 
 
-def link_namesakes(comparisons: Comparisons, namesakes: Collection[Pair]) -> list[Pair]:
+def link_namesakes(comparisons: Comparisons, namesakes: Collection[Pair], files: np.ndarray) -> list[Pair]:
     """Return the pairs that share a Roboflow name, if those that share one are mostly seen to be versions.
 
     Then the rest are versions too, cropped or distorted past recognition. Otherwise names merely collide.
+    `files` has the number of each file's image.
     """
     verified = sum(comparisons.verdicts[pair].relation >= Relation.ALIKE for pair in namesakes)
     edited = sum(comparisons.verdicts[pair].edited for pair in namesakes)
@@ -193,7 +194,7 @@ def link_namesakes(comparisons: Comparisons, namesakes: Collection[Pair]) -> lis
         return []
     # A set that is larger than the usual number of versions holds several images of one name.
     sets = join_pairs(len(comparisons), namesakes := list(namesakes))
-    sizes = np.bincount(sets)
+    sizes = np.bincount(sets[files], minlength=len(sets))
     usual = np.bincount(sizes[sizes > 1]).argmax()
     return [pair for pair in namesakes if sizes[sets[pair[0]]] <= usual]
 

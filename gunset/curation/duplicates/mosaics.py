@@ -8,21 +8,27 @@ from gunset.core.cache import Cache, compute_in_chunks
 from gunset.core.images import UnreadableImage, load_image
 from gunset.curation.duplicates.describe import VIEW_SIDE, describe_pixels
 from gunset.curation.duplicates.index import described, save_descriptions, tile_key
+from gunset.curation.duplicates.traits import LIKELY_SEAMS, SURE_SEAMS
 
-# Of a cross's two fainter arms. The first passes 78% of mosaics and 1 in 800 other images; the second nearly all.
-_SURE_SEAMS, _LIKELY_SEAMS = 0.5, 0.25
+_FAINT_SEAMS, _CENTRED = 0.38, 0.007
 _COMMON = 0.05
 _NEARLY_ALL = 0.7  # Then they are the view of four cameras, or the like, and not an augmentation.
 
 
 def find_mosaics(traits: np.ndarray) -> np.ndarray:
     """Return which images are mosaics. Where those are common, fainter seams will do."""
-    share = np.mean(traits["seam_strength"] > _SURE_SEAMS) if len(traits) else 0
-    return (traits["seam_strength"] > (_LIKELY_SEAMS if share >= _COMMON else _SURE_SEAMS)) & (share < _NEARLY_ALL)
+    share = np.mean(traits["seam_strength"] > SURE_SEAMS) if len(traits) else 0
+    # Two tiles on white have no seam between them, but chance seldom puts a cross at the very centre.
+    is_centred = (np.abs(traits["seams"] - 0.5) < _CENTRED).all(axis=1)
+    has_seams = traits["seam_strength"] > (LIKELY_SEAMS if share >= _COMMON else _FAINT_SEAMS)
+    return (has_seams | is_centred) & (share < _NEARLY_ALL)
 
 
-def are_common(is_mosaic: np.ndarray) -> bool:
-    return bool(is_mosaic.sum() >= max(3, _COMMON * len(is_mosaic)))
+def are_common(traits: np.ndarray) -> bool:
+    """Whether mosaics were made on purpose. A few faint crosses are more likely window frames."""
+    return bool(
+        max(3, _COMMON * len(traits)) <= (traits["seam_strength"] > SURE_SEAMS).sum() < _NEARLY_ALL * len(traits)
+    )
 
 
 def describe_tiles(mosaics: Mapping[str, tuple[str, list[float]]], cache: Cache) -> dict[str, str]:

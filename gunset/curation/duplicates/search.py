@@ -81,11 +81,11 @@ def find_duplicates(
     def named(sets: np.ndarray) -> np.ndarray:
         return smallest_of_each(sets, files)[1][sets]
 
-    copies, by_name = list(leaders.items()), link_namesakes(comparisons, namesakes)
+    copies, by_name = list(leaders.items()), link_namesakes(comparisons, namesakes, numbers[numbers >= 0])
     versions = link_siblings(comparisons, namesakes) + by_name
     siblings, scene_links = join(copies + versions), link_scenes(comparisons) + by_name
     # Mosaics join unrelated photographs into what would pass for one scene.
-    is_tiled = is_mosaic & mosaics.are_common(is_mosaic)
+    is_tiled = is_mosaic & mosaics.are_common(traits)
     scenes = join(comparisons.links(Relation.SCENE))
     series = find_series(images, traits, siblings, scenes, among=(numbers >= 0) & ~is_tiled & with_series)
     table = pd.DataFrame(
@@ -112,7 +112,7 @@ def _compare(images: pd.DataFrame, cache: Cache, name: str | None) -> _Compared:
     is_mosaic, versions = mosaics.find_mosaics(traits), Counter(filter(None, names))
     # Roboflow draws tiles at random from the images that it augments, which joins them all with no need to look.
     is_mixed = np.array([1 < versions[each or ""] <= _MOST_AUGMENTED_VERSIONS for each in names], bool)
-    is_mixed &= mosaics.are_common(is_mosaic[is_mixed])
+    is_mixed &= mosaics.are_common(traits[is_mixed])
     tiled = np.flatnonzero(is_mosaic & ~is_mixed).tolist()
     tiles = mosaics.describe_tiles(
         {checksums[r]: (paths[checksums[r]], traits["seams"][r].tolist()) for r in tiled}, cache
@@ -140,8 +140,8 @@ def _trace_originals(
     """Return, for each image, the least edited of its siblings that is kept and usable, and its own edits."""
     numbers, traits, is_mosaic, _, comparisons = compared
     losses = np.append(losses_along(comparisons.links(Relation.ALIKE), comparisons), 0)[numbers]
-    is_mosaic = is_mosaic & mosaics.are_common(is_mosaic)
-    ranks = {"dropped": ~table["keep"], "waiting": ~dataset.is_usable, "edited": count_edits(traits) + 3 * is_mosaic}
+    is_mosaic = is_mosaic & mosaics.are_common(traits)
+    ranks = {"dropped": ~table["keep"], "waiting": ~dataset.is_usable, "edited": count_edits(traits) + 9 * is_mosaic}
     rivals = table.assign(**ranks, loss=losses.round(3))[table["siblings"].duplicated(keep=False)]
     best = rivals.sort_values([*ranks, "loss", "file"]).reset_index().groupby("siblings")["index"].first()
     originals = table["siblings"].map(best).fillna(table.index.to_series()).to_numpy(int)

@@ -85,7 +85,8 @@ def _link_frames(traits: np.ndarray, sizes: np.ndarray, scenes: np.ndarray) -> n
     joins_next = np.zeros(count - 1, bool)
     for step in range(1, min(_REACH, count - 1) + 1):
         joins_next |= np.convolve(are_alike(step) & in_a_run[:-step] & in_a_run[step:], np.ones(step)) > 0
-    return np.flatnonzero(joins_next)[:, None] + [0, 1]
+    chains = np.cumsum(~joins_next)  # A few photographs beside a run can resemble each other by chance.
+    return np.flatnonzero(joins_next & (np.bincount(chains, joins_next)[chains] >= _FEWEST_ALIKE))[:, None] + [0, 1]
 
 
 def _has_an_order(colours: np.ndarray, scenes: np.ndarray) -> bool:

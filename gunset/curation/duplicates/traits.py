@@ -20,6 +20,9 @@ TRAITS = np.dtype(
     ]
 )
 
+# Of `seam_strength`. The first passes 78% of mosaics and 1 in 800 other images; the second nearly all, and 6%.
+SURE_SEAMS, LIKELY_SEAMS = 0.5, 0.25
+
 _COLOUR_SIDE = 32
 _GREY_LEVELS, _MAX_COLOURED_SHARE = 10, 0.005
 _FILL_LEVELS = 10
@@ -50,7 +53,8 @@ def find_traits(rgb: np.ndarray, small: np.ndarray, frame: np.ndarray, fill: int
 
 
 def count_edits(traits: np.ndarray) -> np.ndarray:
-    return np.sum([traits[edit] for edit in EDITS], axis=0)
+    """A tilt counts thrice, as no original has black corners."""
+    return np.sum([traits[edit] for edit in EDITS], axis=0) + 2 * traits["tilted"]
 
 
 def palette_likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ from gunset.curation.duplicates.geometry import (
     warp,
 )
 from gunset.curation.duplicates.originality import DECISIVE, score_resolution, score_visible_edits
-from gunset.curation.duplicates.traits import count_edits
+from gunset.curation.duplicates.traits import LIKELY_SEAMS, count_edits
 
 # Counts are of a view's 100 blocks. Unrelated photographs of one model of pistol reach 13 matching ones.
 _MANY_BLOCKS = 18
@@ -45,7 +45,7 @@ _ALIKE_CUT_OUT_CORRELATION = 0.965
 _EXACT_CUT_OUT_SHARE = 0.6
 MOST = 0.7
 
-VERDICTS_METHOD = f"duplicate-verdicts-2/{FEATURES_METHOD}"
+VERDICTS_METHOD = f"duplicate-verdicts-3/{FEATURES_METHOD}"
 
 _PACKING = struct.Struct("<B?7d")
 _WORTH_FITTING = 0.28  # The correlation of a heavily blurred copy, before the blur is allowed for.
@@ -53,8 +53,9 @@ _WORTH_FITTING = 0.28  # The correlation of a heavily blurred copy, before the b
 _NESTED, _NESTED_IF_PADDED = 0.95, 0.8
 _MAX_STRAY_SHARE, _MAX_RESAMPLED_STRAY_SHARE = 0.01, 0.015
 _WHITE = 245
+_TILE_SHARE, _SHRUNK_AREA = 0.45, 0.5
 _WIDE_FRAME = 50  # Percent of the image; more than a letterbox takes.
-_COST_OF_AN_EDIT = 1.5  # Of greying, speckle or a tilt. A caption costs 2.
+_COST_OF_AN_EDIT = 1.5  # Of greying or speckle. A caption costs 2.
 _WHOLE_WITHIN = 0.01  # Of a side.
 # Grey levels. Frames of one camera were resampled alike, and are where a faint gun appears, so they get less.
 # A turned image was resampled twice, and is no next frame, so it gets more.
@@ -189,7 +190,8 @@ def _verify_aligned(
 
     edits = [int(count_edits(image.traits)) for image in images]
     advantage = score_visible_edits(overlay, differences, caption) + _COST_OF_AN_EDIT * (edits[1] - edits[0])
-    if not all(paths):  # A mosaic's tile, which can join a group but never stand in for an image.
+    # A mosaic or its tile can join a group, but never stand in for a photograph.
+    if not all(paths) or _is_one_tile(images, overlay, pose):
         relation = Relation.SCENE if intact or nearly_intact or is_alike(likeness, cut_out) else scene
     elif intact and nested and not differs_up_close(paths, images, overlay, pose, tolerance):
         relation = Relation.COPY
@@ -204,6 +206,12 @@ def _verify_aligned(
     else:
         relation = Relation.TURNED if pose.is_turned else Relation.ALIKE
     return Verdict(relation, not pose.is_fixed or differences.shows_editing, advantage, pose.affine)
+
+
+def _is_one_tile(images: tuple[Features, Features], overlay: Overlay, pose: Pose) -> bool:
+    """Whether the first image is a small part of the second, which shrinks it or has seams, as no crop does."""
+    is_shrunk = area_ratio(pose.between_files) < _SHRUNK_AREA
+    return overlay.shown[1] < _TILE_SHARE and (is_shrunk or bool(images[1].traits["seam_strength"] > LIKELY_SEAMS))
 
 
 def _is_rotated_in_a_frame(images: tuple[Features, Features], pose: Pose) -> bool:

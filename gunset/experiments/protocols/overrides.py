@@ -60,7 +60,10 @@ def fit_to_data(
             causes = [f"no {lacking[key]} images" if key in lacking else f"{key} overridden" for key in lost]
             reasons[baseline.title] = f"with {' and '.join(causes) or 'these settings'}, it equals '{twin.title}'"
     if not kept:
-        raise GunsetError("This protocol needs complete boxes, and no image has them; run 'gunset audit' to see why.")
+        raise GunsetError(
+            "This --protocol trains detectors, and no image has been fully labelled with boxes; "
+            "run 'gunset audit' to see why."
+        )
     notes = [f"'{title}' was not trained: {reasons[title]}." for title in original if title in reasons]
     return [kept[title] for title in original if title in kept], notes
 

@@ -87,7 +87,7 @@ def _check(
     if class_map and not model:
         raise GunsetError("A class map renames a model's classes; name its weights with --model.")
     if model and select == "model-labelled":
-        raise GunsetError("Model-labelled images are sent with the boxes that they have; leave out --model.")
+        raise GunsetError("--select model-labelled sends annotators the boxes that the images have; leave out --model.")
 
 
 def _free_name(known: list[Batch]) -> str:

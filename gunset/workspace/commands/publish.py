@@ -116,7 +116,7 @@ def _checked_summary(project: Project, allow_leaks: bool, weights: bool) -> dict
         raise GunsetError(f"The source {changed[0]} has changed since the last build; run 'gunset build {name}' first.")
     bring_up_to_date(project)
     if is_current(project, "curate") and not project.result("curate")["usable"]:
-        raise GunsetError(f"No image of {name} is labelled for every class; see 'gunset status {name}'.")
+        raise GunsetError(f"No image of {name} has been fully labelled; see 'gunset status {name}'.")
     if not is_current(project, "split"):
         raise GunsetError(f"{name} has changed since it was last split; run 'gunset build {name}' first.")
     facts = summary(project)

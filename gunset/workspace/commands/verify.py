@@ -45,7 +45,9 @@ def verify(
     with using_workers(workers):
         if release is not None and not (user_path(release) / CONFIG_NAME).is_file():
             if repair:
-                raise GunsetError("Only a workspace can be repaired; publish or download the release again.")
+                raise GunsetError(
+                    "--repair works on a workspace, and not on a release; replace the release with a fresh copy."
+                )
             return verify_release(user_path(release))
         root = find_config(release or workspace).path.parent
         if not repair:
