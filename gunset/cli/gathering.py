@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import gunset
-from gunset.cli.options import Scheduler, Workers
+from gunset.cli.options import Recrawl, Scheduler, Workers
 
 if TYPE_CHECKING:
     from gunset.crawlers.outcome import Gathered
@@ -40,6 +40,10 @@ def crawl(
     search: Annotated[list[str] | None, typer.Option(help="A search of the wiki's files. Can be repeated.")] = None,
     model: Annotated[list[str] | None, typer.Option(help="The IMFDB article of a gun model. Can be repeated.")] = None,
     width: Annotated[str | None, typer.Option(help="Width of the wiki's images in pixels, or 'original'.")] = None,
+    keep_games: Annotated[
+        bool, typer.Option("--keep-games", help="Take a wiki's articles on video games and animation too.")
+    ] = False,
+    recrawl: Recrawl = False,
 ) -> None:
     """Gather images from a gallery, sitemap, wiki or list of URLs."""
     gathered = gunset.crawl(
@@ -59,6 +63,8 @@ def crawl(
         search=search or (),
         model=model or (),
         width=width,
+        keep_games=keep_games,
+        recrawl=recrawl,
     )
     print_gathered(gathered, "image", out / "sources.csv")
 
@@ -95,6 +101,7 @@ def frames(
     keep_videos: Annotated[bool, typer.Option("--keep-videos", help="Keep the videos that are downloaded.")] = False,
     keep_games: Annotated[bool, typer.Option("--keep-games", help="Download video-game footage too.")] = False,
     yt_dlp: Annotated[str | None, typer.Option(metavar="OPTIONS", help="Options for yt-dlp, in quotes.")] = None,
+    recrawl: Recrawl = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -112,6 +119,7 @@ def frames(
         keep_videos=keep_videos,
         keep_games=keep_games,
         yt_dlp=yt_dlp or (),
+        recrawl=recrawl,
         workers=workers,
         scheduler=scheduler,
     )

@@ -12,6 +12,9 @@ NewFolder = Annotated[Path, typer.Argument(help="A new or empty folder to write 
 Classes = Annotated[str | None, typer.Option(metavar="A,B", help="Class names in the order of their ids.")]
 ImageSize = Annotated[str | None, typer.Option(metavar="WxH", help="Image size, for labels with no images.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes to use.", show_default="every core")]
+Recrawl = Annotated[
+    bool, typer.Option("--recrawl", help="Read pages and playlists again, and fetch what they have gained.")
+]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")]
 To = Annotated[str, typer.Option(metavar="FORMAT", help="yolo, coco, voc, csv, bbox-label-tool or folders.")]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the workspace's record.")]

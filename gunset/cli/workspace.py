@@ -7,7 +7,18 @@ import typer
 
 import gunset
 from gunset.cli.annotate import print_annotation
-from gunset.cli.options import AsJson, Classes, DatasetName, NewFolder, Reason, Scheduler, To, Workers, reading_options
+from gunset.cli.options import (
+    AsJson,
+    Classes,
+    DatasetName,
+    NewFolder,
+    Reason,
+    Recrawl,
+    Scheduler,
+    To,
+    Workers,
+    reading_options,
+)
 from gunset.cli.printing import print_findings, print_json, print_summary
 
 Step = Literal["gather", "curate", "annotate", "split", "train", "evaluate"]
@@ -25,7 +36,7 @@ def build(
     name: DatasetName,
     until: Annotated[Step | None, typer.Option(help="Stop after this step.")] = None,
     resplit: Annotated[bool, typer.Option("--resplit", help="Split afresh, as a new version.")] = False,
-    recrawl: Annotated[bool, typer.Option("--recrawl", help="Ask sites and videos for what is still missing.")] = False,
+    recrawl: Recrawl = False,
     changed: Annotated[
         Literal["same", "new"] | None,
         typer.Option(help="For images edited after labelling: 'same' keeps their labels, and 'new' drops them."),

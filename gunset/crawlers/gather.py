@@ -19,9 +19,12 @@ class GatherFailed(GunsetError):
     gathered: Gathered
 
 
-def gather(settings: GatherSettings, folder: Path, *, base: Path, contact: str | None) -> Gathered:
+def gather(
+    settings: GatherSettings, folder: Path, *, base: Path, contact: str | None, recrawl: bool = False
+) -> Gathered:
     """Fetch what `folder` still lacks, and return all that it holds of the source.
 
+    With `recrawl`, pages and playlists are read again, for what has been added to them.
     Paths in `settings` are relative to `base`. A finding's `file` is the address or the video that it is about.
     """
     contact = (contact or "").strip() or None
@@ -29,7 +32,7 @@ def gather(settings: GatherSettings, folder: Path, *, base: Path, contact: str |
     for path in settings.local_paths(base):
         if not path.exists():
             raise GunsetError(f"{path} does not exist; check the path, or start a web address with https://.")
-    with open_journal(folder.absolute(), settings.journal_key()) as journal:
+    with open_journal(folder.absolute(), settings.journal_key(), recrawl) as journal:
         outcome = _run(settings, journal, base.absolute(), contact)
     gathered = Gathered(outcome, journal.folder)
     if outcome.stopped or not gathered:
@@ -68,7 +71,7 @@ def _explain_nothing(settings: GatherSettings, findings: list[Finding]) -> str:
 
 
 def gather_to_folder(
-    kind: str, options: dict[str, Any], out: Path, contact: str | None, table: str, columns: list[str]
+    kind: str, options: dict[str, Any], out: Path, contact: str | None, table: str, columns: list[str], recrawl: bool
 ) -> Gathered:
     """Gather a source, and write `table` and findings.csv even if it then fails."""
 
@@ -78,7 +81,7 @@ def gather_to_folder(
         write_rows(["kind", "subject", "message"], gathered.findings, out / "findings.csv")
 
     try:
-        gathered = gather(_settings(kind, options), out, base=Path(), contact=contact)
+        gathered = gather(_settings(kind, options), out, base=Path(), contact=contact, recrawl=recrawl)
     except GatherFailed as error:
         write_tables(error.gathered)
         raise

@@ -23,10 +23,13 @@ def staging_folder(folder: Path) -> Path:
 
 
 class Journal:
-    """Records by key, appended one a line; the last for a key counts. Write a file before its record."""
+    """Records by key, appended one a line; the last for a key counts. Write a file before its record.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    With `recrawl`, the records of pages and playlists are due to be renewed.
+    """
+
+    def __init__(self, folder: Path, recrawl: bool = False) -> None:
+        self.folder, self.recrawl = folder, recrawl
         self.scratch = folder / _OWN_FOLDER
         self.log = self.scratch / "gather.log"
         self._path = self.scratch / "records.jsonl"
@@ -45,6 +48,10 @@ class Journal:
             kind, message = record["failure"]
             raise Failure(kind, message, final=True)
         return record
+
+    def holds(self, key: str) -> bool:
+        """Whether there is a record, and not a failure in its place."""
+        return key in self._records and "failure" not in self._records[key]
 
     def put(self, key: str, record: Row) -> Row:
         self._records[key] = record
@@ -79,7 +86,7 @@ def _checksum(text: bytes) -> bytes:
 
 
 @contextmanager
-def open_journal(folder: Path, settings: dict[str, Any]) -> Iterator[Journal]:
+def open_journal(folder: Path, settings: dict[str, Any], recrawl: bool = False) -> Iterator[Journal]:
     """Take `folder`, which is new, empty or an earlier run's, for this run alone."""
     scratch = folder / _OWN_FOLDER
     if not scratch.is_dir():
@@ -93,6 +100,6 @@ def open_journal(folder: Path, settings: dict[str, Any]) -> Iterator[Journal]:
         for partial in folder.glob(".*.partial"):
             partial.unlink()
         shutil.rmtree(staging_folder(folder), ignore_errors=True)
-        journal = Journal(folder)
+        journal = Journal(folder, recrawl)
         journal.begin(settings)
         yield journal

@@ -43,6 +43,11 @@ def suffix_of_url(url: str) -> str:
     return PurePosixPath(urlsplit(url).path).suffix.lower()
 
 
+def is_template(url: str) -> bool:
+    """Whether the address has a gap for a script to fill, as in `gun_{width}x.jpg`."""
+    return bool(re.search(r"\{.*\}|__\w*(width|size)\w*__", unquote(url), re.IGNORECASE))
+
+
 def licence_name(stated: str | None) -> str | None:
     """Return the short name of a Creative Commons deed's address, as Commons writes it; other text stays as it is."""
     if deed := _DEED.fullmatch((stated or "").strip()):

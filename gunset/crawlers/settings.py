@@ -1,6 +1,7 @@
 """What each kind of source in datasets.yaml can be told."""
 
 import re
+from operator import not_
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
@@ -86,6 +87,8 @@ class MediaWikiSettings(WebSettings, _MediaWiki):
     width: PositiveInt | Literal["original"] | None = Field(
         None, description="Fetch renderings of this width, or `original`. Unset: 1280 on Wikimedia, else originals."
     )
+    # Left out of a dump unless set, so that the sources of a format 1 workspace do not seem to have changed.
+    keep_games: bool = Field(False, exclude_if=not_, description="Take articles on video games and animation too.")
 
     @model_validator(mode="after")
     def _asks_for_something(self) -> Self:

@@ -29,10 +29,13 @@ def crawl(
     search: str | Sequence[str] = (),
     model: str | Sequence[str] = (),
     width: int | str | None = None,
+    keep_games: bool = False,
+    recrawl: bool = False,
 ) -> Gathered:
     """Save the images of a gallery, a sitemap, a wiki's api.php or a file of URLs, with sources.csv.
 
-    A second call with the same `out` goes on where the first stopped. None stands for the source's default.
+    A second call with the same `out` goes on where the first stopped, and with `recrawl` it also looks for
+    what the site has added. None stands for the source's default.
     """
     url = str(url)
     if "://" not in url and (user_path(url).suffix.lower() in LIST_SUFFIXES or user_path(url).is_file()):
@@ -46,6 +49,5 @@ def crawl(
     options = {"depth": depth, "limit": limit, "delay_seconds": delay_seconds, "timeout_seconds": timeout_seconds}
     filters = {"only_licences": only_licences, "private_hosts": private_hosts, "follow": follow, "max_pages": max_pages}
     wiki = {"category": category, "page": page, "search": search, "model": model, "width": width}
-    return gather_to_folder(
-        kind, {kind: url, **options, **filters, **wiki}, user_path(out), contact, "sources.csv", _COLUMNS
-    )
+    settings = {kind: url, **options, **filters, **wiki, "keep_games": keep_games or None}
+    return gather_to_folder(kind, settings, user_path(out), contact, "sources.csv", _COLUMNS, recrawl)

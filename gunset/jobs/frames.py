@@ -23,13 +23,15 @@ def frames(
     contact: str | None = None,
     keep_videos: bool = False,
     keep_games: bool = False,
+    recrawl: bool = False,
     yt_dlp: str | Sequence[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Gathered:
     """Save frames of a video, a folder of them, an address, a search or a list of ids, with frames.csv.
 
-    A second call with the same `out` goes on where the first stopped.
+    A second call with the same `out` goes on where the first stopped, and with `recrawl` it also looks for
+    what a playlist, a channel or a search has gained.
     """
     options = {
         "videos": str(video),
@@ -44,4 +46,4 @@ def frames(
         "yt_dlp": yt_dlp,
     }
     with using_workers(workers, scheduler):
-        return gather_to_folder("videos", options, user_path(out), contact, "frames.csv", _COLUMNS)
+        return gather_to_folder("videos", options, user_path(out), contact, "frames.csv", _COLUMNS, recrawl)

@@ -22,8 +22,8 @@ def other_site():
 def run(tmp_path):
     """Gather a source, written as in datasets.yaml, with delays off."""
 
-    def run(out="out", contact=None, **source):
+    def run(out="out", contact=None, recrawl=False, **source):
         settings = SOURCE_KINDS[next(iter(source))](**{"delay_seconds": 0} | source)
-        return gather(settings, tmp_path / out, base=tmp_path, contact=contact).dataset
+        return gather(settings, tmp_path / out, base=tmp_path, contact=contact, recrawl=recrawl).dataset
 
     return run

@@ -52,7 +52,7 @@ def test_recorded_files_give_a_credit_or_a_finding(shared, site, run, monkeypatc
 
     dataset = run(mediawiki=f"{site.url}/w/api.php", category="Anything", only_licences=["CC BY-SA"])
 
-    assert dataset.images[["licence", "author"]].values.tolist() == [["CC BY-SA 4.0", "PtrQs"]]
+    assert dataset.images[["licence", "author"]].values.tolist() == [["CC BY-SA 4.0", "Photo by PtrQs"]]
     assert [finding[:2] for finding in dataset.findings] == [("missing_file", "File:1"), ("missing_file", "File:2")]
 
 
@@ -60,6 +60,12 @@ def test_an_author_is_reduced_to_the_text_that_is_shown():
     html = 'Unknown<span style="display: none;">Unknown</span><br><style>b{}</style><b>A &amp; B</b>'
 
     assert describe_file({"url": "/a.jpg", "extmetadata": {"Artist": {"value": html}}}, "").author == "Unknown A & B"
+
+
+def test_attribution_replaces_the_artist():
+    stated = {"Artist": {"value": "User:Cat"}, "Attribution": {"value": "The <b>Armoury</b> / Cat"}}
+
+    assert describe_file({"url": "/a.jpg", "extmetadata": stated}, "").author == "The Armoury / Cat"
 
 
 @pytest.fixture
@@ -91,6 +97,31 @@ def test_wikimedia_is_asked_on_its_own_terms(site, run, wikimedia):
     calls = [hit for hit in site.hits if "api.php" in hit.path]
     assert query_of(calls[0].path)["iiurlwidth"] == "1280"
     assert min(after.time - before.time for before, after in pairwise(calls)) > 0.15
+
+
+def test_a_narrow_file_is_fetched_at_the_standard_width_below_its_own(site, run, wikimedia):
+    widths = {"File:A.jpg": 4000, "File:B.jpg": 1280, "File:C.jpg": 961, "File:D.jpg": 960, "File:E.jpg": 16}
+    files = f"http://upload.wikimedia.org:{site.server_port}"
+
+    def answer(handler):
+        query, pages = query_of(handler.path), []
+        asked = int(query.get("iiurlwidth", 0))
+        for title in query["titles"].split("|") if "titles" in query else widths if "generator" in query else ():
+            original = f"{files}/original.jpg?{title}"
+            info = {"url": original, "thumburl": f"{files}/{asked}.jpg?{title}" if asked < widths[title] else original}
+            pages.append(
+                {"title": title, "imageinfo": [{"width": widths[title]} if query["iiprop"] == "size" else info]}
+            )
+        return json.dumps({"query": {"pages": pages}})
+
+    site.add_pictures("/1280.jpg", "/960.jpg", "/500.jpg")
+    site.routes["/w/api.php"] = answer
+
+    dataset = run(mediawiki=f"http://commons.wikimedia.org:{site.server_port}/w/api.php", **wikimedia)
+
+    fetched = sorted(path for path in site.paths if ".jpg?" in path)
+    assert fetched == ["/1280.jpg?File:A.jpg", "/500.jpg?File:D.jpg", "/960.jpg?File:B.jpg", "/960.jpg?File:C.jpg"]
+    assert (len(dataset), [finding.file for finding in dataset.findings]) == (4, ["File:E.jpg"])
 
 
 def test_other_wikis_robots_txt_covers_their_api(site, run, wikimedia):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from scrapy.http import HtmlResponse
 
+import gunset
 from gunset.core.errors import GunsetError
 from gunset.crawlers.web.pages import parse_page
 from tests.crawlers.sites import Reply, picture_bytes, redirect
@@ -152,3 +153,59 @@ def test_a_crawl_that_got_nothing_says_why_and_can_be_tried_again(site, run):
     assert len(run(gallery=site.url)) == 1
     with pytest.raises(GunsetError, match="gathered with another 'gallery'"):
         run(gallery=f"{site.url}/new")
+
+
+@pytest.mark.parametrize("attribute", ["data-url", "data-image", "data-flickity-lazyload", "data-src"])
+def test_a_lazy_address_comes_before_its_placeholder(attribute):
+    (image,) = parse(f'<img src="blank.gif" {attribute}="gun.jpg">').pictures
+
+    assert (image.url, image.smaller) == ("http://site.test/a/gun.jpg", [])
+
+
+def test_src_stands_in_for_a_lazy_address_that_is_none_but_a_placeholder_never_does(site, run):
+    site.add_pictures("/a.jpg", "/b.jpg", "/c.jpg", "/d.jpg", "/wait.jpg")
+    site.routes |= {
+        "/dot.png": picture_bytes(0, "PNG", (1, 1)),
+        "/post/7": "<p>",
+        "/b_%7B%7Bw%7D%7D.jpg": Reply(status=403),
+    }
+    site.routes["/"] = """
+        <img src=a.jpg data-src="a_{width}x.jpg"> <img src=b.jpg data-src="b_{{w}}.jpg">
+        <img src=c.jpg data-url=/post/7> <img src=d.jpg data-image=1234>
+        <img src=wait.jpg data-url=gone1.jpg> <img src=wait.jpg data-url=gone2.jpg> <img src=dot.png>"""
+
+    dataset = run(gallery=site.url)
+
+    assert paths(dataset, site) == ["/a.jpg", "/b.jpg", "/c.jpg", "/d.jpg"]
+    assert "it is a placeholder of 1x1 pixels" in [finding.message for finding in dataset.findings]
+
+
+def test_a_recrawl_adds_what_is_new_and_keeps_what_the_site_has_dropped(site, run):
+    credited = f"<figure>{site.add_pictures('/old.jpg')}{ZERO}</figure>"
+    site.routes["/"] = credited + site.add_pictures("/both.jpg") + "<a href=/2>2</a><a href=/3>3</a>"
+    site.routes["/2"] = site.add_pictures("/of-a-lost-page.jpg")
+    first = run(gallery=site.url)
+    site.routes["/"] = "<img src=both.jpg><a href=/2>2</a><a href=/3>3</a>" + site.add_pictures("/new.jpg")
+    site.routes |= {"/2": Reply(status=404), "/3": site.add_pictures("/of-a-new-page.jpg")}
+    assert len(run(gallery=site.url)) == 3
+
+    for recrawl in (True, False, True):
+        dataset = run(gallery=site.url, recrawl=recrawl)
+
+        assert len(dataset) == 5
+        assert dataset.images.set_index("file").loc[first.images["file"]].equals(first.images.set_index("file"))
+    assert max(site.paths.count(path) for path in paths(dataset, site)) == 1
+
+
+def test_build_and_crawl_recrawl(site, tmp_path):
+    site.routes["/"] = site.add_pictures("/a.jpg")
+    source = f"{{gallery: '{site.url}', delay_seconds: 0}}"
+    (tmp_path / "datasets.yaml").write_text(f"datasets: {{guns: {{classes: [gun], sources: [{source}]}}}}")
+
+    def counts(**options):
+        built = gunset.build("guns", workspace=tmp_path, until="gather", **options)
+        return sum(built["sources"].values()), len(gunset.crawl(site.url, tmp_path / "out", delay_seconds=0, **options))
+
+    assert counts() == (1, 1)
+    site.routes["/"] += site.add_pictures("/b.jpg")
+    assert (counts(), counts(recrawl=True)) == ((1, 1), (2, 2))

@@ -37,6 +37,23 @@ Still 3.jpg
 == Glock 19 ==
 A [[Glock 19]], smaller than the [[Glock 17]].
 [[File:Still 4.jpg|thumb]]""",
+    "Makarov PM": "A pistol.",
+    "The Wire": """[[Category:Based on a video game]]
+= Season 1 =
+== Makarov PM ==
+A [[Makarov PM]].
+=== Episode 3 ===
+In [[The Wire - Episode 3]].
+[[File:Pistol 10.jpg|thumb]]
+==== Close-ups ====
+[[File:Pistol 11.jpg|thumb]]
+=== Makarov PB ===
+A [[Makarov PB]] stands in for it.
+[[File:Pistol 12.jpg|thumb]]
+== Unknown revolver ==
+[[File:Pistol 13.jpg|thumb]]""",
+    "Shooter 2": "[[Category:Video Game]]\n== Makarov PM ==\nA [[Makarov PM]].\n[[File:Pistol 14.jpg|thumb]]",
+    "Noir": "[[Category:Anime]]\n== Makarov PM ==\nA [[Makarov PM]].\n[[File:Pistol 15.jpg|thumb]]",
 }
 # The wiki's own API, which is made to see its database as lagging for as long as the file `lag` exists.
 API = f"""<?php
@@ -60,6 +77,9 @@ def wiki(tmp_path_factory):
         command = ["php", MEDIAWIKI / "maintenance" / f"{script}.php", *arguments]
         subprocess.run(command, input=text, env=env, check=True, capture_output=True, text=True)
 
+    def edit(title, text):
+        maintain("edit", title, text=text)
+
     def upload(names, comment, size=(64, 48)):
         folder = tmp_path_factory.mktemp("upload")
         for name in names:
@@ -81,7 +101,7 @@ def wiki(tmp_path_factory):
     upload(["Poster.jpg", "Still é+1.jpg", "Still 2.jpg", "Still 3.jpg", "Still 4.jpg"], "A film")
     upload(["Cordless drill.jpg", "Hammer drill.jpg", "Black umbrella.jpg"], "Not a gun")
     for title, text in {**ARTICLES, "Category:Revolvers": "[[Category:Handguns]] [[Category:Revolvers]]"}.items():
-        maintain("edit", title, text=text)
+        edit(title, text)
     maintain("runJobs")
 
     def is_up():
@@ -92,7 +112,7 @@ def wiki(tmp_path_factory):
     with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as server:
         try:
             wait_until(is_up)
-            yield SimpleNamespace(api=f"http://127.0.0.1:{port}/api.php", www=home / "www", uploads=uploads)
+            yield SimpleNamespace(api=f"http://127.0.0.1:{port}/api.php", www=home / "www", uploads=uploads, edit=edit)
         finally:
             server.kill()
 
@@ -153,6 +173,30 @@ def check_models(wiki, run):
         assert uploads_in(dataset, wiki) == {name: (tag, film) for name, film in films.items()}
 
 
+def check_nested_headings_and_games(wiki, run):
+    filmed = {"Pistol 10.jpg", "Pistol 11.jpg"}
+    dataset = run(mediawiki=wiki.api, model="Makarov PM")
+
+    assert uploads_in(dataset, wiki).keys() == filmed
+    assert [finding[:2] for finding in dataset.findings] == [
+        ("game_or_animation", name) for name in ("Noir", "Shooter 2")
+    ]
+    for keep_games in (True, False):  # What has been fetched may have labels, and so it stays.
+        dataset = run(mediawiki=wiki.api, model="Makarov PM", keep_games=keep_games)
+        assert uploads_in(dataset, wiki).keys() == filmed | {"Pistol 14.jpg", "Pistol 15.jpg"}
+    assert len(run(mediawiki=wiki.api, category="Anime", out="asked for")) == 1
+
+
+def check_recrawl(wiki, run):
+    wiki.edit("Gallery", "[[File:Pistol 20.jpg]]")
+    run(mediawiki=wiki.api, page="Gallery")
+    wiki.edit("Gallery", "[[File:Pistol 21.jpg]]")
+
+    dataset = run(mediawiki=wiki.api, page="Gallery", recrawl=True)
+
+    assert uploads_in(dataset, wiki) == dict.fromkeys(["Pistol 20.jpg", "Pistol 21.jpg"], ("Gallery", "Gallery"))
+
+
 def check_pages(wiki, run):
     dataset = run(mediawiki=wiki.api, page=["heat_& Dust", "No such film"])
 
@@ -184,7 +228,13 @@ def check_mistakes(wiki, run):
 def test_the_spider_on_a_real_wiki(wiki, run, subtests):
     """One test, since xdist would install a wiki for every worker that drew one."""
     checks = [check_continuation, check_old_versions, check_maxlag, check_models, check_pages]
-    for check in [*checks, check_searches_share_the_limit, check_mistakes]:
+    for check in [
+        *checks,
+        check_nested_headings_and_games,
+        check_recrawl,
+        check_searches_share_the_limit,
+        check_mistakes,
+    ]:
         with subtests.test(check.__name__):
             (wiki.www / "asked").unlink(missing_ok=True)
             check(wiki, lambda out="", name=check.__name__, **source: run(out=name + out, **source))

@@ -93,15 +93,46 @@ def test_retry_after_holds_back_the_whole_host(site, run):
     assert site.hits[refused + 1].time - site.hits[refused].time >= 2
 
 
-def test_a_server_that_stays_busy_is_left_alone(site, run):
+def test_a_long_wait_ends_the_run_and_the_next_run_goes_past_that_image(site, run):
     site.routes["/"] = site.add_pictures("/good.jpg", "/busy.jpg", "/tomorrow.jpg", "/after.jpg")
     site.routes["/busy.jpg"] = Reply(status=503, headers={"Retry-After": 0})
     site.routes["/tomorrow.jpg"] = Reply(status=429, headers={"Retry-After": 86400})
 
-    dataset = run(gallery=site.url, limit=2)
+    with pytest.raises(GunsetError, match="asks for a wait of 86,400 s") as caught:
+        run(gallery=site.url, limit=2)
 
-    assert kinds(dataset, site) == dict.fromkeys(["/busy.jpg", "/tomorrow.jpg", "/after.jpg"], "server_busy")
+    assert kinds(caught.value.gathered, site) == dict.fromkeys(["/busy.jpg", "/tomorrow.jpg"], "server_busy")
     assert [site.paths.count(path) for path in ("/busy.jpg", "/tomorrow.jpg", "/after.jpg")] == [3, 1, 0]
+    dataset = run(gallery=site.url)
+    assert (len(dataset), site.paths[-1], kinds(dataset, site)["/tomorrow.jpg"]) == (2, "/tomorrow.jpg", "server_busy")
+    site.add_pictures("/busy.jpg", "/tomorrow.jpg")
+    assert len(run(gallery=site.url)) == 4
+
+
+@pytest.mark.parametrize("refusal", [Reply(status=403), Reply(status=429, headers={"Retry-After": 0}), None])
+def test_a_site_that_stops_serving_ends_the_run(site, run, refusal):
+    paths, allowed = [f"/{number}.jpg" for number in range(300)], [PICTURE] * 10
+    site.routes = dict.fromkeys(paths, lambda handler: allowed.pop() if allowed else refusal)
+    site.routes["/"] = "".join(f"<img src={path}>" for path in paths)
+
+    with pytest.raises(GunsetError, match="has stopped serving") as caught:
+        run(gallery=site.url)
+
+    assert len(caught.value.gathered) == 10
+    assert len(set(site.paths)) < 80
+    allowed += [PICTURE] * 290
+    assert len(run(gallery=site.url)) == 300
+
+
+def test_a_row_of_dead_links_and_a_busy_stranger_end_nothing(site, other_site, run):
+    dead = [f"/dead{number}.jpg" for number in range(30)]
+    site.routes["/"] = f"<img src={other_site.url}/ad.jpg>" + site.add_pictures("/first.jpg", *dead, "/last.jpg")
+    site.routes |= dict.fromkeys(dead, Reply(status=403))
+    other_site.routes["/ad.jpg"] = Reply(status=429, headers={"Retry-After": 86400})
+
+    dataset = run(gallery=site.url, private_hosts="127.0.0.2")
+
+    assert (len(dataset), len(dataset.findings)) == (2, 31)
 
 
 def test_retry_after_may_be_a_date():

@@ -145,6 +145,36 @@ def test_a_feed_is_a_playlist_to_yt_dlps_own_extractor(site, run, tmp_path):
     assert shown_by_video(run(videos=f"{site.url}/feed")) == {"a.mp4": [100, 102], "b.mp4": [200, 202]}
 
 
+def test_a_recrawl_adds_a_playlists_new_videos_and_keeps_its_old_ones(site, run, tube):
+    playlist = tube("list", entries=[{"url": tube("old", 100)}])
+    run(videos=playlist)
+    tube("list", entries=[{"url": tube("new", 200)}])
+
+    assert shown_by_video(run(videos=playlist, recrawl=True)) == {"old": [100, 102], "new": [200, 202]}
+    assert site.paths.count("/old.mp4") == 1
+
+
+def test_three_403s_in_a_row_stop_the_source_and_the_next_run_goes_past_them(site, run, tube, tmp_path):
+    site.routes["/no.mp4"] = Reply(status=403)
+    refused = [tube(name, url=f"{site.url}/no.mp4") for name in "bcd"]
+    (tmp_path / "list.txt").write_text("\n".join([tube("a", 0), *refused, tube("e", 0)]))
+
+    with pytest.raises(GunsetError, match="HTTP Error 403"):
+        run(videos="list.txt")
+
+    assert "/tube/e" not in site.paths
+    assert sorted(shown_by_video(run(videos="list.txt"))) == ["a", "e"]
+
+
+@pytest.mark.parametrize("options", [(), "-f best"])
+def test_an_upscaled_format_is_never_taken(site, run, tube, tmp_path, options):
+    site.routes["/360.mp4"] = clip(tmp_path, 360)
+    heights = {"134": 360, "398-sr": 720}
+    formats = [{"format_id": name, "url": f"{site.url}/{px}.mp4", "height": px} for name, px in heights.items()]
+
+    assert shown_by_video(run(videos=tube("sizes", formats=formats), yt_dlp=options)) == {"sizes": [360, 362]}
+
+
 def test_720p_is_preferred(site, run, tube, tmp_path):
     site.routes["/720.mp4"] = clip(tmp_path, 720)
     formats = [{"url": f"{site.url}/{height}.mp4", "height": height, "vcodec": "avc1"} for height in (360, 720, 1080)]
@@ -152,11 +182,12 @@ def test_720p_is_preferred(site, run, tube, tmp_path):
     assert shown_by_video(run(videos=tube("sizes", formats=formats))) == {"sizes": [720, 722]}
 
 
-def test_a_bot_check_stops_the_source(site, run, tube, tmp_path):
-    urls = [tube("a", 0), tube("b", error="Sign in to confirm you're not a bot"), tube("c", 0)]
+@pytest.mark.parametrize("error", ["Sign in to confirm you're not a bot", "Please sign in. Use --cookies"])
+def test_a_bot_check_stops_the_source(site, run, tube, tmp_path, error):
+    urls = [tube("a", 0), tube("b", error=error), tube("c", 0)]
     (tmp_path / "list.txt").write_text("\n".join(urls))
 
-    with pytest.raises(GunsetError, match=r"challenge.*not a bot") as caught:
+    with pytest.raises(GunsetError, match=f"challenge.*{error}") as caught:
         run(videos="list.txt")
 
     assert all(Path(path).exists() for path in caught.value.gathered.images["path"])

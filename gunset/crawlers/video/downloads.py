@@ -14,6 +14,8 @@ from gunset.crawlers.provenance import stem_for_url
 from gunset.crawlers.settings import DownloadSettings, without_extras
 from gunset.crawlers.video.selection import youtube_id
 
+_REFUSALS_TO_STOP = {"sign_in": 1, "forbidden": 3}
+
 
 @dataclass
 class Download:
@@ -36,6 +38,7 @@ class Downloader:
         self._settings, self._journal, self._base, self._contact = without_extras(settings), journal, base, contact
         self._named_hosts = named_hosts(urls, settings.private_hosts)
         self._ready_at = 0.0
+        self._refusals_in_a_row = 0
 
     def fetch(self, url: str, use: Callable[[Path], Row], rate: int | None = None) -> Row:
         """Return the record of an address: a playlist's `entries`, or a video's `facts` and what `use` made of it.
@@ -63,8 +66,18 @@ class Downloader:
         self._ready_at = time.monotonic() + self._settings.delay_seconds
         if isinstance(reply, Failure):
             shutil.rmtree(folder, ignore_errors=True)
-            raise reply
+            raise self._judge_refusal(url, reply) if reply.kind in _REFUSALS_TO_STOP else reply
+        self._refusals_in_a_row = 0
         return reply
+
+    def _judge_refusal(self, url: str, refusal: Failure) -> Failure:
+        """Return a challenge if it is the client that is refused, and not one video."""
+        if not self._journal.holds(f"refused {url}"):  # Else every run would end at the same videos.
+            self._journal.put(f"refused {url}", {})
+            self._refusals_in_a_row += 1
+            if self._refusals_in_a_row >= _REFUSALS_TO_STOP[refusal.kind]:
+                return Failure("challenge", refusal.message)
+        return Failure("download_failed", refusal.message)
 
     def _put_away(self, video: Path, stem: str) -> None:
         if self._settings.keep_videos:

@@ -48,8 +48,8 @@ def add_failure(outcome: Outcome, failure: Failure, video: str) -> None:
     outcome.findings.append(Finding(failure.kind, video, failure.message))
     if failure.kind == "challenge":
         outcome.stopped = (
-            f"The site met {video} with a challenge or a rate limit ({failure.message}), and gunset does not work "
-            "round that; run again later, with a longer delay_seconds, to go on from here."
+            f"The site met {video} with a challenge, a refusal or a rate limit ({failure.message}), and gunset does "
+            "not work round that; run again later, with a longer delay_seconds, to go on from here."
         )
 
 

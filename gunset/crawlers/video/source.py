@@ -84,6 +84,15 @@ def _gather_remote(
     def sample(url: str, path: Path) -> Row:
         return run_extraction(partial(sample_frames, path, video_stem(url), settings, journal.folder))
 
+    def renew(url: str, entries: list[Row]) -> list[Row]:
+        """Return a list's known entries, which stay although the site may have dropped them, and then its new ones."""
+        try:
+            listed = downloader.fetch(url, partial(sample, url)).get("entries", [])
+        except Failure as failure:
+            add_failure(outcome, failure, url)
+            return entries
+        return list({entry["url"]: entry for entry in (*entries, *listed)}.values())
+
     waiting: deque[tuple[str, Row, int]] = deque((url, {}, 0) for url in urls)
     seen, done = set(), 0
     with progress("Fetching videos", settings.limit) as advance:
@@ -95,6 +104,8 @@ def _gather_remote(
             key = f"video {url}"
             try:
                 record = journal.get(key) or {}
+                if journal.recrawl and "entries" in record and not outcome.stopped:
+                    record = journal.put(key, {"entries": renew(url, record["entries"])})
                 _apply_filters(settings, record.get("facts", listed_facts), is_complete="facts" in record)
                 if "entries" not in record and not has_frames(record, journal):
                     if outcome.stopped or (settings.limit and done >= settings.limit):

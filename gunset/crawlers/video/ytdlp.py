@@ -22,6 +22,8 @@ from gunset.crawlers.video.downloads import Download
 from gunset.crawlers.video.selection import is_youtube, reason_to_skip
 
 _CHALLENGE = re.compile(r"not a bot|captcha|anti-bot|HTTP Error 429|rate-limited|try again later", re.IGNORECASE)
+_REFUSED = re.compile(r"please sign in|HTTP Error 403", re.IGNORECASE)
+_NOT_UPSCALED = r"[format_id!~='-sr(-[0-9]+)?$']"  # YouTube's "super resolution" has detail that a model made up.
 _GONE = re.compile(r"private video|video is private|been removed|been terminated|HTTP Error 4(04|10)", re.IGNORECASE)
 
 
@@ -55,6 +57,7 @@ def _build_options(download: Download) -> dict[str, Any]:
     except (optparse.OptParseError, ValueError, OSError) as error:
         raise GunsetError(f"The yt_dlp options are wrong: {str(error).strip().splitlines()[-1]}") from error
     return options | {
+        "format": f"({options['format']}){_NOT_UPSCALED}",
         "paths": {"home": str(download.folder)},
         "outtmpl": {"default": "video.%(ext)s"},
         "extract_flat": "in_playlist",
@@ -78,6 +81,8 @@ def _classify(error: str) -> Failure:
         return Failure("challenge", message)
     if _GONE.search(message):
         return Failure("video_gone", message, final=True)
+    if refusal := _REFUSED.search(message):
+        return Failure("forbidden" if "403" in refusal[0] else "sign_in", message)
     # YouTube says this of a deleted video, but also to a client that it has blocked for a while.
     return Failure("video_gone" if "Video unavailable" in message else "download_failed", message)
 

@@ -4,6 +4,7 @@ import asyncio
 import re
 import socket
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from http.client import responses
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ from w3lib.url import safe_url_string
 from gunset.crawlers.addresses import check_addresses, host_of, web_address
 from gunset.crawlers.journal import Journal
 from gunset.crawlers.outcome import Failure
+from gunset.crawlers.provenance import is_template
 from gunset.crawlers.web.launch import Crawl
 from gunset.crawlers.web.politeness import ROBOT_NAME, Lane, Lanes, is_wikimedia, retry_after_s
 
@@ -28,18 +30,30 @@ MAX_BYTES = 64 * 2**20
 _MAX_REDIRECTS = 10
 _ATTEMPTS = 3
 _LONGEST_WAIT_S = 300
+_SUSPECT_AFTER = 5  # Failures in a row, at different addresses of one host.
 _BUSY_WAIT_S = 5  # What Wikimedia asks for when a 429 or 503 names no time.
+_UNANSWERED = ("server_busy", "http_error", "timeout", "network_error", "robots_unreadable")
 _CHALLENGE_HEADERS = ("cf-mitigated", "x-amzn-waf-action")
 _CHALLENGE_PAGE = re.compile(rb'window\._cf_chl_opt|captcha-delivery\.com/captcha|id="anubis_challenge"')
 
 Value = TypeVar("Value")
 
 
+class LongWait(Failure):
+    """The reply to this very request asked for a longer wait than a run makes."""
+
+
 class Fetcher:
-    """`challenge` is set, to a message for the user, once a host has asked for proof of a human."""
+    """`stopped` is set, to a message for the user, once a host has asked for proof of a human or stopped serving.
+
+    `served` has an address that each host has answered, and `given_up` the hosts that then stopped.
+    """
 
     def __init__(self, crawler: Crawler, crawl: Crawl, journal: Journal) -> None:
-        self.challenge: str | None = None
+        self.stopped: str | None = None
+        self.served: dict[str, str] = {}
+        self.given_up: set[str] = set()
+        self._failures_in_a_row: Counter[str] = Counter()
         self._crawler, self._crawl, self._journal = crawler, crawl, journal
         self._lanes = Lanes(crawl.settings.delay_seconds)
         self._named_hosts = {host.encode("idna").decode() for host in crawl.named_hosts}
@@ -47,11 +61,54 @@ class Fetcher:
 
     async def get(self, url: str, *, api: bool = False) -> Response:
         """Return the good reply at the end of any redirects, or raise a Failure."""
+        try:
+            response = await self._get(url, api)
+        except Failure as failure:
+            if not failure.final and failure.kind in _UNANSWERED:
+                await self._check_host(url, api, failure)
+            raise
+        self.served[host_of(url)] = url
+        del self._failures_in_a_row[host_of(url)]
+        return response
+
+    async def _get(self, url: str, api: bool) -> Response:
         response = await self._follow(url, api=api, obey_robots=True)
         if response.status != 200:
-            final = 400 <= response.status < 500 and response.status not in (401, 403, 408)
+            final = (400 <= response.status < 500 and response.status not in (401, 403, 408)) or is_template(url)
             raise Failure("http_error", f"the server answered {_status(response)}", final)
         return response
+
+    async def _check_host(self, url: str, api: bool, failure: Failure) -> None:
+        """Give the host up if the failure is the last of a row, and not merely one of several dead links."""
+        host = host_of(url)
+        lane = self._lanes.of(host, api)
+        self._failures_in_a_row[host] += 1
+        if lane.closed or self._failures_in_a_row[host] < _SUSPECT_AFTER:
+            return
+        del self._failures_in_a_row[host]
+        if host in self.served:
+            has_stopped = not await self._answers(self.served[host], api)
+        else:
+            has_stopped = failure.kind == "server_busy"
+        if has_stopped:
+            self._give_up(host, lane, f"{host} has stopped serving: {failure.message.partition(';')[0]}")
+
+    async def _answers(self, url: str, api: bool) -> bool:
+        try:
+            await self._get(url, api)
+        except Failure as failure:
+            return failure.final
+        return True
+
+    def _give_up(self, host: str, lane: Lane, cause: str) -> None:
+        """Ask the host nothing more. That fails the run, unless the host is a stranger that never gave anything."""
+        lane.closed = lane.closed or Failure("server_busy", f"{cause}; run again later")
+        if host in self.served or self._is_the_source(host):
+            self.given_up.add(host)
+            self.stopped = self.stopped or f"{cause}. What was fetched is kept; run again later to go on from there."
+
+    def _is_the_source(self, host: str) -> bool:
+        return is_wikimedia(host) or self._crawl.named_hosts - set(self._crawl.settings.private_hosts) == {host}
 
     async def _follow(self, url: str, *, api: bool, obey_robots: bool) -> Response:
         visited: list[str] = []
@@ -91,8 +148,10 @@ class Fetcher:
                 if (wait_s := _wait_before_retry(response)) is None:
                     return response
                 if wait_s > _LONGEST_WAIT_S:
-                    lane.closed = Failure("server_busy", f"{host} asks for a wait of {wait_s:,.0f} s; run again then")
-                elif attempt < _ATTEMPTS or response.status == 429 or "Retry-After" in response.headers:
+                    cause = f"{host} asks for a wait of {wait_s:,.0f} s"
+                    self._give_up(host, lane, cause)
+                    raise LongWait("server_busy", f"{cause}; run again then")
+                if attempt < _ATTEMPTS or response.status == 429 or "Retry-After" in response.headers:
                     lane.pause(wait_s)
         reason = _api_error(response) or _status(response)
         raise Failure("server_busy", f"the server answered {reason} {_ATTEMPTS} times; run again later")
@@ -147,12 +206,11 @@ class Fetcher:
     def _stop_at_challenge(self, host: str, lane: Lane) -> Failure:
         lane.closed = Failure("challenge", f"{host} answers with a challenge that only a person should pass")
         remedy = "ask its owner for access or for a copy"
-        is_sole_source = self._crawl.named_hosts - set(self._crawl.settings.private_hosts) == {host}
-        if not is_sole_source and not is_wikimedia(host):
+        if not self._is_the_source(host):
             # Else one such host would fail every run of a list that has a thousand others.
             self._journal.put(f"host {host}", {"failure": [lane.closed.kind, lane.closed.message]})
             remedy += ", or run again to go on without it"
-        self.challenge = f"{lane.closed.message}, and gunset does not work round that; {remedy}."
+        self.stopped = f"{lane.closed.message}, and gunset does not work round that; {remedy}."
         return lane.closed
 
 

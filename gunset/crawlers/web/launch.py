@@ -22,6 +22,7 @@ class Crawl:
     contact: str | None
     named_hosts: set[str]
     listed: list[SourceImage]
+    recrawl: bool = False
 
 
 def gather_images(settings: WebSettings, journal: Journal, base: Path, contact: str | None) -> Outcome:
@@ -35,7 +36,8 @@ def gather_images(settings: WebSettings, journal: Journal, base: Path, contact: 
     else:
         urls = [settings.location]
     require_contact(contact, map(host_of, urls))
-    crawl = Crawl(without_extras(settings), journal.folder, contact, named_hosts(urls, settings.private_hosts), listed)
+    hosts = named_hosts(urls, settings.private_hosts)
+    crawl = Crawl(without_extras(settings), journal.folder, contact, hosts, listed, journal.recrawl)
     outcome = run_crawl(crawl, journal)
     outcome.findings += findings
     return outcome

@@ -15,7 +15,19 @@ from gunset.crawlers.provenance import SourceImage, suffix_of_url
 from gunset.crawlers.settings import MediaWikiSettings
 from gunset.crawlers.web.politeness import is_wikimedia
 from gunset.crawlers.web.spider import ImageSpider
-from gunset.crawlers.web.wiki_replies import METADATA, Article, Section, describe_file, merge_pages, read_sections
+from gunset.crawlers.web.wiki_replies import (
+    METADATA,
+    Article,
+    Section,
+    describe_file,
+    info_of,
+    lacks_rendering,
+    merge_pages,
+    names_drawn_work,
+    pages_of,
+    read_sections,
+    thumbnail_width_below,
+)
 
 _BATCH = 50  # The most titles, and the most renderings, that one request may ask for.
 _ARTICLES, _FILES, _CATEGORIES = 0, 6, 14
@@ -52,7 +64,8 @@ class MediaWikiSpider(ImageSpider):
             async for file in self._files(generator="categorymembers", gcmtitle=category, gcmtype="file", gcmlimit=50):
                 if source_image := self._source_image(file):
                     yield source_image._replace(tags=tags)
-            async for title in self._members(category, _ARTICLES):
+            titles = [title async for title in self._members(category, _ARTICLES)]
+            async for title in self._unless_drawn(titles, is_wanted=names_drawn_work(name)):
                 async for source_image in self._article(title):
                     yield source_image._replace(tags=[*tags, *source_image.tags])
 
@@ -86,12 +99,35 @@ class MediaWikiSpider(ImageSpider):
             elif not article.part or link["title"].casefold() == name.casefold():
                 names.add(link["title"])
                 films += [film["title"] for film in link.get("redirlinks", [])]
-        async for _, source_image in self._images_of(article.about(names) if article.part else article.sections):
-            yield source_image._replace(tags=[name])
-        for film in dict.fromkeys(films):
-            if film != article.title:
-                async for _, source_image in self._images_of((await self._read_article(film)).about(names)):
-                    yield source_image._replace(group=self._address_of(film), tags=[name])
+        own = article.about(names) if article.part else article.sections
+        async for section, source_image in self._images_of(own):
+            if not (self._leaves_drawn and section.is_drawn):
+                yield source_image._replace(tags=[name])
+        async for film in self._unless_drawn([film for film in dict.fromkeys(films) if film != article.title]):
+            async for _, source_image in self._images_of((await self._read_article(film)).about(names)):
+                yield source_image._replace(group=self._address_of(film), tags=[name])
+
+    @property
+    def _leaves_drawn(self) -> bool:
+        return self.online and not self.wiki.keep_games  # What an earlier run fetched stays.
+
+    async def _unless_drawn(self, titles: list[str], is_wanted: bool = False) -> AsyncIterator[str]:
+        """Yield the titles of the articles that are not on video games or animation."""
+        for batch in _batches(titles):
+            drawn = set()
+            if self._leaves_drawn and not is_wanted:
+                unanswered, drawn = self._unanswered, set(filter(names_drawn_work, batch))
+                async for reply in self._query(titles="|".join(batch), prop="categories", cllimit="max"):
+                    for page in pages_of(reply):
+                        if any(names_drawn_work(category["title"]) for category in page.get("categories", [])):
+                            drawn.add(page["title"])
+                if self._unanswered > unanswered:
+                    continue
+            for title in batch:
+                if title in drawn:
+                    self.report(title, Failure("game_or_animation", "its guns are drawn; set keep_games to take it"))
+                else:
+                    yield title
 
     def _address_of(self, title: str) -> str:
         """As an address, a film is the same group in every source that draws on this wiki."""
@@ -121,10 +157,8 @@ class MediaWikiSpider(ImageSpider):
         return Article(reply.get("title", title), reply.get("part"), sections)
 
     async def _images_of(self, sections: Sequence[Section]) -> AsyncIterator[tuple[Section, SourceImage]]:
-        names = list(dict.fromkeys(name for section in sections for name in section.files))
-        for start in range(0, len(names), _BATCH):
-            titles = "|".join(f"File:{name}" for name in names[start : start + _BATCH])
-            async for file in self._files(titles=titles):
+        for names in _batches(list(dict.fromkeys(name for section in sections for name in section.files))):
+            async for file in self._files(titles="|".join(f"File:{name}" for name in names)):
                 if source_image := self._source_image(file):
                     for section in sections:
                         if file["title"].partition(":")[2] in section.files:
@@ -139,18 +173,50 @@ class MediaWikiSpider(ImageSpider):
         ):
             merge_pages(batch, reply)
             if "batchcomplete" in reply or "continue" not in reply:
-                for file in sorted(batch.values(), key=lambda file: (file.get("index", 0), file["title"])):
+                files = await self._with_narrower_renderings(batch)
+                for file in sorted(files.values(), key=lambda file: (file.get("index", 0), file["title"])):
                     yield file
                 batch = {}
 
+    async def _with_narrower_renderings(self, files: dict[str, Row]) -> dict[str, Row]:
+        """Give each file whose original would be refused the widest standard rendering, or leave it out."""
+        narrow = [title for title, file in files.items() if self._needs_rendering(info_of(file))]
+        kept = {title: file for title, file in files.items() if title not in narrow}
+        by_width: dict[int, list[str]] = {}
+        for title, info in (await self._infos(narrow, iiprop="size")).items():
+            if width := thumbnail_width_below(info.get("width", 0)):
+                by_width.setdefault(width, []).append(title)
+            else:
+                self.report(title, Failure("not_a_picture", "it is too small for the wiki to render"))
+        for width, titles in by_width.items():
+            for title, info in (await self._infos(titles, iiprop="url", iiurlwidth=width)).items():
+                if "thumburl" in info and not lacks_rendering(info):
+                    kept[title] = files[title] | {"imageinfo": [info_of(files[title]) | info]}
+                else:
+                    self.report(title, Failure("missing_file", "the wiki offers only its original"))
+        return kept
+
+    def _needs_rendering(self, info: Row) -> bool:
+        if not lacks_rendering(info) or self.has_saved(url := urljoin(self.wiki.mediawiki, info["thumburl"])):
+            return False
+        # Wikimedia refuses originals to scripts.
+        return is_wikimedia(host_of(url)) or is_wikimedia(host_of(self.wiki.mediawiki)) or self.was_refused(url)
+
+    async def _infos(self, titles: list[str], **details: Any) -> dict[str, Row]:
+        pages: dict[str, Row] = {}
+        for batch in _batches(titles):
+            async for reply in self._query(titles="|".join(batch), prop="imageinfo", **details):
+                merge_pages(pages, reply)
+        return {title: info_of(pages[title]) for title in titles if title in pages}
+
     def _source_image(self, file: Row) -> SourceImage | None:
         # A file in a shared repository is `missing` too, so only the lack of an address tells.
-        if not (url := (file.get("imageinfo") or [{}])[0].get("url")):
+        if not (url := info_of(file).get("url")):
             self.report(file["title"], Failure("missing_file", "the wiki has no such file"))
         elif suffix_of_url(url) not in IMAGE_SUFFIXES:
             self.report(file["title"], Failure("not_a_picture", "it is a drawing, a document, a sound or a video"))
         else:
-            return describe_file(file["imageinfo"][0], self.wiki.mediawiki)
+            return describe_file(info_of(file), self.wiki.mediawiki)
         return None
 
     async def _list(self, name: str, **parameters: Any) -> AsyncIterator[Row]:
@@ -172,6 +238,10 @@ class MediaWikiSpider(ImageSpider):
         reply = await self.read(f"{self.wiki.mediawiki.partition('?')[0]}?{query}", _parse_reply, api=True)
         self._unanswered += reply is None
         return reply or {}
+
+
+def _batches(titles: list[str]) -> list[list[str]]:
+    return [titles[start : start + _BATCH] for start in range(0, len(titles), _BATCH)]
 
 
 def _parse_reply(response: Response) -> Row:

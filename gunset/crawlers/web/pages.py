@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from urllib.parse import urldefrag, urljoin, urlsplit
@@ -13,13 +14,23 @@ from w3lib.url import safe_url_string
 
 from gunset.core.images import IMAGE_SUFFIXES
 from gunset.crawlers.outcome import Failure
-from gunset.crawlers.provenance import SourceImage, licence_name, suffix_of_url
+from gunset.crawlers.provenance import SourceImage, is_template, licence_name, suffix_of_url
 from gunset.crawlers.web.fetcher import MAX_BYTES
 from gunset.crawlers.web.politeness import NO_LINKS, OPT_OUTS, ROBOT_NAME, directives, header_directives
 
 _FULL_SIZE = ("data-full", "data-full-url", "data-orig-file", "data-large", "data-zoom-image")
-_SRCSETS = ("data-srcset", "data-lazy-srcset", "srcset")
-_LAZY = ("data-original", "data-src", "data-lazy-src", "data-lazy")
+_SRCSETS = ("data-srcset", "data-lazy-srcset", "data-flickity-lazyload-srcset", "srcset")
+_LAZY = (
+    "data-original",
+    "data-src",
+    "data-lazy-src",
+    "data-lazy",
+    "data-flickity-lazyload",
+    "data-flickity-lazyload-src",
+)
+_MAYBE_LAZY = ("data-image", "data-url")  # These also hold ids, and the addresses of pages.
+_MAY_BE_IMAGE = re.compile(r"^(?!.*\.html?\b).*[./]")
+_PLACEHOLDER = re.compile(r"(blank|spacer|pixel|placeholder|loading|loader|spinner|lazy\w*|transparent)\W[^/]*$", re.I)
 _SRCSET_ENTRY = re.compile(r"[\s,]*(\S*[^\s,])(?:\s+(\d+(?:\.\d+)?)[wx])?")  # An address can hold commas.
 _NEXT = re.compile(r"(next|older)( (page|posts|photos))?\W*|[›»→]", re.IGNORECASE)  # noqa: RUF001
 _SITEMAP = re.compile(rb"<(\w+:)?(urlset|sitemapindex)\b")
@@ -92,11 +103,14 @@ def _parse_html(response: HtmlResponse) -> Page:
 
 def _images(root: Selector, base: str, of_page: SourceImage) -> Iterator[SourceImage]:
     seen: set[str] = set()
+    uses = Counter(root.xpath("//img[not(ancestor::noscript)]/@src").getall())
     for element in root.xpath("//img | //a[@href][not(.//img)]"):
         linked = _absolute(base, element.xpath("ancestor-or-self::a/@href").getall())
         urls = [url for url in linked if is_image(url)]
         if element.root.tag == "img":
-            urls += [url for url in _absolute(base, _sources(element)) if suffix_of_url(url) not in (".svg", ".ico")]
+            urls += [
+                url for url in _absolute(base, _sources(element, uses)) if suffix_of_url(url) not in (".svg", ".ico")
+            ]
         # A lazy image is often repeated, smaller, inside <noscript>.
         if urls and urls[0] not in seen:
             best, *smaller = dict.fromkeys(urls)
@@ -109,20 +123,23 @@ def _images(root: Selector, base: str, of_page: SourceImage) -> Iterator[SourceI
             yield of_page._replace(url=best, smaller=smaller, licence=licence, author=author)
 
 
-def _sources(image: Selector) -> list[str]:
-    """Return the addresses that an <img> offers, largest first."""
+def _sources(image: Selector, uses: Counter[str]) -> list[str]:
+    """Return the addresses that an <img> offers, largest first. `uses` counts the page's images by `src`."""
     attributes = image.root.attrib
     offers = [*image.xpath("parent::picture/source | parent::source/ancestor::picture/source"), image]
     srcsets = [offer.root.attrib[name] for offer in offers for name in _SRCSETS if name in offer.root.attrib]
     entries = [entry for srcset in srcsets for entry in _SRCSET_ENTRY.findall(srcset)]
     by_size = [url for url, size in sorted(entries, key=lambda entry: -float(entry[1] or 1))]
     lazy = [attributes[name] for name in _LAZY if attributes.get(name)]
-    # Beside a lazy address, `src` is a placeholder; at one pixel, it is a counter.
+    maybe = [url for name in _MAYBE_LAZY if _MAY_BE_IMAGE.search(url := attributes.get(name, ""))]
+    src = attributes.get("src", "")
+    # Beside a sound lazy address, `src` is a placeholder; at one pixel, it is a counter.
+    deferred = lazy + [attributes[name] for name in _SRCSETS[:-1] if name in attributes]
+    is_stand_in = (deferred or maybe) and (uses[src] > 1 or _PLACEHOLDER.search(src))
     is_pixel = attributes.get("width") in ("0", "1") and attributes.get("height") in ("0", "1")
-    is_lazy = lazy or any(name in attributes for name in _SRCSETS[:2])
-    plain = [] if is_lazy or is_pixel else [attributes.get("src", "")]
+    plain = [] if is_stand_in or is_pixel or not all(map(is_template, deferred)) else [src]
     full = [attributes[name] for name in _FULL_SIZE if name in attributes]
-    return [url for url in (*full, *by_size, *lazy, *plain) if url.strip()]
+    return [url for url in (*full, *by_size, *lazy, *maybe, *plain) if url.strip()]
 
 
 def _related(links: Iterable[Selector], relation: str) -> list[Selector]:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import io
 from collections.abc import AsyncIterator, Callable
+from contextlib import nullcontext
 from typing import Any
 
 from scrapy import Spider
@@ -12,10 +13,11 @@ from scrapy.http import Response
 from gunset.core.files import write_atomically
 from gunset.core.findings import Finding
 from gunset.core.images import SUFFIX_OF_FORMAT, UnreadableImage, read_header
+from gunset.crawlers.addresses import host_of
 from gunset.crawlers.journal import Journal
 from gunset.crawlers.outcome import Failure, Outcome, Row, now
 from gunset.crawlers.provenance import SourceImage, reason_to_refuse, stem_for_url
-from gunset.crawlers.web.fetcher import Fetcher
+from gunset.crawlers.web.fetcher import Fetcher, LongWait
 from gunset.crawlers.web.launch import Crawl
 from gunset.crawlers.web.politeness import OPT_OUTS, header_directives
 
@@ -36,6 +38,8 @@ class ImageSpider(Spider):
         self._images: dict[str, Row] = {}
         self._taken: list[tuple[SourceImage, asyncio.Task[str | None]]] = []
         self._findings: dict[str, Finding] = {}
+        self._renewed: set[str] = set()
+        self._postponed: list[SourceImage] = []
         self._error: BaseException | None = RuntimeError("the crawl did not finish")
 
     def sight(self) -> AsyncIterator[SourceImage]:
@@ -45,9 +49,14 @@ class ImageSpider(Spider):
     async def start(self) -> AsyncIterator[Any]:
         try:
             self.fetcher = Fetcher(self.crawler, self.crawl, self.journal)
-            for online in (False, True, False):
-                self.online = online
-                await self._walk()
+            await self._walk()
+            if self.crawl.recrawl:  # The pages that are about to be replaced may be all that names these.
+                self.journal.put("earlier", {"images": self._sightings()})
+            self.online = True
+            await self._walk()
+            await self._take_postponed()
+            self.online = False
+            await self._walk()
             self._error = None
         except Exception as error:
             self._error = error
@@ -58,26 +67,34 @@ class ImageSpider(Spider):
         if self._error:
             raise self._error
         source_images: dict[str, list[SourceImage]] = {}
-        for source_image, task in self._taken:
-            if url := task.result():
-                source_images.setdefault(url, []).append(source_image)
+        for source_image in self._sightings():
+            source_images.setdefault(source_image.url, []).append(source_image)
         images = [self._images[url] | {"url": url} | _describe(seen) for url, seen in source_images.items()]
-        return Outcome(images, list(self._findings.values()), stopped=self.fetcher.challenge)
+        return Outcome(images, list(self._findings.values()), stopped=self.fetcher.stopped)
 
     def report(self, subject: str, failure: Failure) -> None:
         self._findings[subject] = Finding(failure.kind, subject, failure.message)
 
+    def has_saved(self, url: str) -> bool:
+        return self.journal.holds(f"picture {url}")
+
+    def was_refused(self, url: str) -> bool:
+        """Whether a run has ended at this image."""
+        return self.journal.holds(f"refused {url}")
+
     async def read(self, url: str, parse: Callable[[Response], Row], *, api: bool = False) -> Row | None:
         """Return what `parse` made of a page, in this run or an earlier one; None if it is not to be had."""
         key = f"page {url}"
+        is_stale = self.online and self.crawl.recrawl and url not in self._renewed and not self.has_saved(url)
         try:
-            if (record := self.journal.get(key)) is None and self.online:
-                with self.journal.recording_failure(key):
-                    record = self.journal.put(key, parse(await self.fetcher.get(url, api=api)))
+            if is_stale or (self.journal.get(key) is None and self.online):
+                self._renewed.add(url)
+                self._findings.pop(url, None)
+                with nullcontext() if self.journal.holds(key) else self.journal.recording_failure(key):
+                    self.journal.put(key, parse(await self.fetcher.get(url, api=api)))
         except Failure as failure:
-            self.report(url, failure)
-            return None
-        return record
+            self._report_request(url, failure)
+        return self.journal.get(key) if self.journal.holds(key) else None
 
     def save_image(self, url: str, response: Response) -> Row:
         if refused := header_directives(response) & OPT_OUTS:
@@ -86,6 +103,8 @@ class ImageSpider(Spider):
             header = read_header(io.BytesIO(response.body))
         except UnreadableImage as error:
             raise Failure("not_a_picture", f"the reply {error}", final=True) from error
+        if min(header.width, header.height) == 1:
+            raise Failure("not_a_picture", f"it is a placeholder of {header.width}x{header.height} pixels", final=True)
         file = stem_for_url(url) + SUFFIX_OF_FORMAT[header.format]
         write_atomically(self.journal.folder / file, response.body)
         record = {"file": file, "width": header.width, "height": header.height, "gathered_at": now()}
@@ -93,14 +112,17 @@ class ImageSpider(Spider):
 
     async def _walk(self) -> None:
         limit = self.crawl.settings.limit if self.online else None
-        if limit and len(self._images) >= limit:
+        if self.online and self._is_finished():
             return
         self._taken.clear()
         tasks: dict[str, asyncio.Task[str | None]] = {}
         running: set[asyncio.Task[str | None]] = set()
-        async for source_image in self.sight():
+        async for source_image in self._sight_and_recall():
             if reason := reason_to_refuse(source_image.licence, self.crawl.settings.only_licences):
                 self.report(source_image.url, Failure("other_licence", reason))
+                continue
+            if self.online and self.was_refused(source_image.url) and not self.has_saved(source_image.url):
+                self._postponed.append(source_image)
                 continue
             if source_image.url not in tasks:
                 tasks[source_image.url] = asyncio.create_task(self._take(source_image))
@@ -110,9 +132,38 @@ class ImageSpider(Spider):
             while running and len(running) >= min(IN_FLIGHT, limit - len(self._images) if limit else IN_FLIGHT):
                 done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                 await asyncio.gather(*done)  # A full disk ends the crawl now.
-            if limit and len(self._images) >= limit:
+            if self.online and self._is_finished():
                 break
         await asyncio.gather(*running)
+
+    async def _sight_and_recall(self) -> AsyncIterator[SourceImage]:
+        async for source_image in self.sight():
+            yield source_image
+        for fields in (self.journal.get("earlier") or {}).get("images", []):
+            yield SourceImage(*fields)
+
+    def _sightings(self) -> list[SourceImage]:
+        """Return what the last walk saw of the saved images, each under the address that it came from."""
+        saved = ((image, url) for image, task in self._taken if (url := task.result()))
+        return list(dict.fromkeys(image._replace(url=url, tags=tuple(image.tags), smaller=()) for image, url in saved))
+
+    def _is_finished(self) -> bool:
+        limit = self.crawl.settings.limit
+        # A list goes on, since its other hosts lose nothing by one that has stopped.
+        return bool(limit and len(self._images) >= limit) or bool(self.fetcher.given_up and not self.crawl.listed)
+
+    async def _take_postponed(self) -> None:
+        """Ask last for the images at which runs have ended. By now, a refusal is of the image and not of the crawl."""
+        stopped = self.fetcher.stopped
+        for source_image in {image.url: image for image in self._postponed}.values():
+            if not self._is_finished():
+                await self._take(source_image)
+        self.fetcher.stopped = stopped
+
+    def _report_request(self, url: str, failure: Failure) -> None:
+        # The message that ends the run speaks for all that a stopped host was never asked.
+        if failure.final or isinstance(failure, LongWait) or host_of(url) not in self.fetcher.given_up:
+            self.report(url, failure)
 
     async def _take(self, source_image: SourceImage) -> str | None:
         """Return the address from which the image was saved, if any."""
@@ -120,13 +171,16 @@ class ImageSpider(Spider):
             try:
                 record = await self._image(url)
             except Failure as failure:
-                self.report(url, failure)
+                self._report_request(url, failure)
+                if isinstance(failure, LongWait):
+                    self.journal.put(f"refused {source_image.url}", {})
                 if failure.final and failure.kind != "opted_out":
                     continue
                 return None
             if record and url not in self._images:
                 self._images[url] = record
                 self._findings.pop(url, None)
+                self.fetcher.served.setdefault(host_of(url), url)
                 self._advance(1)
             return url if record else None
         return None

@@ -26,7 +26,7 @@ def gather(project: Project, recrawl: bool) -> None:
     for source in project.sources:
         is_import, stamp = isinstance(source.settings, ImportSource), stamp_on_disk(project, source)
         if not was_gathered_at(project, source, stamp) or (recrawl and not is_import):
-            dataset = fetch_source(project, source)
+            dataset = fetch_source(project, source, recrawl)
             yielded = digest(dataset.images["file"].tolist())
             record_source(project.catalogue, source.key, f"{stamp}+{yielded}", dataset, may_link=not is_import)
     note_privacy(project)
@@ -47,10 +47,10 @@ def note_privacy(project: Project) -> None:
         project.catalogue.query("UPDATE sources SET private = ?1 WHERE key = ?2 AND private != ?1", value, key)
 
 
-def fetch_source(project: Project, source: NamedSource) -> Dataset:
+def fetch_source(project: Project, source: NamedSource, recrawl: bool = False) -> Dataset:
     """Return what the source holds now, less what has been taken down. Nothing is recorded."""
     try:
-        dataset = _fetch(project, source)
+        dataset = _fetch(project, source, recrawl)
     except GunsetError as error:
         raise project.error(str(error), "sources", source.position) from error
     if project.catalogue.query("SELECT 1 FROM tombstones LIMIT 1"):
@@ -60,13 +60,13 @@ def fetch_source(project: Project, source: NamedSource) -> Dataset:
     return dataset
 
 
-def _fetch(project: Project, source: NamedSource) -> Dataset:
+def _fetch(project: Project, source: NamedSource, recrawl: bool) -> Dataset:
     settings = source.settings
     if not isinstance(settings, ImportSource):
         from gunset.crawlers.gather import gather as crawl
 
         folder = project.store / "gathered" / source.key
-        return crawl(settings, folder, base=project.root, contact=project.file.config.contact).dataset
+        return crawl(settings, folder, base=project.root, contact=project.file.config.contact, recrawl=recrawl).dataset
     dataset = read(project.root / settings.path, classes=settings.names)
     if dataset.images["path"].isna().any():
         raise GunsetError(f"{settings.path} has labels but no images; put the images beside them.")
