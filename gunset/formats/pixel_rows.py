@@ -11,7 +11,7 @@ from gunset.formats.split_names import split_of_label_file
 from gunset.formats.text import parse_number
 from gunset.formats.tree import Tree
 
-_NUMBER = r"[-+]?\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?"
+_NUMBER = r"[-+]?\d{1,20}(?:[.,]\d*)?(?:[eE][-+]?\d{1,2})?"
 _NAMED_ROW = re.compile(rf"\s*([^\W\d].{{0,200}}?)((?:[\s;]+{_NUMBER}){{4,17}})[\s;]*")
 _KITTI_NUMBERS, _KITTI_BOX = 14, slice(3, 7)
 _SUFFIX = "|".join(re.escape(suffix) for suffix in IMAGE_SUFFIXES)
@@ -41,14 +41,16 @@ def read_named_rows(record: Record, text: str, is_kitti: bool) -> None:
     for number, line in enumerate(text.splitlines(), start=1):
         if line.strip(" \t;\ufeff\x1a"):
             with record.row(number):
-                cells, count = line.replace(";", " ").split(), _KITTI_NUMBERS if is_kitti else 4
-                if is_kitti:  # A score may follow.
-                    count = len(((row := _NAMED_ROW.fullmatch(line)) and row[2].replace(";", " ").split()) or ())
-                if len(cells) <= count or count < (_KITTI_BOX.stop if is_kitti else 4):
+                cells = line.replace(";", " ").split()
+                # A name can be several words. KITTI's rows can end in a score, and the toolkit's names in a number.
+                words = next((at for at, cell in enumerate(cells) if re.fullmatch(_NUMBER, cell)), 0)
+                words = words if is_kitti else len(cells) - 4
+                name, numbers = " ".join(cells[:words]), cells[words:]
+                if words < 1 or (is_kitti and len(numbers) < _KITTI_NUMBERS):
                     raise ValueError(f"cannot read {line.strip()[:60]!r} as a class and a box")
-                name, numbers = class_name(" ".join(cells[:-count])), cells[-count:]
                 if name.lower() != "dontcare":  # A region that nobody labelled.
-                    record.boxes.append(Box(name, corners_of(*(numbers[_KITTI_BOX] if is_kitti else numbers)), number))
+                    corners = corners_of(*(numbers[_KITTI_BOX] if is_kitti else numbers))
+                    record.boxes.append(Box(class_name(name), corners, number))
 
 
 def is_keras_list(text: str) -> bool:
@@ -94,9 +96,8 @@ def read_mot_list(tree: Tree, file: str, text: str, names: dict[int, str]) -> It
                 if len(cells) < 6:
                     raise ValueError(f"cannot read {line.strip()[:60]!r} as 'frame,track,x,y,width,height'")
                 counts, label = (*map(parse_number, cells[6:8]), 1, 1)[:2]
-                label = (
-                    label if len(cells) == 9 or 1 <= label <= len(names) else 1
-                )  # With ten, it is a place in the world.
+                # In a row of ten, that cell is a place in the world.
+                label = label if len(cells) == 9 or 1 <= label <= len(names) else 1
                 name = _named(label - 1, names) if names else f"{label:g}"
                 record.boxes.append(Box(name, corners_of_xywh(*cells[2:6]), number, crowd=not counts))
         elif len(cells) > 5 and number > 1 and cells[2][-1].isdecimal():

@@ -1,5 +1,6 @@
 """Text, numbers and tables as people save them."""
 
+import codecs
 import csv
 import io
 import logging
@@ -31,6 +32,8 @@ def decode(content: bytes) -> tuple[str, str | None]:
     """Return the text and the encoding that it was read in."""
     if content.isascii():  # Label files come by the thousand, and nearly all are plain.
         return content.decode(), "ascii"
+    if content in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # An empty file, which bs4 takes for two letters.
+        return "", "utf-16"
     encodings = ["utf-8", EncodingDetector.find_declared_encoding(content) or "utf-8", *ASSUMED_ENCODINGS]
     decoded = UnicodeDammit(content, user_encodings=encodings)
     return decoded.unicode_markup or "", decoded.original_encoding

@@ -12,24 +12,27 @@ NAMED_AS_LABELS = re.compile(
     r"annot|label|\bann/|(?<![a-z])(instances|b?boxes|coco|via|export|train|val|valid|test|gt)(?![a-z])[^/]*$", re.I
 )
 # Label files of kinds that no reader opens.
-BINARY = (
-    ".tfrecord",
-    ".tfrecords",
-    ".record",
-    ".mat",
-    ".pkl",
-    ".pickle",
-    ".h5",
-    ".npy",
-    ".npz",
-    ".xlsx",
-    ".xls",
-    ".arrow",
+BINARY = tuple(
+    f".{suffix}"
+    for suffix in [
+        "tfrecord",
+        "tfrecords",
+        "record",
+        "arrow",
+        "mat",
+        "pkl",
+        "pickle",
+        "h5",
+        "npy",
+        "npz",
+        "xlsx",
+        "xls",
+    ]
 )
 TEXT = (".ndjson", ".odgt", ".manifest", ".idl", ".lst")
 _SPEAKS_OF_BOXES = re.compile(
     r"(?<![a-z])(b?box(es)?|bound(ing)?_?box\w*|bndbox|x_?min|x1|points|polygons?|objects|annotations?|rect(angle)?s?|"
-    r"segmentation|coordinates|vertices|geometry)(?![a-z])|(\d[\d.]*[,;\s]+){3}\d",
+    r"segmentation|coordinates|vertices|geometry)(?![a-z])|\d[,;\s]{1,20}(\d[\d.]{0,30}[,;\s]{1,20}){2}\d",
     re.I,
 )
 _WORD = re.compile(r"[^\s\"',;:<>()\[\]{}|/\\]+")
@@ -55,11 +58,9 @@ def with_unread_labels(dataset: Dataset, tree: Tree, is_one_file: bool) -> Datas
         Finding("unread_labels", file, f"may be labelled in {claims[file]}, which was not read")
         for file in sorted(claims)
     ]
-    return (
-        dataset.assign(complete=images["complete"] & ~images["file"].isin(claims.keys())).noting(findings)
-        if claims
-        else dataset
-    )
+    if not claims:
+        return dataset
+    return dataset.assign(complete=images["complete"] & ~images["file"].isin(claims.keys())).noting(findings)
 
 
 def _images_of(tree: Tree, file: str, waiting: set[str]) -> set[str]:
@@ -67,14 +68,10 @@ def _images_of(tree: Tree, file: str, waiting: set[str]) -> set[str]:
     beside = waiting.intersection(tree.index.beside(file))
     if file.lower().endswith((*BINARY, ".parquet")):
         is_named = NAMED_AS_LABELS.search(file) or "record" in file.rpartition(".")[2]
+        if is_named and not tree.index.beside(file):
+            return waiting
         # An array beside an image is as likely to be its features as its labels.
-        return (
-            waiting
-            if is_named and not tree.index.beside(file)
-            else beside
-            if is_named or file.endswith(".mat")
-            else set()
-        )
+        return beside if is_named or file.endswith(".mat") else set()
     if not _SPEAKS_OF_BOXES.search(text := tree.text(file)):
         return set()
     if tree.index.beside(file):

@@ -59,7 +59,9 @@ def _regions(entry: dict[str, Any]) -> list[Any]:
 def _class_attribute(file: str, regions: list[Any]) -> str | None:
     """VIA has no notion of a class, only attributes that the project's owner named."""
     attributes = [region.get("region_attributes") or {} for region in regions if isinstance(region, dict)]
-    names = sorted({name for attribute in attributes for name, value in attribute.items() if value != ""})
+    names = sorted(
+        {name for attribute in attributes for name, value in attribute.items() if value != "" and value is not True}
+    )
     likely = names if len(names) < 2 else [name for word in _CLASS_ATTRIBUTES for name in names if word in name.lower()]
     if names and not likely:
         raise GunsetError(

@@ -37,9 +37,10 @@ from gunset.release.data import read_release
 from gunset.workspace.config import ConfigFile
 from gunset.workspace.project import Project
 from tests.faults import samples
-from tests.faults.mutations import as_zip, mutate_files
+from tests.faults.mutations import as_tar, as_zip, mutate_files
 
 CPU_SECONDS, MORE_BYTES = 3, 1024**3
+ARCHIVES = {".zip": as_zip, ".tar": as_tar}
 
 
 class TooSlow(BaseException):
@@ -57,8 +58,8 @@ def check_dataset(dataset):
 
 
 def read_dataset(folder, rng):
-    labels = sorted(path for path in folder.rglob("*") if path.suffix in (".json", ".xml", ".csv", ".yaml", ".zip"))
-    path = rng.choice(labels) if labels and (labels[0].suffix == ".zip" or rng.random() < 0.2) else folder
+    labels = sorted(path for path in folder.rglob("*") if path.suffix in (".json", ".xml", ".csv", ".yaml", *ARCHIVES))
+    path = rng.choice(labels) if labels and (labels[0].suffix in ARCHIVES or rng.random() < 0.2) else folder
     options = rng.choice([{}] * 6 + [{"classes": ["a", "b"]}, {"image_size": (40, 30)}])
     check_dataset(dataset := gunset.read(path, **options))
     if rng.random() < 0.1:
@@ -74,7 +75,8 @@ def read_picture(folder, rng):
 def read_predictions(folder, rng):
     dataset = scored_dataset(folder.parent.parent)
     categories, first = rng.choice([({"1": "gun", "2": "person"}, None), ({}, None), ({}, 1)])
-    found = read_results(folder / "results.json", dataset, dataset.is_usable, categories, first).boxes["clean"]
+    path = folder / "results.json" if (folder / "results.json").exists() else folder
+    found = read_results(path, dataset, dataset.is_usable, categories, first).boxes["clean"]
     assert np.isfinite(found[[*CORNERS, "score"]].to_numpy()).all()
     assert set(found["file"]) <= set(dataset.images["file"])
 
@@ -115,8 +117,9 @@ def targets():
     """Return each target's reader and the samples that it starts from."""
     return {name: (read_dataset, [files]) for name, files in samples.DATASETS.items()} | {
         "zip": (read_dataset, list(samples.DATASETS.values())),
+        "tar": (read_dataset, list(samples.DATASETS.values())),
         "picture": (read_picture, samples.IMAGES),
-        "results": (read_predictions, [samples.PREDICTIONS]),
+        "results": (read_predictions, [samples.PREDICTIONS, samples.PREDICTION_FOLDER]),
         "release": (read_a_release, [samples.release()]),
         "datasets.yaml": (read_config, samples.CONFIGS),
         "protocol": (lambda folder, rng: load_protocol("protocol.yaml", folder), samples.PROTOCOLS),
@@ -156,7 +159,8 @@ def fuzz(chosen, seeds, seconds, scratch):
         for name, (reader, starts) in chosen.items():
             rng = random.Random(f"{name} {seed}")
             files = mutate_files(rng.choice(starts), rng)
-            files = {"set.zip": as_zip(rng.choice(starts), rng)} if name == "zip" else files
+            if pack := ARCHIVES.get(f".{name}"):
+                files = {f"set.{name}": pack(rng.choice(starts), rng)}
             place = scratch / f"{name}-{seed}"
             try:
                 counts[try_input(reader, save(place / "input", files), rng)] += 1

@@ -5,6 +5,7 @@ import copy
 import io
 import json
 import re
+import tarfile
 import zipfile
 from xml.etree import ElementTree
 
@@ -74,6 +75,20 @@ def as_zip(files, rng):
     at = rng.choice([header.start() for header in re.finditer(rb"PK[\1\3\5]", content)]) + rng.randrange(4, 60)
     in_header = content[:at] + rng.choice([b"\0", b"\xff", b"\x01", b"\x63"]) + content[at + 1 :]
     return rng.choice([content, in_header, in_header, _bytes(content, rng)])
+
+
+def as_tar(files, rng):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode=rng.choice(["w", "w", "w:gz", "w:bz2", "w:xz"])) as archive:
+        for name, content in files.items():
+            odd = rng.choice([*WORDS, *files]).encode(errors="replace").decode()
+            member = tarfile.TarInfo(f"{odd}/{name}" if rng.random() < 0.05 else name)
+            if rng.random() < 0.1:
+                member.type, member.linkname = rng.choice([tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE]), odd
+            else:
+                member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return rng.choice([packed.getvalue(), _bytes(packed.getvalue(), rng)])
 
 
 def _rename(name, rng):

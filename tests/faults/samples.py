@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 import pillow_heif
+import polars as pl
 from PIL import Image
 
 from gunset.core.images import SUFFIX_OF_FORMAT
@@ -76,6 +77,16 @@ _YOLO = {
     "labels/val/c.txt": "0 0.5 0.5 0.2 0.2 0.9",
 }
 _YAML = "path: ../x\ntrain: images/train\nval: [val.txt]\nnc: 2\nnames:\n  0: gun\n  1: person\n"
+_CENTRED = {"x": 9, "y": 9, "width": 8, "height": 6}
+_OBJECTS = {"bbox": [[9, 9, 8, 6], [1, 2, 8, 6]], "category": [0, 1]}
+_CARD = "---\nfeatures:\n- name: category\n  dtype: {class_label: {names: {'0': gun, '1': person}}}\n---\n"
+
+
+def _parquet():
+    rows = [{"image": {"bytes": _image("JPEG"), "path": "a.jpg"}, "objects": _OBJECTS}]
+    pl.DataFrame(rows).write_parquet(encoded := io.BytesIO(), compression="uncompressed")
+    return encoded.getvalue()
+
 
 DATASETS = {
     "yolo": _files(_YOLO | {"data.yaml": _YAML, "val.txt": "./images/val/c.jpg\n"}),
@@ -97,6 +108,39 @@ DATASETS = {
             "manifest.csv": "file,group,url,video,time\nimages/train/a.jpg,g,http://example.org/a,v,1.5\n",
         }
     ),
+    "create-ml": _files(
+        {
+            "annotations.json": [
+                {"image": "a.jpg", "annotations": [{"label": "gun", "coordinates": _CENTRED}]},
+                {"image": "b.png", "annotations": []},
+            ]
+        }
+    ),
+    "imagefolder": _files(
+        {"images/train/metadata.jsonl": {"file_name": "a.jpg", "objects": _OBJECTS}, "README.md": _CARD}
+    ),
+    "imagefolder in csv": _files(
+        {"images/train/metadata.csv": f'file_name,objects\na.jpg,"{_OBJECTS}"\n', "README.md": _CARD}
+    ),
+    "parquet": {"data/train-0.parquet": _parquet(), "README.md": _CARD.encode()},
+    "open images": _files(
+        {
+            "train-annotations-bbox.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\na,/m/0g,.1,.5,.2,.6,1\n",
+            "class-descriptions.csv": "/m/0g,gun\n",
+        }
+    ),
+    "open images toolkit": _files({"images/train/Label/a.txt": "gun 1.5 2 9 8\nKitchen knife 3 3 17 17\n"}),
+    "make-sense": _files({"labels.csv": "gun,1,2,8,6,a.jpg,40,30\nknife,3,3,7,7,b.png,40,30\n"}),
+    "retinanet": _files({"train.csv": "a.jpg,1,2,9,8,gun\nb.png,,,,,\n", "classes.csv": "gun,0\n"}),
+    "keras-yolo": _files(
+        {"train.txt": "images/train/a.jpg 1,2,9,8,0 3,3,7,7,1\nb.png\n", "classes.txt": "gun\nknife\n"}
+    ),
+    "kitti": _files(
+        {"labels/train/a.txt": f"gun 0.00 0 -1.5 1 2 9 8 {'1 ' * 7}\nDontCare -1 -1 -10 3 3 7 7 {'-1 ' * 7}\n"}
+    ),
+    "mot": _files(
+        {"one/gt/gt.txt": "1,1,2,3,10,12,1,1,1.0\n2,1,2,3,10,12,0,1,0.5\n", "one/gt/labels.txt": "gun\n"}, "one/img1"
+    ),
     "folders": _files({}, "train/gun") | {"train/knife/d.jpg": _image("JPEG")},
 }
 PREDICTIONS = _files(
@@ -108,6 +152,9 @@ PREDICTIONS = _files(
         ]
     },
     pictures=None,
+)
+PREDICTION_FOLDER = _files(
+    {"a.txt": "0 0.5 0.5 0.2 0.3 0.9\n1 0.4 0.4 0.1 0.1 0.2\n", "classes.txt": "gun\nperson"}, None
 )
 IMAGES = [{"a.jpg": _image(kind, orientation)} for kind in SUFFIX_OF_FORMAT for orientation in (1, 6)]
 ANSWERS = _files({"export.json": [_TASK]}, pictures=None)

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import unicodedata
 
 import pytest
@@ -32,3 +34,11 @@ def test_case_reads_as_expected(shared, name):
         boxes = sorted((box.label, box[2:6]) for box in dataset.boxes_by_file()[ours.file])
         wanted = sorted((box["label"], tuple(box["xyxy"])) for box in image["boxes"])
         assert boxes == [(label, pytest.approx(xyxy, abs=expected["tolerance_px"])) for label, xyxy in wanted]
+
+
+def test_the_cases_reported_against_other_tools(shared):
+    cases = sorted(shared.glob("more-cases/*/"))
+
+    done = subprocess.run([sys.executable, shared / "more-cases/check.py", *cases], capture_output=True, text=True)
+
+    assert done.stdout.strip() == "23/23", done.stdout + done.stderr

@@ -74,6 +74,8 @@ def _read_folder(path: Path, dataset: Dataset, scored: pd.Series, first_class_id
         for box in record.boxes:
             if box.score is None:
                 raise GunsetError(f"{path}/{file} has no scores, which AP needs; predict again with save_conf=True.")
+            if max(map(abs, box.corners)) > 2:
+                raise GunsetError(f"{path}/{record.place(box.where)}: the box is not in fractions; correct it.")
             image = images[stem_of(file)]
             rows.append((image, box.label, *rescaled(box.corners, (1, 1), sizes[image]), box.score))
     table = pd.DataFrame(rows, columns=_COLUMNS).astype(_TYPES)
