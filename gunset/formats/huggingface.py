@@ -152,6 +152,8 @@ def _first(row: Row, keys: Iterable[str]) -> Any:
 
 
 def _name(label: Any, names: list[str]) -> str:
+    if str(label) not in names and (whole := re.fullmatch(r"(-?\d{1,9})(\.0*)?", str(label))):
+        label = int(whole[1])  # pandas makes 0.0 of a 0 in a column that has gaps.
     if names and isinstance(label, int):
         if not 0 <= label < len(names):
             raise ValueError(f"class {label} has no name")
@@ -171,7 +173,7 @@ def _from_cell(cell: str) -> Any:
     """pandas writes a list or a dict as Python does. Only a literal is parsed, and nothing is run."""
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
-            return parse(cell) if cell[:1] in ("[", "{") or cell.isdecimal() else cell or None
+            return parse(cell.replace("\xa0", " ")) if cell[:1] in ("[", "{") or cell.isdecimal() else cell or None
     return cell
 
 

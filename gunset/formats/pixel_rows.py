@@ -17,7 +17,7 @@ _KITTI_NUMBERS, _KITTI_BOX = 14, slice(3, 7)
 _SUFFIX = "|".join(re.escape(suffix) for suffix in IMAGE_SUFFIXES)
 _LISTED_IMAGE = re.compile(rf"\s*\"?(.{{1,1000}}?(?:{_SUFFIX}))\"?(?:\s+([-\d].*))?\s*", re.I)
 _KERAS_BOX = re.compile(rf"(?:{_SUFFIX})\"?[ \t]+-?[\d.]+(?:, ?-?[\d.]+){{4}}(?![,\d])", re.I)
-_MOT_ROW = re.compile(r"^\s*\d+(?:\s*[,;\s]\s*-?[\d.]+){5,9}\s*$", re.M)
+_FRAME = re.compile(r"(\d{1,18})([.,]0*)?")
 _ENOUGH_TO_TELL = 10
 
 
@@ -75,7 +75,14 @@ def read_keras_list(tree: Tree, file: str, text: str, names: dict[int, str]) -> 
 
 
 def is_mot_list(file: str, text: str) -> bool:
-    return "gt" in file.lower().removesuffix(".txt").split("/")[-2:] and _MOT_ROW.search(text[:4096]) is not None
+    rows = map(_cells, text[:4096].splitlines()) if "gt" in file.lower().removesuffix(".txt").split("/")[-2:] else ()
+    return any(6 <= len(cells) <= 10 and all(re.fullmatch(_NUMBER, cell) for cell in cells) for cells in rows)
+
+
+def _cells(line: str) -> list[str]:
+    """Beside semicolons or tabs, a comma is a decimal mark."""
+    line = line.replace('"', "").strip().rstrip(",;\t")
+    return [cell.strip() for cell in line.split(next((mark for mark in ";\t," if mark in line), None))] or [""]
 
 
 def read_mot_list(tree: Tree, file: str, text: str, names: dict[int, str]) -> Iterator[Record]:
@@ -88,9 +95,9 @@ def read_mot_list(tree: Tree, file: str, text: str, names: dict[int, str]) -> It
     video = dict.fromkeys(("video", "group"), sequence.rstrip("/") or tree.root.name)
     records = {n: Record(file, frame, [frame], columns=dict(video)) for n, frame in zip(numbers, frames, strict=True)}
     for number, line in enumerate(text.splitlines(), start=1):
-        cells = line.replace(",", " ").replace(";", " ").split()
-        if cells and cells[0].isdecimal() and len(cells[0]) < 20:
-            if (frame := int(cells[0])) not in records:
+        cells = _cells(line)
+        if whole := _FRAME.fullmatch(cells[0]):
+            if (frame := int(whole[1])) not in records:
                 records[frame] = Record(file, f"{frame:06}.jpg", [], columns=dict(video))
             with (record := records[frame]).row(number):
                 if len(cells) < 6:
@@ -100,7 +107,7 @@ def read_mot_list(tree: Tree, file: str, text: str, names: dict[int, str]) -> It
                 label = label if len(cells) == 9 or 1 <= label <= len(names) else 1
                 name = _named(label - 1, names) if names else f"{label:g}"
                 record.boxes.append(Box(name, corners_of_xywh(*cells[2:6]), number, crowd=not counts))
-        elif len(cells) > 5 and number > 1 and cells[2][-1].isdecimal():
+        elif len(cells) > 5 and number > 1 and cells[2][-1:].isdecimal():
             tree.findings.append(Finding("bad_row", file, f"{file}:{number}: it names no frame"))
     yield from records.values()
 

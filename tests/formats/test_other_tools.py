@@ -81,6 +81,13 @@ WRITTEN = {
         "metadata.csv": "file_name,objects\n" + "\n".join(f'{file},"{objects(file)}"' for file in FILES),
         "README.md": CARD,
     },
+    "metadata with ids as pandas writes them": {
+        "metadata.jsonl": "\n".join(
+            json.dumps({"file_name": file, "objects": json.loads(json.dumps(objects(file)), parse_int=float)})
+            for file in FILES
+        ),
+        "README.md": CARD,
+    },
     "open images": {
         "annotations-bbox.csv": lines(
             "{stem},xclick,/m/0{id},1,{shares[0]},{shares[2]},{shares[1]},{shares[3]},0",
@@ -117,7 +124,7 @@ SAVES = {
     "as written": lambda name, text: text,
     "by Notepad": lambda name, text: f"{text}\n\n".replace("\n", "\r\n").encode("utf-8-sig"),
     "by PowerShell": lambda name, text: text.replace("\n", "\r\n").encode("utf-16"),
-    "by Excel in Europe": lambda name, text: in_a_spreadsheet(text) if name.endswith(".csv") else text,
+    "by Excel in Europe": lambda name, text: in_a_spreadsheet(text) if name.endswith((".csv", "gt.txt")) else text,
     "as Unicode text": lambda name, text: (in_a_spreadsheet(text, "\t") if ".csv" in name else text).encode("utf-16"),
 }
 
@@ -146,9 +153,7 @@ def test_each_tools_labels_give_the_same_boxes(tmp_path, tool, saved):
 
 @pytest.mark.parametrize("tool", WRITTEN)
 def test_a_damaged_row_leaves_its_image_incomplete_and_no_other(tmp_path, tool):
-    number = {"open images": "0.95,0\n$", "create-ml": "45", "metadata.jsonl": "45", "metadata.csv": "45"}.get(
-        tool, "50"
-    )
+    number = "45" if tool.startswith(("metadata", "create")) else "0.95,0\n$" if tool == "open images" else "50"
     files = {name: re.sub(rf"\b{number}", "x", text) for name, text in WRITTEN[tool].items()}
     if tool == "create-ml":
         files = {name: text.replace(": x", ': "x"') for name, text in files.items()}
