@@ -1,6 +1,7 @@
 """Gathering one source of any kind into a folder and, outside a workspace, writing the tables beside it."""
 
 from collections import Counter
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,18 @@ class GatherFailed(GunsetError):
 
 
 def gather(
-    settings: GatherSettings, folder: Path, *, base: Path, contact: str | None, recrawl: bool = False
+    settings: GatherSettings,
+    folder: Path,
+    *,
+    base: Path,
+    contact: str | None,
+    recrawl: bool = False,
+    removed: Set[str] = frozenset(),
 ) -> Gathered:
     """Fetch what `folder` still lacks, and return all that it holds of the source.
 
-    With `recrawl`, pages and playlists are read again, for what has been added to them.
+    With `recrawl`, pages and playlists are read again, for what has been added to them. `removed` has the checksums of
+    what has been taken down.
     Paths in `settings` are relative to `base`. A finding's `file` is the address or the video that it is about.
     """
     contact = (contact or "").strip() or None
@@ -32,10 +40,24 @@ def gather(
     for path in settings.local_paths(base):
         if not path.exists():
             raise GunsetError(f"{path} does not exist; check the path, or start a web address with https://.")
-    with open_journal(folder.absolute(), settings.journal_key(), recrawl) as journal:
+    with open_journal(folder.absolute(), settings.journal_key()) as journal:
+        journal.strike_out(removed)
+        if recrawl:
+            journal.put("recrawl", {"due": True})
         outcome = _run(settings, journal, base.absolute(), contact)
+        is_full = isinstance(settings, WebSettings) and settings.limit and len(outcome.images) >= settings.limit
+        if is_full and recrawl:
+            outcome.findings.append(
+                Finding("limit_reached", settings.location, "it is at its limit; raise it for more")
+            )
+        if journal.is_recrawling and not outcome.stopped and not is_full:
+            journal.put("recrawl", {"due": False})
     gathered = Gathered(outcome, journal.folder)
-    if outcome.stopped or not gathered:
+    if recrawl and outcome.unread and not outcome.stopped:
+        outcome.stopped = (
+            f"{settings.location} could not be read again ({outcome.unread}); what it gave before is kept."
+        )
+    if outcome.stopped or not (gathered or any(finding.kind == "taken_down" for finding in gathered.findings)):
         error = GatherFailed(outcome.stopped or _explain_nothing(settings, gathered.findings))
         error.gathered = gathered
         raise error

@@ -2,8 +2,9 @@
 
 import json
 import shutil
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -23,13 +24,10 @@ def staging_folder(folder: Path) -> Path:
 
 
 class Journal:
-    """Records by key, appended one a line; the last for a key counts. Write a file before its record.
+    """Records by key, appended one a line; the last for a key counts. Write a file before its record."""
 
-    With `recrawl`, the records of pages and playlists are due to be renewed.
-    """
-
-    def __init__(self, folder: Path, recrawl: bool = False) -> None:
-        self.folder, self.recrawl = folder, recrawl
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.scratch = folder / _OWN_FOLDER
         self.log = self.scratch / "gather.log"
         self._path = self.scratch / "records.jsonl"
@@ -70,9 +68,33 @@ class Journal:
                 self.put(key, {"failure": [failure.kind, failure.message]})
             raise
 
+    @property
+    def is_recrawling(self) -> bool:
+        """Whether pages and playlists are due to be read again. It lasts until a run has got through them."""
+        return self._records.get("recrawl", {}).get("due", False)
+
+    def note_refusal(self, url: str) -> None:
+        self.put(f"refused {url}", {"at": time.time()})
+
+    def refused_at(self, url: str) -> float:
+        """Return 0 unless a run has ended at this address. Those are asked for last, or every run would end there."""
+        return self._records.get(f"refused {url}", {}).get("at", 0)
+
+    def strike_out(self, removed: Set[str]) -> None:
+        """See that the downloads with these checksums, whose files are gone, are not fetched again."""
+        for key, record in list(self._records.items()) if removed else ():
+            frames = record.get("frames", []) if key.startswith("video ") else []
+            kept = [frame for frame in frames if frame["sha256"] not in removed]
+            if record.get("sha256") in removed or (frames and not kept):
+                self.put(key, {"failure": ["taken_down", "was removed"]})
+            elif len(kept) < len(frames):
+                self.put(
+                    key, record | {"frames": kept, "notes": record["notes"] | {"taken_down": "a frame was removed"}}
+                )
+
     def begin(self, settings: dict[str, Any]) -> None:
         """Go on from the records if they were made with these settings; start afresh if they led to no image."""
-        if not any("sha256" in record or record.get("frames") for record in self._records.values()):
+        if not any(map(_led_to_an_image, self._records.values())):
             self._path.unlink(missing_ok=True)
             self._records.clear()
             self.put("settings", settings)
@@ -81,12 +103,16 @@ class Journal:
             raise GunsetError(f"{self.folder} was gathered with another '{changed[0]}'; name a new folder.")
 
 
+def _led_to_an_image(record: Row) -> bool:
+    return bool("sha256" in record or record.get("frames") or "taken_down" in record.get("failure", ()))
+
+
 def _checksum(text: bytes) -> bytes:
     return b"%08x" % zlib.crc32(text)
 
 
 @contextmanager
-def open_journal(folder: Path, settings: dict[str, Any], recrawl: bool = False) -> Iterator[Journal]:
+def open_journal(folder: Path, settings: dict[str, Any]) -> Iterator[Journal]:
     """Take `folder`, which is new, empty or an earlier run's, for this run alone."""
     scratch = folder / _OWN_FOLDER
     if not scratch.is_dir():
@@ -100,6 +126,6 @@ def open_journal(folder: Path, settings: dict[str, Any], recrawl: bool = False) 
         for partial in folder.glob(".*.partial"):
             partial.unlink()
         shutil.rmtree(staging_folder(folder), ignore_errors=True)
-        journal = Journal(folder, recrawl)
+        journal = Journal(folder)
         journal.begin(settings)
         yield journal

@@ -26,13 +26,14 @@ class Failure(Exception):
 
 @dataclass
 class Outcome:
-    """`stopped` says why the source was given up, though it may hold more."""
+    """`stopped` says why the source was given up, though it may hold more. `unread` says why a recrawl saw nothing."""
 
     images: list[Row] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     boxes: list[Row] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
     stopped: str | None = None
+    unread: str | None = None
 
 
 class Gathered:

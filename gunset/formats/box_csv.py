@@ -118,6 +118,9 @@ def _read(tree: Tree, file: str, names: dict[str, str]) -> Iterator[Record]:
                 record.boxes.append(Box(label, corners, line, crowd="crowd" in row and is_true(row["crowd"])))
                 if record.size == (round(x2 - x1), round(y2 - y1)):  # The columns are the box's size.
                     record.size = None
+    for each in records.values() if is_open_images else ():
+        if not each.candidates and re.fullmatch(r"\d{1,15}|[\d.,]+E\+\d+", each.name):
+            raise GunsetError(f"a spreadsheet has turned an ImageID into the number {each.name}; use the original")
     # Its tables list a whole split, of which people download a few classes.
     if is_open_images and tree.images and (absent := sum(not each.candidates for each in records.values())):
         tree.findings.append(Finding("images_not_here", file, f"also labels {absent:,} images that are not here"))

@@ -47,7 +47,7 @@ def read(tree: Tree, file: str, document: dict[str, Any], classes: list[str]) ->
             flags = is_true(annotation.get("iscrowd")), is_true(annotation.get("difficult"))
             box = Box(names.get(category, category), _corners(annotation), where, *flags)
             box = box if score is None else box._replace(score=parse_number(score))
-            record.boxes.append(_with_shape(box, annotation))
+            record.boxes.append(with_shape(box, annotation))
             used.add(box.label)
     for record in repeated:
         first = records[record.columns["source_id"]]
@@ -89,7 +89,7 @@ def _read_images(tree: Tree, file: str, document: dict[str, Any]) -> tuple[dict[
     return records, repeated
 
 
-def _with_shape(box: Box, annotation: dict[str, Any]) -> Box:
+def with_shape(box: Box, annotation: dict[str, Any]) -> Box:
     """Add the polygons and the area, by which COCO tells scales. A box stands even if they are damaged."""
     (x1, y1, x2, y2), outline, area = box.corners, annotation.get("segmentation"), annotation.get("area")
     if isinstance(area, int | float) and 0 < area < 1e12 and abs(area - (x2 - x1) * (y2 - y1)) > 0.01:

@@ -1,6 +1,7 @@
 """CVAT's XML, for images and for video."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
@@ -21,6 +22,8 @@ from gunset.formats.split_names import split_of_label_file, split_of_name
 from gunset.formats.text import is_true, parse_number
 from gunset.formats.tree import Tree
 
+Shapes = list[tuple[str | None, Element]]  # Each with its label.
+
 
 def recognises(document: Element) -> bool:
     return document.tag == "annotations" and any(
@@ -38,15 +41,36 @@ def read(tree: Tree, file: str, document: Element, classes: list[str]) -> Iterat
         record = Record(file, name, tree.index.named(name, file, split), size, split)
         yield _with_shapes(record, [(shape.get("label"), shape) for shape in image if shape.tag != "tag"])
 
-    shapes_by_frame = defaultdict(list)
+    tracks_by_task = defaultdict(list)
     for track in document.iterfind("track"):
-        for shape in track:
+        tracks_by_task[track.get("task_id", ""), split_of_name(track.get("subset", ""))].append(track)
+    # Only where there is one task does the file say which frames are whose.
+    is_one_task = len(document.findall("meta//stop_frame")) == 1 and len(tracks_by_task) < 2
+    frames = sorted(_frames_of_task(tree, file, document)) if is_one_task else []
+    sizes = {declared_size(size.findtext("width"), size.findtext("height")) for size in document.iter("original_size")}
+    size = sizes.pop() if len(sizes) == 1 else None
+    for (task, split), tracks in (tracks_by_task or {("", None): []}).items():
+        video = dict.fromkeys(("video", "group"), f"{file} {task}".strip())
+        shapes_by_frame, between = _shapes_by_frame(tracks, frames)
+        for frame in sorted({*shapes_by_frame, *frames}):
+            name = f"frame_{frame:06d}.png"
+            record = Record(file, name, tree.index.named(name, file, split), size, split, columns=dict(video))
+            if frame in between:
+                record.bad_rows.append(f"{record.place(name)}: a track passes through it with no shape")
+            yield _with_shapes(record, shapes_by_frame[frame])
+
+
+def _shapes_by_frame(tracks: list[Element], frames: list[int]) -> tuple[dict[int, Shapes], set[int]]:
+    """Also return those of `frames` that lie between a visible shape of a track and its next."""
+    shapes_by_frame: dict[int, Shapes] = defaultdict(list)
+    between: set[int] = set()
+    for track in tracks:
+        numbers = [int(shape.attrib["frame"]) for shape in track]
+        for shape, frame, following in zip(track, numbers, [*numbers[1:], 0], strict=False):
             if not is_true(shape.get("outside")):
-                shapes_by_frame[int(shape.attrib["frame"])].append((track.get("label"), shape))
-    size = declared_size(*(document.findtext(f"meta//original_size/{side}") for side in ("width", "height")))
-    for frame in sorted({*shapes_by_frame, *_frames_of_task(tree, file, document)}):
-        name = f"frame_{frame:06d}.png"
-        yield _with_shapes(Record(file, name, tree.index.named(name, file), size), shapes_by_frame[frame])
+                shapes_by_frame[frame].append((track.get("label"), shape))
+                between.update(frames[bisect_right(frames, frame) : bisect_left(frames, following)])
+    return shapes_by_frame, between
 
 
 def _frames_of_task(tree: Tree, file: str, document: Element) -> Iterator[int]:
@@ -59,7 +83,7 @@ def _frames_of_task(tree: Tree, file: str, document: Element) -> Iterator[int]:
                 yield int(number[1])
 
 
-def _with_shapes(record: Record, shapes: list[tuple[str | None, Element]]) -> Record:
+def _with_shapes(record: Record, shapes: Shapes) -> Record:
     groups: list[object] = []
     for number, (label, shape) in enumerate(shapes, start=1):
         with record.row(where := f"shape {number} of {record.name}"):

@@ -29,6 +29,7 @@ from gunset.formats import (
 from gunset.formats.records import MALFORMED, Record
 from gunset.formats.split_lists import is_split_list
 from gunset.formats.split_names import split_of_folder
+from gunset.formats.text import PATH_AND_NUMBERS
 from gunset.formats.tree import Tree
 from gunset.formats.unread import NAMED_AS_LABELS, note_unread
 from gunset.formats.yolo_config import Config, config_for, is_name_list
@@ -39,9 +40,8 @@ _FORMATS: dict[str, dict[str, Any]] = {
 }
 _LABELS_MANY = re.compile(r'"(images|annotations|categories|regions|rectanglelabels)"|<annotations')
 
-# VOC's lists, KITTI's cameras and MOT's detections are named like labels.
-_NOT_LABELS = re.compile(r"imagesets/|(^|/)(calib|planes|oxts)/|(^|/)det/det\.txt$", re.I)
-_PATH_AND_NUMBERS = re.compile(r"\.(jpe?g|png|bmp|webp)\W{1,3}(\w+\W{1,3})?(-?\d[\d.]*\W{1,3}){3}-?\d", re.I)
+# VOC's lists, KITTI's cameras MOT's detections and YOLO's anchors look like labels.
+_NOT_LABELS = re.compile(r"imagesets/|(^|/)(calib|planes|oxts)/|(^|/)det/det\.txt$|anchors\.txt$", re.I)
 _STARTS_AS_LABELS = re.compile(r"\s*\d[\d.]*(?:[\s,;]+[-+]?\.?\d[\d.eE+-]*){4}")
 
 
@@ -109,7 +109,8 @@ def read_label_texts(
             pixel_rows.read_named_rows(record, text, is_kitti=name == "kitti")
     _refuse_if_mostly_bad([record for record, _ in found])
     records = [(name, record) for record, _ in found]
-    for file, kind in lists.items():
+    records += (("csv", each) for each in box_csv.read_all(tree, [file for file in lists if lists[file] == "csv"]))
+    for file, kind in ((file, kind) for file, kind in lists.items() if kind != "csv"):
         read_list = pixel_rows.read_mot_list if kind == "mot" else pixel_rows.read_keras_list
         records += (
             (kind, each) for each in read_list(tree, file, tree.text(file), config_of(file.rpartition("/")[0]).names)
@@ -124,32 +125,39 @@ def _find(tree: Tree, lists: dict[str, str]) -> Iterator[tuple[Record, str]]:
     """Yield the files that each label one image, and add to `lists` the format of each that labels many."""
     for file in tree.files(".txt"):
         candidates = tree.index.beside(file)
-        if _NOT_LABELS.search(file) or (not candidates and is_name_list(file)):
+        if _NOT_LABELS.search(file):
             continue
         text = tree.text(file)
+        if not candidates and is_name_list(file) and not PATH_AND_NUMBERS.search(text):
+            continue
         if not candidates and (pixel_rows.is_keras_list(text) or pixel_rows.is_mot_list(file, text)):
             lists[file] = "mot" if pixel_rows.is_mot_list(file, text) else "keras-yolo"
+        elif not candidates and PATH_AND_NUMBERS.search(text) and box_csv.has_boxes(text):
+            lists[file] = "csv"
         elif not candidates and is_split_list(file):
-            if _PATH_AND_NUMBERS.search(text):
+            if PATH_AND_NUMBERS.search(text):
                 note_unread(tree, file)
         elif candidates or _STARTS_AS_LABELS.match(text) or text.strip() in ("", "0"):
             split = None if candidates and split_of_folder(candidates[0]) else split_of_folder(file.rpartition("/")[0])
             yield Record(file, stem_of(file), candidates, split=split), text
-        elif "annotation" in file.lower().rpartition("/")[2] or _PATH_AND_NUMBERS.search(text):
+        elif "annotation" in file.lower().rpartition("/")[2] or PATH_AND_NUMBERS.search(text):
             note_unread(tree, file)
 
 
 def read_tables(tree: Tree, files: list[str], classes: list[str]) -> Iterator[tuple[str, Record]]:
     """Yield the records of CSV, JSON lines and parquet files."""
-    plain = []
+    plain, tables = [], []
     for file in files:
         is_csv = file.lower().endswith((".csv", ".tsv"))
-        if is_csv and (not huggingface.is_metadata(file) or box_csv.has_boxes(tree.text(file))):
+        if is_csv and (document := via.from_csv(tree.text(file))):
+            yield from (("via", record) for record in via.read(tree, file, document, classes))
+        elif is_csv and (not huggingface.is_metadata(file) or box_csv.has_boxes(tree.text(file))):
             plain.append(file)
         elif table := huggingface.read_metadata(tree, file):
-            yield from (("huggingface", record) for record in huggingface.read(tree, file, *table, classes))
+            tables.append(table)
         else:
             note_unread(tree, file)
+    yield from (("huggingface", record) for record in huggingface.read(tree, tables, classes))
     yield from (("csv", record) for record in box_csv.read_all(tree, plain))
 
 

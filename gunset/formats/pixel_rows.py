@@ -1,14 +1,14 @@
 """Text with boxes in pixels: KITTI's and the Open Images toolkit's files, and Keras-YOLO's and MOT's lists."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gunset.core.file_names import stem_of
 from gunset.core.findings import Finding
 from gunset.core.images import IMAGE_SUFFIXES
 from gunset.formats.records import Box, Record, class_name, corners_of, corners_of_xywh
 from gunset.formats.split_names import split_of_label_file
-from gunset.formats.text import parse_number
+from gunset.formats.text import PATH_AND_NUMBERS, parse_number
 from gunset.formats.tree import Tree
 
 _NUMBER = r"[-+]?\d{1,20}(?:[.,]\d*)?(?:[eE][-+]?\d{1,2})?"
@@ -75,7 +75,9 @@ def read_keras_list(tree: Tree, file: str, text: str, names: dict[int, str]) -> 
 
 
 def is_mot_list(file: str, text: str) -> bool:
-    rows = map(_cells, text[:4096].splitlines()) if "gt" in file.lower().removesuffix(".txt").split("/")[-2:] else ()
+    if "gt" not in file.lower().removesuffix(".txt").split("/")[-2:] or PATH_AND_NUMBERS.search(text[:4096]):
+        return False
+    rows = map(_cells, text[:4096].splitlines())
     return any(6 <= len(cells) <= 10 and all(re.fullmatch(_NUMBER, cell) for cell in cells) for cells in rows)
 
 
@@ -89,9 +91,7 @@ def read_mot_list(tree: Tree, file: str, text: str, names: dict[int, str]) -> It
     """A row is the frame, the track, a corner and a size, whether it counts, and the class. Both count from 1."""
     sequence = re.sub(r"(^|/)(gt/)?[^/]*$", r"\1", file, count=1, flags=re.I)
     frames = tree.images_under(f"{sequence}img1/") or tree.images_under(sequence)
-    stems = list(map(stem_of, frames))
-    is_numbered = all(stem.isdecimal() and len(stem) < 20 and int(stem) > 0 for stem in stems)
-    numbers = map(int, stems) if is_numbered else range(1, len(frames) + 1)
+    numbers = _frame_numbers(frames)
     video = dict.fromkeys(("video", "group"), sequence.rstrip("/") or tree.root.name)
     records = {n: Record(file, frame, [frame], columns=dict(video)) for n, frame in zip(numbers, frames, strict=True)}
     for number, line in enumerate(text.splitlines(), start=1):
@@ -110,6 +110,15 @@ def read_mot_list(tree: Tree, file: str, text: str, names: dict[int, str]) -> It
         elif len(cells) > 5 and number > 1 and cells[2][-1:].isdecimal():
             tree.findings.append(Finding("bad_row", file, f"{file}:{number}: it names no frame"))
     yield from records.values()
+
+
+def _frame_numbers(frames: list[str]) -> Sequence[int]:
+    """Go by the numbers in the names, where they count from the start, so that a missing frame shifts no other."""
+    stems = list(map(stem_of, frames))
+    numbers = [int(number[0]) for stem in stems if (number := re.search(r"\d{1,18}$", stem))]
+    if len(set(numbers)) < len(frames) or (min(numbers, default=0) > 1 and not all(map(str.isdecimal, stems))):
+        return range(1, len(frames) + 1)
+    return [number + 1 for number in numbers] if 0 in numbers else numbers
 
 
 def _named(cell: str | float, names: dict[int, str]) -> str:

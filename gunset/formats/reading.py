@@ -109,16 +109,15 @@ def _read_tree(
     declared: list[str] = []
     if files(".parquet") and (unpacked := huggingface.unpack_parquet(tree, files(".parquet"))):
         beside, (tree, tables), configs = 0 if chosen else len(tree.images), unpacked, []
-        records = [("huggingface", each) for table in tables for each in huggingface.read(tree, *table, declared)]
-        tree.findings += [
-            Finding("passed_over", "", f"{beside:,} images beside the parquet files were not read")
-        ] * bool(beside)
+        records = [("huggingface", each) for each in huggingface.read(tree, tables, declared)]
+        if beside:
+            tree.findings.append(Finding("passed_over", "", f"{beside:,} images beside the parquet were not read"))
     else:
         records = list(read_documents(tree, files(".xml") + files(".json"), declared))
         records += [] if chosen else read_label_texts(tree, configs, given, declared)
         records += read_tables(tree, files(".csv", ".tsv", ".jsonl", ".parquet"), declared)
-        for file in files(*unread.BINARY, *unread.TEXT):
-            unread.note_unread(tree, file)
+        if not chosen:
+            unread.note_other_kinds(tree)
     if records and not tree.images and not image_size and not any(record.size for _, record in records):
         raise GunsetError(
             f"{path} has labels but no images; "
@@ -183,9 +182,9 @@ def _refuse_if_nothing_was_read(path: Path, tree: Tree, dataset: Dataset) -> Non
             if tree.images and "unreadable" in first
             else ""
         )
-        remedy = (
-            f"name an archive in it, such as {archives[0]}"
-            if (archives := [*filter(is_archive, tree.every_file())])
-            else "name the folder that has them"
-        )
+        remedy = "name the folder that has them"
+        if archives := [*filter(is_archive, tree.every_file())]:
+            remedy = f"name an archive in it, such as {archives[0]}"
+        elif tree.files(".arrow"):
+            remedy = "its Arrow files are not read, so save the dataset with to_parquet"
         raise GunsetError(f"{path} holds no images{detail}; {remedy}.")

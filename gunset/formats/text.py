@@ -19,6 +19,7 @@ from gunset.core.tables import unescape_cell
 
 MAX_TEXT_BYTES = 2 * 1024**3  # COCO's largest annotation file is under a quarter of this.
 ASSUMED_ENCODINGS = ("windows-1252", "latin-1")
+PATH_AND_NUMBERS = re.compile(r"\.(jpe?g|png|bmp|webp)\W{1,3}(\w+\W{1,3})?(-?\d[\d.]*\W{1,3}){3}-?\d", re.I)
 _HEADER_WITHIN_ROWS = 50
 _DELIMITERS = ",;\t|"
 

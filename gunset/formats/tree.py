@@ -23,7 +23,26 @@ MAX_DEPTH = 64
 # Ultralytics leaves predictions in runs/detect, named and written just like labels.
 _NOT_DATA = re.compile(r"(^|/)(segmentationclass|segmentationobject|runs/detect|\.[^/]*)$", re.I)
 _NEVER_IMAGES = {".txt", ".xml", ".json", ".csv", ".yaml", ".npy", ".md", ".py", ".mp4", ".mov", *IMAGE_SUFFIXES}
-_OTHER_IMAGES = (".jp2", ".jxl", ".ppm", ".pgm", ".pnm", ".psd", ".tga", ".exr", ".dcm", ".dng", ".cr2", ".nef", ".arw")
+_OTHER_IMAGES = {
+    f".{suffix}"
+    for suffix in [
+        "jp2",
+        "jxl",
+        "ppm",
+        "pgm",
+        "pnm",
+        "psd",
+        "tga",
+        "pcx",
+        "ico",
+        "exr",
+        "dcm",
+        "dng",
+        "cr2",
+        "nef",
+        "arw",
+    ]
+}
 
 
 class Tree:
@@ -46,8 +65,11 @@ class Tree:
         others = self.files(*_OTHER_IMAGES)
         message = "is in an image format that gunset does not read; convert it to JPEG or PNG"
         self.findings += [Finding("unreadable", file, message) for file in others]
-        odd = filter(self._is_image, self.files(*self._by_suffix.keys() - _NEVER_IMAGES - set(_OTHER_IMAGES)))
-        self.images = sorted([*self.files(*IMAGE_SUFFIXES), *odd])
+        odd = {
+            file: self._is_image(file) for file in self.files(*self._by_suffix.keys() - _NEVER_IMAGES - _OTHER_IMAGES)
+        }
+        self.images = sorted([*self.files(*IMAGE_SUFFIXES), *filter(odd.get, odd)])
+        self.unknown = [file for file, is_image in odd.items() if not is_image]
 
     @cached_property
     def index(self) -> ImageIndex:
@@ -66,18 +88,23 @@ class Tree:
         return self._prefix + self._on_disk.get(file, file)
 
     def text(self, file: str) -> str:
-        text, encoding = decode(read_bytes(self.path(file)))
-        if encoding in ASSUMED_ENCODINGS:
+        text, encoding = decode(content := read_bytes(self.path(file)))
+        if encoding in ASSUMED_ENCODINGS and format_of(content[:16]) in ("JPEG", "PNG"):
+            self.findings.append(Finding("passed_over", file, "is an image with the suffix of a text file; rename it"))
+        elif encoding in ASSUMED_ENCODINGS:
             message = "is not Unicode and was read as Western European; if its names look wrong, save it as UTF-8"
             self.findings.append(Finding("encoding_assumed", file, message))
         return text
 
+    def start_of(self, file: str, size: int) -> bytes:
+        with suppress(OSError), open(self.path(file), "rb", buffering=0) as stream:
+            return stream.read(size)
+        return b""
+
     def _is_image(self, file: str) -> bool:
         """Downloaders leave images with no suffix, or with the rest of an address for one."""
-        with suppress(OSError), open(self.path(file), "rb", buffering=0) as stream:
-            start = stream.read(16)
-            return format_of(start) is not None and not (start.startswith(b"BM") and start.isascii() and 0 not in start)
-        return False
+        start = self.start_of(file, 16)
+        return format_of(start) is not None and not (start.startswith(b"BM") and start.isascii() and 0 not in start)
 
     def _scan(self, folder: str, depth: int) -> None:
         if depth > MAX_DEPTH or self._count > MAX_FILES:

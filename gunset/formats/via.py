@@ -1,5 +1,6 @@
-"""The VGG Image Annotator's JSON exports and projects, versions 1 and 2."""
+"""The VGG Image Annotator's JSON and CSV exports and its projects, versions 1 and 2."""
 
+import json
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -7,9 +8,9 @@ from typing import Any
 from gunset.core.boxes import Corners, enclose, enclose_rotated
 from gunset.core.errors import GunsetError
 from gunset.core.findings import Finding
-from gunset.formats.records import Box, Record, class_name, corners_of, corners_of_xywh, outlined
+from gunset.formats.records import MALFORMED, Box, Record, class_name, corners_of, corners_of_xywh, outlined
 from gunset.formats.split_names import split_of_label_file
-from gunset.formats.text import parse_number
+from gunset.formats.text import parse_number, parse_table
 from gunset.formats.tree import Tree
 
 _CLASS_ATTRIBUTES = ("class", "label", "category", "name", "type", "object", "weapon")
@@ -17,6 +18,21 @@ _CLASS_ATTRIBUTES = ("class", "label", "category", "name", "type", "object", "we
 
 def recognises(document: Any) -> bool:
     return bool(_entries(document))
+
+
+def from_csv(text: str) -> list[dict[str, Any]] | None:
+    """Return what the JSON export would hold, if this is the CSV export."""
+    columns = {name: (name,) for name in ("filename", "region_shape_attributes", "region_attributes")}
+    rows = parse_table(text, columns, list(columns)) if "region_shape_attributes" in text[:4096] else None
+    regions: dict[str, list[Any]] = {}
+    for _, row in rows or ():
+        own = regions.setdefault(row.get("filename", ""), [])
+        try:
+            if shape := json.loads(row["region_shape_attributes"]):
+                own.append({"shape_attributes": shape, "region_attributes": dict(json.loads(row["region_attributes"]))})
+        except (*MALFORMED, RecursionError):
+            own.append({})  # It becomes a bad row of its image.
+    return [{"filename": name, "regions": own} for name, own in regions.items()] or None
 
 
 def read(tree: Tree, file: str, document: Any, classes: list[str]) -> Iterator[Record]:

@@ -4,13 +4,15 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from gunset.core.boxes import Corners, enclose, enclose_rotated
+from gunset.core.boxes import Corners, enclose_rotated
 from gunset.core.dataset import Dataset
 from gunset.core.file_names import stem_of
-from gunset.formats.records import Box, Record, class_name, corners_of, declared_size
+from gunset.formats.outlines import outline_of
+from gunset.formats.records import Box, Record, class_name, corners_of, declared_size, outlined
 from gunset.formats.text import is_true, parse_number
 from gunset.formats.tree import Tree
 
@@ -28,23 +30,35 @@ def read(tree: Tree, file: str, document: Element, classes: list[str]) -> Iterat
     record = Record(file, name or stem_of(file), tree.index.beside_or_named(file, name), size)
     for number, item in enumerate([*document.findall("object"), *document.findall("objects/object")], start=1):
         with record.row(where := f"object {number}"):
-            difficult = is_true(item.findtext("difficult"))
-            record.boxes.append(Box(class_name(item.findtext("name")), _corners(item), where, difficult=difficult))
+            outline = _outline(item)
+            box = Box(class_name(item.findtext("name")), _corners(item, outline), where)
+            pieces = [piece for piece in outline if len(piece) >= 6]
+            record.boxes.append(box._replace(difficult=is_true(item.findtext("difficult")), outline=pieces))
     yield record
 
 
-def _corners(item: Element) -> Corners:
+def _outline(item: Element) -> list[list[float]]:
+    """A damaged polygon is passed over, since its object may have a box too."""
+    pieces = []
+    for polygon in item.findall("polygon"):
+        with suppress(ValueError):
+            axes = (
+                [parse_number(p.text) for p in polygon.iter() if re.fullmatch(rf"{axis}\d*", p.tag)] for axis in "xy"
+            )
+            pieces.append([value for point in zip(*axes, strict=True) for value in point])
+    return pieces
+
+
+def _corners(item: Element, outline: list[list[float]]) -> Corners:
     if (box := item.find("bndbox")) is not None:
         return corners_of(*(box.findtext(side, f"no {side}") for side in _SIDES))
     if (box := item.find("robndbox")) is not None:
         x, y, width, height, angle = (parse_number(box.findtext(tag)) for tag in ("cx", "cy", "w", "h", "angle"))
         upright = x - width / 2, y - height / 2, x + width / 2, y + height / 2
         return enclose_rotated(upright, math.degrees(angle), (x, y))
-    points = [point for polygon in item.findall("polygon") for point in polygon.iter()]
-    if not points:
+    if not any(outline):
         raise ValueError("it has no bndbox")
-    xs, ys = ([parse_number(p.text) for p in points if re.fullmatch(rf"{axis}\d*", p.tag)] for axis in "xy")
-    return enclose(xs, ys)
+    return outlined("", outline, 0).corners
 
 
 def image_folder(split: str | None) -> str:
@@ -61,6 +75,12 @@ def write(dataset: Dataset, out: Path) -> None:
             item = _add(SubElement(root, "object"), name=box.label, difficult=int(box.difficult))
             corners = (f"{round(value, 2):.10g}" for value in (box.x1, box.y1, box.x2, box.y2))
             _add(SubElement(item, "bndbox"), **dict(zip(_SIDES, corners, strict=True)))
+            for piece in outline_of(box):
+                points = enumerate(piece.round(2).tolist(), start=1)
+                _add(
+                    SubElement(item, "polygon"),
+                    **{f"{axis}{n}": value for n, point in points for axis, value in zip("xy", point, strict=True)},
+                )
         indent(root)
         (out / "Annotations" / f"{stem_of(image.file)}.xml").write_bytes(tostring(root, encoding="utf-8"))
         listed[image.split].append(stem_of(image.file))

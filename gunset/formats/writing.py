@@ -169,7 +169,7 @@ def _losses(dataset: Dataset, ready: pd.Series, to: str) -> list[Finding]:
         for flag in ("crowd", "difficult", "uncertain")
         if flag not in FORMATS[to].flags
     }
-    if "outline" in boxes and to != "coco":
+    if "outline" in boxes and to not in ("coco", "voc"):
         outlined = boxes[boxes["outline"].notna()].itertuples()
         counts["objects lose their outlines"] = sum(to != "yolo" or as_one_polygon(box) is None for box in outlined)
     counts["boxes lose their scores"] = int(boxes["score"].notna().sum())

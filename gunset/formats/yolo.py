@@ -40,6 +40,36 @@ def has_visibilities(texts: list[str]) -> bool:
     return bool(rows) and all(len(cells) % 3 == 2 for cells in rows) and "2" in flags and flags <= {"", "0", "1", "2"}
 
 
+def as_scored_boxes(texts: list[str]) -> list[str]:
+    """Return files of predictions without the track ids and the keypoints that Ultralytics can put in their rows."""
+    files = [[_cells(line) for line in text.splitlines()] for text in texts]
+    rows = [cells for file in files for cells in file if len(cells) > 5]
+    if all(cells[-1].isdecimal() for cells in rows) and any(
+        int(cells[-1][:9]) > 1 or len(cells) == 7 for cells in rows
+    ):
+        for cells in rows:
+            del cells[-1]
+    if _are_poses(rows):
+        for cells in rows:
+            del cells[5:-1]
+    return ["\n".join(map(" ".join, file)) for file in files]
+
+
+def _are_poses(rows: list[list[str]]) -> bool:
+    """Unlike polygons, poses are all of one length, and start with a box that holds their points."""
+    if len({len(cells) for cells in rows}) != 1 or len(rows[0]) in (6, 7, 8, 10):  # Ten are an oriented box.
+        return False
+    try:
+        numbers = np.array([cells[1:-1] for cells in rows[:1000]], float).clip(-9, 9)
+    except ValueError:
+        return False
+    centres, halves, rest = numbers[:, None, :2], numbers[:, None, 2:4] / 2, numbers[:, 4:]
+    layouts = (rest.reshape(len(rest), -1, step)[..., :2] for step in (2, 3) if rest.shape[1] % step == 0)
+    # A point that was not seen is at 0, 0.
+    held = (((abs(points - centres) <= 1.5 * halves) | (points == 0)).all(axis=2).mean() for points in layouts)
+    return bool((abs(centres - 0.5) + halves <= 0.52).all()) and max(held, default=0) >= 0.8
+
+
 def _cells(line: str) -> list[str]:
     line = line.partition("#")[0].strip(" \t\ufeff\x1a")
     if "," in line or ";" in line:

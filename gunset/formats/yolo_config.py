@@ -10,7 +10,7 @@ import yaml
 from gunset.core.errors import GunsetError
 from gunset.formats.records import MALFORMED, class_name, lower_keys, visible
 from gunset.formats.split_names import split_of_name
-from gunset.formats.text import read_text
+from gunset.formats.text import PATH_AND_NUMBERS, read_text
 from gunset.formats.tree import Tree
 
 _NAME_LIST = re.compile(
@@ -41,8 +41,8 @@ def read_configs(tree: Tree) -> list[Config]:
         lines = (line.partition("=") for line in tree.text(file).splitlines())
         configs.append(Config(file, splits=_splits({key.strip(): value.strip() for key, _, value in lines})))
     for file in tree.files(".txt", ".names", ".labels"):
-        if is_name_list(file) and not tree.index.beside(file):
-            configs.append(Config(file, _read_name_list(tree.text(file))))
+        if is_name_list(file) and not tree.index.beside(file) and not PATH_AND_NUMBERS.search(text := tree.text(file)):
+            configs.append(Config(file, _read_name_list(text)))
     # One split's folder is often opened alone, with its config a level above it.
     if split_of_name(tree.root.name) and not any(config.splits for config in configs):
         has_names = any(config.names for config in configs)

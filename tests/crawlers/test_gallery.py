@@ -182,10 +182,18 @@ def test_src_stands_in_for_a_lazy_address_that_is_none_but_a_placeholder_never_d
 
 def test_a_recrawl_adds_what_is_new_and_keeps_what_the_site_has_dropped(site, run):
     credited = f"<figure>{site.add_pictures('/old.jpg')}{ZERO}</figure>"
-    site.routes["/"] = credited + site.add_pictures("/both.jpg") + "<a href=/2>2</a><a href=/3>3</a>"
+    site.routes["/"] = (
+        "<meta name=author content=Owner>"
+        + credited
+        + site.add_pictures("/both.jpg")
+        + "<a href=/2>2</a><a href=/3>3</a>"
+    )
     site.routes["/2"] = site.add_pictures("/of-a-lost-page.jpg")
     first = run(gallery=site.url)
-    site.routes["/"] = "<img src=both.jpg><a href=/2>2</a><a href=/3>3</a>" + site.add_pictures("/new.jpg")
+    site.routes["/"] = (
+        "<meta name=author content=Webmaster><img src=both.jpg><a href=/2>2</a><a href=/3>3</a>"
+        + site.add_pictures("/new.jpg")
+    )
     site.routes |= {"/2": Reply(status=404), "/3": site.add_pictures("/of-a-new-page.jpg")}
     assert len(run(gallery=site.url)) == 3
 
@@ -209,3 +217,27 @@ def test_build_and_crawl_recrawl(site, tmp_path):
     assert counts() == (1, 1)
     site.routes["/"] += site.add_pictures("/b.jpg")
     assert (counts(), counts(recrawl=True)) == ((1, 1), (2, 2))
+    site.routes["/"] += site.add_pictures("/c.jpg")
+    image, site.routes["/c.jpg"] = site.routes["/c.jpg"], Reply(status=429, headers={"Retry-After": 600})
+    with pytest.raises(GunsetError, match="asks for a wait"):
+        counts(recrawl=True)
+    site.routes["/c.jpg"] = image
+    assert counts() == (3, 2)
+
+    gunset.remove(f"{site.url}/a.jpg", yes=True, workspace=tmp_path)
+    site.hits.clear()
+    assert gunset.build("guns", workspace=tmp_path, until="curate", recrawl=True)["failed"] == {"taken_down": 1}
+    assert site.paths == ["/robots.txt", "/"]
+
+
+def test_a_recrawl_says_when_it_could_not_look(site, run):
+    site.routes["/"] = site.add_pictures("/a.jpg")
+    run(gallery=site.url, limit=1)
+    site.routes["/"] += site.add_pictures("/b.jpg")
+
+    assert [finding.kind for finding in run(gallery=site.url, limit=1, recrawl=True).findings] == ["limit_reached"]
+    assert len(run(gallery=site.url)) == 2
+    site.routes["/"] = Reply(status=403)
+    with pytest.raises(GunsetError, match=r"could not be read again .*403"):
+        run(gallery=site.url, recrawl=True)
+    assert len(run(gallery=site.url)) == 2

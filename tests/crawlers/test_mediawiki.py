@@ -45,7 +45,8 @@ A [[Makarov PM]].
 === Episode 3 ===
 In [[The Wire - Episode 3]].
 [[File:Pistol 10.jpg|thumb]]
-==== Close-ups ====
+==== Omar Little ====
+[[Omar Little]] holds it.
 [[File:Pistol 11.jpg|thumb]]
 === Makarov PB ===
 A [[Makarov PB]] stands in for it.

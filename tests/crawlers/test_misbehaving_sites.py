@@ -109,6 +109,20 @@ def test_a_long_wait_ends_the_run_and_the_next_run_goes_past_that_image(site, ru
     assert len(run(gallery=site.url)) == 4
 
 
+def test_an_image_that_is_always_refused_hides_neither_another_nor_a_closed_site(site, run):
+    wait = Reply(status=429, headers={"Retry-After": 600})
+    site.routes["/"] = site.add_pictures("/good.jpg", "/never.jpg", "/later.jpg")
+    good, site.routes["/never.jpg"], site.routes["/later.jpg"] = site.routes["/good.jpg"], wait, wait
+    for closed in (False, False, True):
+        site.routes["/good.jpg"] = wait if closed else good
+        with pytest.raises(GunsetError, match="asks for a wait"):
+            run(gallery=site.url, limit=2)
+    site.add_pictures("/good.jpg", "/later.jpg")
+
+    assert sorted(kinds(run(gallery=site.url), site)) == ["/later.jpg", "/never.jpg"]
+    assert len(run(gallery=site.url)) == 2
+
+
 @pytest.mark.parametrize("refusal", [Reply(status=403), Reply(status=429, headers={"Retry-After": 0}), None])
 def test_a_site_that_stops_serving_ends_the_run(site, run, refusal):
     paths, allowed = [f"/{number}.jpg" for number in range(300)], [PICTURE] * 10

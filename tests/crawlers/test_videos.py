@@ -163,7 +163,9 @@ def test_three_403s_in_a_row_stop_the_source_and_the_next_run_goes_past_them(sit
         run(videos="list.txt")
 
     assert "/tube/e" not in site.paths
+    site.hits.clear()
     assert sorted(shown_by_video(run(videos="list.txt"))) == ["a", "e"]
+    assert site.paths[0] == "/tube/e"
 
 
 @pytest.mark.parametrize("options", [(), "-f best"])

@@ -138,6 +138,12 @@ DATASETS = {
     "kitti": _files(
         {"labels/train/a.txt": f"gun 0.00 0 -1.5 1 2 9 8 {'1 ' * 7}\nDontCare -1 -1 -10 3 3 7 7 {'-1 ' * 7}\n"}
     ),
+    "via in csv": _files(
+        {
+            "via.csv": "filename,region_shape_attributes,region_attributes\n"
+            'a.jpg,"{""name"":""circle"",""cx"":9,""cy"":9,""r"":3}","{""gun"":""""}"'
+        }
+    ),
     "mot": _files(
         {"one/gt/gt.txt": "1,1,2,3,10,12,1,1,1.0\n2,1,2,3,10,12,0,1,0.5\n", "one/gt/labels.txt": "gun\n"}, "one/img1"
     ),

@@ -107,6 +107,22 @@ WRITTEN = {
         "_annotations.txt": "\n".join(" ".join([file, *rows(XYXY + ",{id}", file)]) for file in FILES),
         "_classes.txt": "\n".join(NAMES),
     },
+    "keras-yolo with its anchors": {
+        "labels.txt": "\n".join(" ".join([f"/home/me/{file}", *rows(XYXY + ",{id}", file)]) for file in FILES),
+        "model_data/voc_classes.txt": "\n".join(NAMES),
+        "model_data/yolo_anchors.txt": "10,13,  16,30,  33,23",
+    },
+    "a table saved as text": {
+        "labels.txt": lines("{file}\t{name}\t" + XYXY.replace(",", "\t"), "file\tclass\tx1\ty1\tx2\ty2")
+        + "c.jpg\t\t\t\t\t"
+    },
+    "via's table": {
+        "via.csv": lines(
+            '{file},"{{""name"":""rect"",""x"":{corners[0]},""y"":{corners[1]},""width"":{size[0]},""height"":{size[1]}}}","{{""type"":""{name}""}}"',
+            "filename,region_shape_attributes,region_attributes",
+        )
+        + "c.jpg,{},{}"
+    },
     "kitti": beside_each("labels", "{name} 0.00 0 -1.57 " + XYXY.replace(",", " ") + " 1.5 1.6 3.9 1 1.7 20 -1.5"),
     "mot": {"gt/gt.txt": lines("{frame},{id1}," + XYWH + ",1,{id1},1.0"), "gt/labels.txt": "\n".join(NAMES)},
 }
@@ -238,6 +254,9 @@ UNREAD = {
     "more.odgt": '{"ID": "b.jpg", "gtboxes": [{"tag": "gun", "box": [5, 50, 20, 45]}]}',
     "more.csv": "picture_id,where\nb.jpg,5 50 25 95\n",
     "b.mat": b"MATLAB 5.0",
+    "info.dat": "b.jpg 1 5 50 20 45",
+    "gt.txt": "b.jpg\n1\n5 50 20 45 0 0 0 0 0 0",
+    "metadata.jsonl": '{"file_name": "b.jpg", "suffix": "<loc0512><loc0025><loc0972><loc0128> gun"}',
 }
 
 
@@ -250,6 +269,70 @@ def test_labels_that_were_not_read_never_pass_for_none(tmp_path, name):
 
     assert dataset.images["complete"].tolist() == [True, False, True]
     assert ("unread_labels", "b.jpg") in [finding[:2] for finding in dataset.findings]
+
+
+@pytest.mark.parametrize("name", ["annotations.zip", "labels.csv.gz"])
+def test_labels_that_are_still_packed_are_named(tmp_path, name):
+    assert len(gunset.read(written(tmp_path, {"train.zip": b"PK"}))) == 3
+    with pytest.raises(gunset.GunsetError, match=f"{name} is packed"):
+        gunset.read(written(tmp_path, {name: b"PK"}))
+
+
+def hub_folder(folder, **boxes_by_split):
+    """Each split gets one image with these objects."""
+    for split, stated in boxes_by_split.items():
+        row = {"file_name": "a.jpg", "objects": stated | {"category": ["gun"] * len(stated["bbox"])}}
+        write_files(folder / split, {"a.jpg": 0, "metadata.jsonl": json.dumps(row)})
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "expected"),
+    [
+        ({"bbox": [[120, 50, 190, 90], [90, 60, 180, 99]]}, {}, (10, 20, 50, 40)),
+        ({"bbox": [[120, 50, 70, 40]]}, {}, (10, 20, 60, 60)),
+        ({"bbox": [[5, 5, 150, 80]] * 40}, {}, (10, 20, 60, 60)),
+        ({"bbox": []}, {"area": [800]}, (10, 20, 50, 40)),
+    ],
+)
+def test_every_split_of_a_hub_dataset_is_read_in_one_way(tmp_path, train, test, expected):
+    dataset = gunset.read(hub_folder(tmp_path, train=train, test={"bbox": [[10, 20, 50, 40]]} | test))
+
+    assert boxes(dataset)[0][2:] == expected
+
+
+def test_one_overhang_does_not_decide_how_boxes_are_written(tmp_path):
+    with pytest.raises(gunset.GunsetError, match="or two corners"):
+        gunset.read(hub_folder(tmp_path, train={"bbox": [[10, 20, 50, 40], [60, 20, 190, 40]]}))
+
+
+def test_a_missing_frame_shifts_no_other(tmp_path):
+    labels = "".join(f"{frame},1,{10 * frame},5,9,9,1,1,1\n" for frame in (1, 2, 3))
+    files = {"img1/frame_000000.jpg": 0, "img1/frame_000002.jpg": 1, "gt/gt.txt": labels}
+
+    assert gunset.read(write_files(tmp_path, files)).boxes["x1"].tolist() == [10, 30]
+
+
+def test_a_cvat_video_is_one_group_and_has_no_negative_inside_a_track(tmp_path):
+    shapes = "".join(f'<box frame="{frame}" xtl="1" ytl="2" xbr="9" ybr="8"/>' for frame in (0, 2))
+    meta = "<meta><task><stop_frame>3</stop_frame></task></meta>"
+    document = f"<annotations>{meta}<track label='gun'>{shapes}</track></annotations>"
+
+    images = gunset.read(
+        write_files(tmp_path, {f"frame_00000{n}.jpg": n for n in range(4)} | {"a.xml": document})
+    ).images
+
+    assert (images["status"].tolist(), images["group"].nunique()) == (
+        ["labelled", "unlabelled", "labelled", "negative"],
+        1,
+    )
+
+
+def test_an_id_that_a_spreadsheet_made_a_number_is_named(tmp_path):
+    files = {name: text.replace("\nb,", "\n1.23E+12,") for name, text in WRITTEN["open images"].items()}
+
+    with pytest.raises(gunset.GunsetError, match="a spreadsheet has turned an ImageID"):
+        gunset.read(written(tmp_path, files))
 
 
 def test_an_image_is_read_or_named_in_a_finding(tmp_path):
@@ -271,8 +354,9 @@ def test_a_via_attribute_names_the_class(tmp_path, attributes):
     assert boxes(gunset.read(folder)) == BOXES[:1]
 
 
-@pytest.mark.parametrize("job", ["split", "dedup", "clean", "convert"])
-def test_a_polygon_survives(tmp_path, job):
+@pytest.mark.parametrize("job", ["split", "dedup", "clean"])
+@pytest.mark.parametrize("to", ["yolo", "coco", "voc"])
+def test_a_polygon_survives(tmp_path, job, to):
     polygon = "0 0.1 0.2 0.8 0.3 0.4 0.9"
     files = {
         f"{kind}/{n}.{suffix}": content
@@ -283,17 +367,19 @@ def test_a_polygon_survives(tmp_path, job):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/.DS_Store").touch()
 
-    getattr(gunset, job)(data, out=tmp_path / "out", **{"to": "coco"} if job == "convert" else {})
+    gunset.convert(data, tmp_path / to, to=to)
+    getattr(gunset, job)(tmp_path / to, out=tmp_path / "out")
     gunset.convert(tmp_path / "out", tmp_path / "back", to="yolo")
 
     kept = [list(map(float, path.read_text().split())) for path in (tmp_path / "back/labels").rglob("*.txt")]
     assert kept == [pytest.approx(list(map(float, polygon.split())), abs=1e-4)] * 12
 
 
-def test_a_folder_of_predictions_is_scored(tmp_path):
+@pytest.mark.parametrize("after", ["0.9", "0.9 7", "0.2 0.4 0.98 0.3 0.6 0.7 0.9", "0.2 0.4 0.3 0.6 0 0 0.9 12"])
+def test_a_folder_of_predictions_is_scored_whatever_follows_the_box(tmp_path, after):
     labels = {"a.txt": "0 0.25 0.5 0.2 0.4", "b.txt": "0 0.5 0.5 0.2 0.4", "c.txt": "", "classes.txt": "gun"}
     data = written(tmp_path / "set", labels)
-    found = write_files(tmp_path / "found", {"a.txt": "0 0.25 0.5 0.2 0.4 0.9\r\n".encode("utf-16")})
+    found = write_files(tmp_path / "found", {"a.txt": f"0 0.25 0.5 0.2 0.4 {after}\r\n".encode("utf-16")})
 
     assert gunset.evaluate(data, predictions=found)["conditions"]["clean"]["ap50"] == pytest.approx(51 / 101)
     with pytest.raises(gunset.GunsetError, match="save_conf"):

@@ -67,8 +67,8 @@ def _read_folder(path: Path, dataset: Dataset, scored: pd.Series, first_class_id
     sizes = dict(zip(by_name["file"], by_name[["width", "height"]].to_numpy().tolist(), strict=True))
     if len(images) < len(files):
         raise GunsetError(f"{path} holds several files of predictions for one image; name one run's folder.")
-    for file in files:
-        yolo.read(record := Record(file, "", []), tree.text(file), names, has_keypoints=False)
+    for file, text in zip(files, yolo.as_scored_boxes(list(map(tree.text, files))), strict=True):
+        yolo.read(record := Record(file, "", []), text, names, has_keypoints=False)
         if record.bad_rows:
             raise GunsetError(f"{path}/{record.bad_rows[0]}; correct it.")
         for box in record.boxes:

@@ -38,7 +38,7 @@ class Downloader:
         self._settings, self._journal, self._base, self._contact = without_extras(settings), journal, base, contact
         self._named_hosts = named_hosts(urls, settings.private_hosts)
         self._ready_at = 0.0
-        self._refusals_in_a_row = 0
+        self._refusals_in_a_row, self._has_given_up = 0, False
 
     def fetch(self, url: str, use: Callable[[Path], Row], rate: int | None = None) -> Row:
         """Return the record of an address: a playlist's `entries`, or a video's `facts` and what `use` made of it.
@@ -60,6 +60,8 @@ class Downloader:
         return record
 
     def _download(self, url: str, folder: Path, rate: int | None) -> Row:
+        if self._has_given_up and self._journal.refused_at(url):
+            raise Failure("download_failed", "it was refused before, as others still are; run again later")
         time.sleep(max(0, self._ready_at - time.monotonic()))
         download = Download(url, folder, self._settings, self._base, self._contact, self._named_hosts, rate)
         (reply,) = run_in_child("gunset.crawlers.video.ytdlp:fetch", download, self._journal.log)
@@ -67,17 +69,16 @@ class Downloader:
         if isinstance(reply, Failure):
             shutil.rmtree(folder, ignore_errors=True)
             raise self._judge_refusal(url, reply) if reply.kind in _REFUSALS_TO_STOP else reply
-        self._refusals_in_a_row = 0
+        self._refusals_in_a_row, self._has_given_up = 0, False
         return reply
 
     def _judge_refusal(self, url: str, refusal: Failure) -> Failure:
-        """Return a challenge if it is the client that is refused, and not one video."""
-        if not self._journal.holds(f"refused {url}"):  # Else every run would end at the same videos.
-            self._journal.put(f"refused {url}", {})
-            self._refusals_in_a_row += 1
-            if self._refusals_in_a_row >= _REFUSALS_TO_STOP[refusal.kind]:
-                return Failure("challenge", refusal.message)
-        return Failure("download_failed", refusal.message)
+        """Return a challenge if it seems to be the client that is refused, and not videos that were refused before."""
+        is_new = not self._journal.refused_at(url)
+        self._journal.note_refusal(url)
+        self._refusals_in_a_row += 1
+        self._has_given_up = self._refusals_in_a_row >= _REFUSALS_TO_STOP[refusal.kind]
+        return Failure("challenge" if self._has_given_up and is_new else "download_failed", refusal.message)
 
     def _put_away(self, video: Path, stem: str) -> None:
         if self._settings.keep_videos:

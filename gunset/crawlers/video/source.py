@@ -84,27 +84,39 @@ def _gather_remote(
     def sample(url: str, path: Path) -> Row:
         return run_extraction(partial(sample_frames, path, video_stem(url), settings, journal.folder))
 
+    renewed: list[str] = []
+    unread: list[str] = []
+
     def renew(url: str, entries: list[Row]) -> list[Row]:
         """Return a list's known entries, which stay although the site may have dropped them, and then its new ones."""
         try:
             listed = downloader.fetch(url, partial(sample, url)).get("entries", [])
         except Failure as failure:
             add_failure(outcome, failure, url)
+            unread.append(failure.message)
             return entries
+        renewed.append(url)
         return list({entry["url"]: entry for entry in (*entries, *listed)}.values())
 
     waiting: deque[tuple[str, Row, int]] = deque((url, {}, 0) for url in urls)
+    postponed: dict[str, tuple[str, Row, int]] = {}
     seen, done = set(), 0
     with progress("Fetching videos", settings.limit) as advance:
-        while waiting:
-            url, listed_facts, nesting = waiting.popleft()
-            if url in seen:
+        while waiting or postponed:
+            is_last = not waiting
+            url, listed_facts, nesting = (
+                waiting.popleft() if waiting else postponed.pop(min(postponed, key=journal.refused_at))
+            )
+            if url in seen and not is_last:
                 continue
             seen.add(url)
             key = f"video {url}"
+            if journal.refused_at(url) and not journal.holds(key) and not is_last:
+                postponed[url] = url, listed_facts, nesting
+                continue
             try:
                 record = journal.get(key) or {}
-                if journal.recrawl and "entries" in record and not outcome.stopped:
+                if journal.is_recrawling and "entries" in record and not outcome.stopped:
                     record = journal.put(key, {"entries": renew(url, record["entries"])})
                 _apply_filters(settings, record.get("facts", listed_facts), is_complete="facts" in record)
                 if "entries" not in record and not has_frames(record, journal):
@@ -127,6 +139,7 @@ def _gather_remote(
                 advance(1)
             except Failure as failure:
                 add_failure(outcome, failure, url)
+    outcome.unread = unread[0] if unread and not renewed else None
 
 
 def _apply_filters(settings: VideoSettings, facts: Row, *, is_complete: bool) -> None:

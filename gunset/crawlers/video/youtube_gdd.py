@@ -50,7 +50,7 @@ def rebuild_youtube_gdd(settings: YouTubeGddSettings, journal: Journal, base: Pa
     extract_ahead({keys[v]: partial(_extract, list(wanted[v]), journal.folder, on_disk[v]) for v in at_hand}, journal)
     boxes, done = labels.boxes_by_file(), 0
     with progress("Rebuilding YouTube-GDD", min(len(wanted), settings.limit or len(wanted))) as advance:
-        for video, images in wanted.items():
+        for video, images in sorted(wanted.items(), key=lambda item: journal.refused_at(urls[item[0]])):
             key, extract = keys[video], partial(_run_extraction, list(images), journal.folder)
             try:
                 record = journal.get(key) or {}

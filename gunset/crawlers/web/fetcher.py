@@ -71,6 +71,12 @@ class Fetcher:
         del self._failures_in_a_row[host_of(url)]
         return response
 
+    async def check_serving(self, url: str) -> None:
+        """Give the host up unless it still answers this address, as it once did."""
+        if not await self._answers(url, api=False):
+            host = host_of(url)
+            self._give_up(host, self._lanes.of(host, api=False), f"{host} has stopped serving")
+
     async def _get(self, url: str, api: bool) -> Response:
         response = await self._follow(url, api=api, obey_robots=True)
         if response.status != 200:
@@ -105,7 +111,7 @@ class Fetcher:
         lane.closed = lane.closed or Failure("server_busy", f"{cause}; run again later")
         if host in self.served or self._is_the_source(host):
             self.given_up.add(host)
-            self.stopped = self.stopped or f"{cause}. What was fetched is kept; run again later to go on from there."
+            self.stopped = self.stopped or f"{cause}. Run again later to go on, or set limit to what you have."
 
     def _is_the_source(self, host: str) -> bool:
         return is_wikimedia(host) or self._crawl.named_hosts - set(self._crawl.settings.private_hosts) == {host}

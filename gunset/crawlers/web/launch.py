@@ -22,7 +22,6 @@ class Crawl:
     contact: str | None
     named_hosts: set[str]
     listed: list[SourceImage]
-    recrawl: bool = False
 
 
 def gather_images(settings: WebSettings, journal: Journal, base: Path, contact: str | None) -> Outcome:
@@ -37,7 +36,7 @@ def gather_images(settings: WebSettings, journal: Journal, base: Path, contact: 
         urls = [settings.location]
     require_contact(contact, map(host_of, urls))
     hosts = named_hosts(urls, settings.private_hosts)
-    crawl = Crawl(without_extras(settings), journal.folder, contact, hosts, listed, journal.recrawl)
+    crawl = Crawl(without_extras(settings), journal.folder, contact, hosts, listed)
     outcome = run_crawl(crawl, journal)
     outcome.findings += findings
     return outcome

@@ -77,7 +77,7 @@ class MediaWikiSpider(ImageSpider):
     async def _article(self, title: str) -> AsyncIterator[SourceImage]:
         article = await self._read_article(title)
         async for section, source_image in self._images_of(article.sections):
-            yield source_image._replace(group=self._address_of(article.title), tags=[section.heading or article.title])
+            yield source_image._replace(group=self._address_of(article.title), tags=section.tags or [article.title])
 
     async def _models(self, name: str) -> AsyncIterator[SourceImage]:
         models = [name]
@@ -200,7 +200,9 @@ class MediaWikiSpider(ImageSpider):
         if not lacks_rendering(info) or self.has_saved(url := urljoin(self.wiki.mediawiki, info["thumburl"])):
             return False
         # Wikimedia refuses originals to scripts.
-        return is_wikimedia(host_of(url)) or is_wikimedia(host_of(self.wiki.mediawiki)) or self.was_refused(url)
+        return (
+            is_wikimedia(host_of(url)) or is_wikimedia(host_of(self.wiki.mediawiki)) or self.journal.refused_at(url) > 0
+        )
 
     async def _infos(self, titles: list[str], **details: Any) -> dict[str, Row]:
         pages: dict[str, Row] = {}

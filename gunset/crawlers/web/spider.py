@@ -38,7 +38,8 @@ class ImageSpider(Spider):
         self._images: dict[str, Row] = {}
         self._taken: list[tuple[SourceImage, asyncio.Task[str | None]]] = []
         self._findings: dict[str, Finding] = {}
-        self._renewed: set[str] = set()
+        self._renewed: dict[str, Failure | None] = {}  # The pages that this run has asked for.
+        self._fetched_from: set[str] = set()
         self._postponed: list[SourceImage] = []
         self._error: BaseException | None = RuntimeError("the crawl did not finish")
 
@@ -50,7 +51,7 @@ class ImageSpider(Spider):
         try:
             self.fetcher = Fetcher(self.crawler, self.crawl, self.journal)
             await self._walk()
-            if self.crawl.recrawl:  # The pages that are about to be replaced may be all that names these.
+            if self.journal.is_recrawling:  # The pages that are about to be replaced may be all that names these.
                 self.journal.put("earlier", {"images": self._sightings()})
             self.online = True
             await self._walk()
@@ -70,7 +71,9 @@ class ImageSpider(Spider):
         for source_image in self._sightings():
             source_images.setdefault(source_image.url, []).append(source_image)
         images = [self._images[url] | {"url": url} | _describe(seen) for url, seen in source_images.items()]
-        return Outcome(images, list(self._findings.values()), stopped=self.fetcher.stopped)
+        failures = [failure for failure in self._renewed.values() if failure]
+        unread = failures[0].message if failures and len(failures) == len(self._renewed) else None
+        return Outcome(images, list(self._findings.values()), stopped=self.fetcher.stopped, unread=unread)
 
     def report(self, subject: str, failure: Failure) -> None:
         self._findings[subject] = Finding(failure.kind, subject, failure.message)
@@ -78,22 +81,20 @@ class ImageSpider(Spider):
     def has_saved(self, url: str) -> bool:
         return self.journal.holds(f"picture {url}")
 
-    def was_refused(self, url: str) -> bool:
-        """Whether a run has ended at this image."""
-        return self.journal.holds(f"refused {url}")
-
     async def read(self, url: str, parse: Callable[[Response], Row], *, api: bool = False) -> Row | None:
         """Return what `parse` made of a page, in this run or an earlier one; None if it is not to be had."""
         key = f"page {url}"
-        is_stale = self.online and self.crawl.recrawl and url not in self._renewed and not self.has_saved(url)
+        is_stale = self.online and self.journal.is_recrawling and url not in self._renewed and not self.has_saved(url)
         try:
             if is_stale or (self.journal.get(key) is None and self.online):
-                self._renewed.add(url)
+                self._renewed[url] = None
                 self._findings.pop(url, None)
                 with nullcontext() if self.journal.holds(key) else self.journal.recording_failure(key):
                     self.journal.put(key, parse(await self.fetcher.get(url, api=api)))
         except Failure as failure:
             self._report_request(url, failure)
+            if self.online:
+                self._renewed[url] = failure
         return self.journal.get(key) if self.journal.holds(key) else None
 
     def save_image(self, url: str, response: Response) -> Row:
@@ -105,6 +106,7 @@ class ImageSpider(Spider):
             raise Failure("not_a_picture", f"the reply {error}", final=True) from error
         if min(header.width, header.height) == 1:
             raise Failure("not_a_picture", f"it is a placeholder of {header.width}x{header.height} pixels", final=True)
+        self._fetched_from.add(host_of(url))
         file = stem_for_url(url) + SUFFIX_OF_FORMAT[header.format]
         write_atomically(self.journal.folder / file, response.body)
         record = {"file": file, "width": header.width, "height": header.height, "gathered_at": now()}
@@ -121,7 +123,7 @@ class ImageSpider(Spider):
             if reason := reason_to_refuse(source_image.licence, self.crawl.settings.only_licences):
                 self.report(source_image.url, Failure("other_licence", reason))
                 continue
-            if self.online and self.was_refused(source_image.url) and not self.has_saved(source_image.url):
+            if self.online and self.journal.refused_at(source_image.url) and not self.has_saved(source_image.url):
                 self._postponed.append(source_image)
                 continue
             if source_image.url not in tasks:
@@ -137,10 +139,11 @@ class ImageSpider(Spider):
         await asyncio.gather(*running)
 
     async def _sight_and_recall(self) -> AsyncIterator[SourceImage]:
-        async for source_image in self.sight():
-            yield source_image
+        # These come first, since a credit belongs to the bytes that were saved, whatever the address shows by now.
         for fields in (self.journal.get("earlier") or {}).get("images", []):
             yield SourceImage(*fields)
+        async for source_image in self.sight():
+            yield source_image
 
     def _sightings(self) -> list[SourceImage]:
         """Return what the last walk saw of the saved images, each under the address that it came from."""
@@ -153,11 +156,19 @@ class ImageSpider(Spider):
         return bool(limit and len(self._images) >= limit) or bool(self.fetcher.given_up and not self.crawl.listed)
 
     async def _take_postponed(self) -> None:
-        """Ask last for the images at which runs have ended. By now, a refusal is of the image and not of the crawl."""
+        """Ask last for the images at which runs have ended. From a host that serves others, a refusal ends nothing."""
+        postponed = {image.url: image for image in self._postponed}
+        if self._is_finished():
+            return
+        saved = {host_of(url): url for url in self._images}
+        for host in sorted(saved.keys() & set(map(host_of, postponed)) - self._fetched_from):
+            await self.fetcher.check_serving(saved[host])
         stopped = self.fetcher.stopped
-        for source_image in {image.url: image for image in self._postponed}.values():
+        for url in sorted(postponed, key=self.journal.refused_at):
             if not self._is_finished():
-                await self._take(source_image)
+                await self._take(postponed[url])
+            if host_of(url) in self.fetcher.given_up and url not in self._images and url not in self._findings:
+                self.report(url, Failure("server_busy", "it was refused before; run again later"))
         self.fetcher.stopped = stopped
 
     def _report_request(self, url: str, failure: Failure) -> None:
@@ -173,8 +184,8 @@ class ImageSpider(Spider):
             except Failure as failure:
                 self._report_request(url, failure)
                 if isinstance(failure, LongWait):
-                    self.journal.put(f"refused {source_image.url}", {})
-                if failure.final and failure.kind != "opted_out":
+                    self.journal.note_refusal(source_image.url)
+                if failure.final and failure.kind not in ("opted_out", "taken_down"):
                     continue
                 return None
             if record and url not in self._images:

@@ -30,15 +30,22 @@ class Section(NamedTuple):
     within: Sequence[tuple[str, list[str]]] = ()
 
     def is_about(self, names: Collection[str]) -> bool:
-        """Whether it, or else the nearest section round it that names anything, names one of `names`."""
+        """Whether it names one of `names`, or lies in a section that does and names no other gun itself."""
+        words = {word for name in names for word in _words(name)}
         for heading, links in ((self.heading, self.links), *self.within):
             # Prose mentions other guns in passing, so a link counts only if the heading shares a word with it.
             named = [link for link in links[:1] if not set(_words(link)).isdisjoint(_words(heading))]
             if any(name in named or _words(name) == _words(heading) for name in names):
                 return True
-            if named and not _EPISODE.search(heading):
+            # Episodes and actors have headings too, but no model number and no maker.
+            if named and not _EPISODE.search(heading) and (re.search(r"\d", heading) or words & set(_words(heading))):
                 return False
         return False
+
+    @property
+    def tags(self) -> list[str]:
+        """Its heading, and those above it that have prose with a link, as a gun's has and a list's has not."""
+        return [self.heading, *(heading for heading, links in self.within if links)] if self.heading else []
 
     @property
     def is_drawn(self) -> bool:

@@ -26,6 +26,8 @@ def gather(project: Project, recrawl: bool) -> None:
     for source in project.sources:
         is_import, stamp = isinstance(source.settings, ImportSource), stamp_on_disk(project, source)
         if not was_gathered_at(project, source, stamp) or (recrawl and not is_import):
+            if recrawl and not is_import:  # So that a plain build finishes a recrawl that is cut short.
+                project.catalogue.query("UPDATE sources SET stamp = '' WHERE key = ?", source.key)
             dataset = fetch_source(project, source, recrawl)
             yielded = digest(dataset.images["file"].tolist())
             record_source(project.catalogue, source.key, f"{stamp}+{yielded}", dataset, may_link=not is_import)
@@ -66,7 +68,12 @@ def _fetch(project: Project, source: NamedSource, recrawl: bool) -> Dataset:
         from gunset.crawlers.gather import gather as crawl
 
         folder = project.store / "gathered" / source.key
-        return crawl(settings, folder, base=project.root, contact=project.file.config.contact, recrawl=recrawl).dataset
+        # A tombstone of format 1 has no content, and is completed only by fetching its image once more.
+        removed = {
+            sha256 for (sha256,) in project.catalogue.query("SELECT sha256 FROM tombstones WHERE content NOTNULL")
+        }
+        contact = project.file.config.contact
+        return crawl(settings, folder, base=project.root, contact=contact, recrawl=recrawl, removed=removed).dataset
     dataset = read(project.root / settings.path, classes=settings.names)
     if dataset.images["path"].isna().any():
         raise GunsetError(f"{settings.path} has labels but no images; put the images beside them.")
