@@ -54,7 +54,10 @@ _HEADERS = {
     "ITNNNN": "filename class xmin ymin xmax ymax",
     "[TE]ITNN[NE]{2}NN([NE]{2})?": "split filename class xmin ymin a b xmax ymax c d",  # Google's AutoML
 }
-_NUMBER, _MAYBE_THOUSANDS = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?"), re.compile(r"[1-9][.,]\d{3}")
+_NUMBER, _MAYBE_THOUSANDS = (
+    re.compile(r"[-+]?(\d{0,20}[.,]\d+|\d{1,20})([eE][-+]?\d{1,2})?"),
+    re.compile(r"[1-9][.,]\d{3}"),
+)
 _NAME_TABLE = re.compile(r"class|label_?(map|names)|categor", re.I)
 
 
