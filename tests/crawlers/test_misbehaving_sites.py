@@ -138,6 +138,21 @@ def test_a_site_that_stops_serving_ends_the_run(site, run, refusal):
     assert len(run(gallery=site.url)) == 300
 
 
+def test_a_list_fails_only_once_for_a_host_that_has_closed(site, other_site, run, tmp_path):
+    site.add_pictures("/a.jpg")
+    other_site.routes = {"/first.jpg": PICTURE, "/more.jpg": Reply(status=429, headers={"Retry-After": 600})}
+    (tmp_path / "list.txt").write_text(f"{other_site.url}/first.jpg\n")
+    run(urls="list.txt")
+    urls = [f"{other_site.url}/first.jpg", *(f"{other_site.url}/more.jpg?{n}" for n in range(40)), f"{site.url}/a.jpg"]
+    (tmp_path / "list.txt").write_text("\n".join(urls))
+
+    with pytest.raises(GunsetError, match="asks for a wait") as caught:
+        run(urls="list.txt")
+
+    assert len(caught.value.gathered) == 2
+    assert [finding.kind for finding in run(urls="list.txt").findings] == ["server_busy"] * 40
+
+
 def test_a_row_of_dead_links_and_a_busy_stranger_end_nothing(site, other_site, run):
     dead = [f"/dead{number}.jpg" for number in range(30)]
     site.routes["/"] = f"<img src={other_site.url}/ad.jpg>" + site.add_pictures("/first.jpg", *dead, "/last.jpg")

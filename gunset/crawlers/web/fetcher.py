@@ -109,9 +109,14 @@ class Fetcher:
     def _give_up(self, host: str, lane: Lane, cause: str) -> None:
         """Ask the host nothing more. That fails the run, unless the host is a stranger that never gave anything."""
         lane.closed = lane.closed or Failure("server_busy", f"{cause}; run again later")
-        if host in self.served or self._is_the_source(host):
-            self.given_up.add(host)
-            self.stopped = self.stopped or f"{cause}. Run again later to go on, or set limit to what you have."
+        if host in self.given_up or not (host in self.served or self._is_the_source(host)):
+            return
+        if self._crawl.listed and not self._is_the_source(host):
+            if self._journal.refused_at(host):  # Else one host that has closed for good would fail a list for ever.
+                return
+            self._journal.note_refusal(host)
+        self.given_up.add(host)
+        self.stopped = self.stopped or f"{cause}. What was fetched is kept; run again later to go on from there."
 
     def _is_the_source(self, host: str) -> bool:
         return is_wikimedia(host) or self._crawl.named_hosts - set(self._crawl.settings.private_hosts) == {host}
