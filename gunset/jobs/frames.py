@@ -23,8 +23,8 @@ def frames(
     contact: str | None = None,
     keep_videos: bool = False,
     keep_games: bool = False,
-    recrawl: bool = False,
     yt_dlp: str | Sequence[str] = (),
+    recrawl: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Gathered:
