@@ -20,8 +20,9 @@ setup: .venv/has-dev
 demo: .venv/has-gunset
 	$(BIN)/gunset demo $(DEMO) $(if $(DATA),--data "$(DATA)")
 
+# Otherwise the files with the fewest tests go last, and those are the slowest.
 test: setup
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .
