@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gunset.core.boxes import Corners, pairwise_iou, rescaled
+from gunset.core.boxes import pairwise_iou, rescaled
 from gunset.core.dataset import CORNERS, Dataset
 from gunset.core.executor import map_items
 from gunset.core.file_names import stem_of
@@ -175,7 +175,7 @@ def _place_boxes(
         if record.relative:
             x1, y1, x2, y2 = rescaled(box.corners, (1, 1), (height, width) if as_stored else (width, height))
         if as_stored:
-            x1, y1, x2, y2 = _turn_upright((x1, y1, x2, y2), header)
+            x1, y1, x2, y2 = _turn_upright(np.array([(x1, y1), (x2, y2)]), header).ravel().tolist()
         x1, x2 = (x1, x2) if x1 <= x2 else (x2, x1)
         y1, y2 = (y1, y2) if y1 <= y2 else (y2, y1)
         if not (x2 - x1 >= _THINNEST_PX and y2 - y1 >= _THINNEST_PX):
@@ -208,11 +208,10 @@ def _place_boxes(
 
 
 def _in_upright_pixels(piece: Sequence[float], record: Record, header: Header, as_stored: bool) -> np.ndarray:
-    points, size = np.reshape(piece, (-1, 2)), np.array(header[:2])
-    points = (points[:, ::-1] if as_stored else points) * (size if record.relative else 1)
-    if as_stored:
-        points = np.where([header.orientation in (6, 7), header.orientation in (7, 8)], size - points, points)
-    return points.clip(0, size)
+    points, size = np.reshape(piece, (-1, 2)), header[:2]
+    if record.relative:
+        points = points * (size[::-1] if as_stored else size)
+    return (_turn_upright(points, header) if as_stored else points).clip(0, size)
 
 
 def _stray_points(record: Record) -> list[str]:
@@ -226,13 +225,10 @@ def _stray_points(record: Record) -> list[str]:
     return list(dict.fromkeys(strays))
 
 
-def _turn_upright(stored: Corners, header: Header) -> Corners:
-    y1, x1, y2, x2 = stored
-    if header.orientation in (6, 7):
-        x1, x2 = header.width - x1, header.width - x2
-    if header.orientation in (7, 8):
-        y1, y2 = header.height - y1, header.height - y2
-    return x1, y1, x2, y2
+def _turn_upright(stored: np.ndarray, header: Header) -> np.ndarray:
+    """Take rows of x and y in an image that is stored on its side."""
+    points = stored[:, ::-1]
+    return np.where([header.orientation in (6, 7), header.orientation in (7, 8)], header[:2] - points, points)
 
 
 def _covers(file: str, record: Record, rows: list[Box], other: Record, header: Header, findings: list[Finding]) -> bool:

@@ -54,21 +54,23 @@ _HEADERS = {
     "ITNNNN": "filename class xmin ymin xmax ymax",
     "[TE]ITNN[NE]{2}NN([NE]{2})?": "split filename class xmin ymin a b xmax ymax c d",  # Google's AutoML
 }
-_NUMBER, _MAYBE_THOUSANDS = (
-    re.compile(r"[-+]?(\d{0,20}[.,]\d+|\d{1,20})([eE][-+]?\d{1,2})?"),
-    re.compile(r"[1-9][.,]\d{3}"),
-)
+_NUMBER = re.compile(r"[-+]?(\d{0,20}[.,]\d+|\d{1,20})([eE][-+]?\d{1,2})?")
+_MAYBE_THOUSANDS = re.compile(r"[1-9][.,]\d{3}")
 _NAME_TABLE = re.compile(r"class|label_?(map|names)|categor", re.I)
 
 
-def read_all(tree: Tree, files: list[str]) -> Iterator[Record]:
-    names = {file: found for file in tree.files(".csv") if (found := _class_names(tree, file))}
-    for file in files:
-        if file not in names:
-            try:
-                yield from _read(tree, file, {key: name for found in names.values() for key, name in found.items()})
-            except GunsetError as error:
-                raise GunsetError(f"{file}{'' if str(error)[0] == ':' else ': '}{error}.") from error
+def name_tables(tree: Tree) -> dict[str, dict[str, str]]:
+    """Return the class names by id in each table that holds those, and no boxes."""
+    return {file: found for file in tree.files(".csv") if (found := _class_names(tree, file))}
+
+
+def read(tree: Tree, file: str, text: str, tables: dict[str, dict[str, str]]) -> Iterator[Record]:
+    """`tables` are the tree's `name_tables`."""
+    if file not in tables:
+        try:
+            yield from _read(tree, file, text, {key: name for names in tables.values() for key, name in names.items()})
+        except GunsetError as error:
+            raise GunsetError(f"{file}{'' if str(error)[0] == ':' else ': '}{error}.") from error
 
 
 def _class_names(tree: Tree, file: str) -> dict[str, str]:
@@ -80,8 +82,7 @@ def _class_names(tree: Tree, file: str) -> dict[str, str]:
     return {key: name for key, name in named.items() if name} if is_one else {}
 
 
-def _read(tree: Tree, file: str, names: dict[str, str]) -> Iterator[Record]:
-    text = tree.text(file)
+def _read(tree: Tree, file: str, text: str, names: dict[str, str]) -> Iterator[Record]:
     rows, place = _parse(text)
     if rows is None and (headed := _with_header(text)):
         rows, place = _parse(headed)

@@ -96,7 +96,7 @@ def with_shape(box: Box, annotation: dict[str, Any]) -> Box:
         box = box._replace(area=area)
     if outline and isinstance(outline, list):
         with suppress(*MALFORMED):
-            return box._replace(outline=outlined("", outline if isinstance(outline[0], list) else [outline], 0).outline)
+            return box._replace(outline=_around(outline).outline)
     # CVAT writes a rotated box as it was before it was turned about its centre.
     elif isinstance(extra := annotation.get("attributes"), dict) and (
         degrees := parse_number(extra.get("rotation") or 0)
@@ -118,7 +118,12 @@ def _corners(annotation: dict[str, Any]) -> Corners:
         return corners_of_xywh(*map(float, mask.toBbox(encoded)))
     if not outline:
         raise ValueError("it has neither a bbox nor a segmentation")
-    return outlined("", outline if isinstance(outline[0], list) else [outline], 0).corners
+    return _around(outline).corners
+
+
+def _around(polygons: list[Any]) -> Box:
+    """Some tools write a lone polygon without the list around it."""
+    return outlined("", polygons if isinstance(polygons[0], list) else [polygons], 0)
 
 
 def to_coco(dataset: Dataset) -> dict[str, Any]:

@@ -40,7 +40,7 @@ _FORMATS: dict[str, dict[str, Any]] = {
 }
 _LABELS_MANY = re.compile(r'"(images|annotations|categories|regions|rectanglelabels)"|<annotations')
 
-# VOC's lists, KITTI's cameras MOT's detections and YOLO's anchors look like labels.
+# VOC's lists, KITTI's cameras, MOT's detections and YOLO's anchors look like labels.
 _NOT_LABELS = re.compile(r"imagesets/|(^|/)(calib|planes|oxts)/|(^|/)det/det\.txt$|anchors\.txt$", re.I)
 _STARTS_AS_LABELS = re.compile(r"\s*\d[\d.]*(?:[\s,;]+[-+]?\.?\d[\d.eE+-]*){4}")
 
@@ -83,7 +83,7 @@ def read_label_texts(
     tree: Tree, configs: list[Config], given: list[str] | None, classes: list[str]
 ) -> Iterator[tuple[str, Record]]:
     """Yield (format, record) pairs, and add the declared classes to `classes`. `given` names beat any file's."""
-    lists: dict[str, str] = {}
+    lists: list[tuple[str, str, str]] = []
     found = list(_find(tree, lists))
     # An empty file with no image is a label only among other labels.
     folders = {record.label_file.rpartition("/")[0] for record, text in found if record.candidates or text.strip()}
@@ -109,56 +109,69 @@ def read_label_texts(
             pixel_rows.read_named_rows(record, text, is_kitti=name == "kitti")
     _refuse_if_mostly_bad([record for record, _ in found])
     records = [(name, record) for record, _ in found]
-    records += (("csv", each) for each in box_csv.read_all(tree, [file for file in lists if lists[file] == "csv"]))
-    for file, kind in ((file, kind) for file, kind in lists.items() if kind != "csv"):
-        read_list = pixel_rows.read_mot_list if kind == "mot" else pixel_rows.read_keras_list
-        records += (
-            (kind, each) for each in read_list(tree, file, tree.text(file), config_of(file.rpartition("/")[0]).names)
-        )
+    for kind, file, text in sorted(lists, key=lambda each: each[0] != "csv"):
+        if kind == "csv":
+            listed = box_csv.read(tree, file, text, box_csv.name_tables(tree))
+        else:
+            read_list = pixel_rows.read_mot_list if kind == "mot" else pixel_rows.read_keras_list
+            listed = read_list(tree, file, text, config_of(file.rpartition("/")[0]).names)
+        records += ((kind, record) for record in listed)
     if not classes and not given and any(box.label.isdecimal() for _, record in records for box in record.boxes):
         message = "no class names were found, so the ids are the names; give them with --classes"
         tree.findings.append(Finding("no_class_names", "", message))
     yield from records
 
 
-def _find(tree: Tree, lists: dict[str, str]) -> Iterator[tuple[Record, str]]:
-    """Yield the files that each label one image, and add to `lists` the format of each that labels many."""
+def _find(tree: Tree, lists: list[tuple[str, str, str]]) -> Iterator[tuple[Record, str]]:
+    """Yield the files that each label one image, and add to `lists` the format, file and text of those for many."""
     for file in tree.files(".txt"):
-        candidates = tree.index.beside(file)
         if _NOT_LABELS.search(file):
             continue
-        text = tree.text(file)
-        if not candidates and is_name_list(file) and not PATH_AND_NUMBERS.search(text):
-            continue
-        if not candidates and (pixel_rows.is_keras_list(text) or pixel_rows.is_mot_list(file, text)):
-            lists[file] = "mot" if pixel_rows.is_mot_list(file, text) else "keras-yolo"
-        elif not candidates and PATH_AND_NUMBERS.search(text) and box_csv.has_boxes(text):
-            lists[file] = "csv"
-        elif not candidates and is_split_list(file):
-            if PATH_AND_NUMBERS.search(text):
-                note_unread(tree, file)
-        elif candidates or _STARTS_AS_LABELS.match(text) or text.strip() in ("", "0"):
-            split = None if candidates and split_of_folder(candidates[0]) else split_of_folder(file.rpartition("/")[0])
-            yield Record(file, stem_of(file), candidates, split=split), text
-        elif "annotation" in file.lower().rpartition("/")[2] or PATH_AND_NUMBERS.search(text):
-            note_unread(tree, file)
+        candidates, text = tree.index.beside(file), tree.text(file)
+        if not candidates:
+            lists_boxes = PATH_AND_NUMBERS.search(text) is not None
+            if is_name_list(file) and not lists_boxes:
+                continue
+            if kind := _kind_of_list(file, text, lists_boxes):
+                lists.append((kind, file, text))
+                continue
+            if is_split_list(file):
+                if lists_boxes:
+                    note_unread(tree, file)
+                continue
+            if not _STARTS_AS_LABELS.match(text) and text.strip() not in ("", "0"):
+                if lists_boxes or "annotation" in file.lower().rpartition("/")[2]:
+                    note_unread(tree, file)
+                continue
+        split = None if candidates and split_of_folder(candidates[0]) else split_of_folder(file.rpartition("/")[0])
+        yield Record(file, stem_of(file), candidates, split=split), text
+
+
+def _kind_of_list(file: str, text: str, lists_boxes: bool) -> str | None:
+    if pixel_rows.is_mot_list(file, text):
+        return "mot"
+    if pixel_rows.is_keras_list(text):
+        return "keras-yolo"
+    return "csv" if lists_boxes and box_csv.has_boxes(text) else None
 
 
 def read_tables(tree: Tree, files: list[str], classes: list[str]) -> Iterator[tuple[str, Record]]:
     """Yield the records of CSV, JSON lines and parquet files."""
-    plain, tables = [], []
+    names = box_csv.name_tables(tree) if files else {}
+    plain: list[Record] = []
+    tables = []
     for file in files:
-        is_csv = file.lower().endswith((".csv", ".tsv"))
-        if is_csv and (document := via.from_csv(tree.text(file))):
+        text = tree.text(file) if file.lower().endswith((".csv", ".tsv")) else None
+        if text is not None and (document := via.from_csv(text)):
             yield from (("via", record) for record in via.read(tree, file, document, classes))
-        elif is_csv and (not huggingface.is_metadata(file) or box_csv.has_boxes(tree.text(file))):
-            plain.append(file)
+        elif text is not None and (not huggingface.is_metadata(file) or box_csv.has_boxes(text)):
+            plain += box_csv.read(tree, file, text, names)
         elif table := huggingface.read_metadata(tree, file):
             tables.append(table)
         else:
             note_unread(tree, file)
     yield from (("huggingface", record) for record in huggingface.read(tree, tables, classes))
-    yield from (("csv", record) for record in box_csv.read_all(tree, plain))
+    yield from (("csv", record) for record in plain)
 
 
 def _refuse_if_mostly_bad(records: list[Record]) -> None:

@@ -11,8 +11,6 @@ import numpy as np
 
 from gunset.core.boxes import Corners
 
-COLUMNS = ["outline", "area_share"]
-
 
 class Shape(NamedTuple):
     outline: tuple[tuple[float, ...], ...] | None = None

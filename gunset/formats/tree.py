@@ -23,26 +23,8 @@ MAX_DEPTH = 64
 # Ultralytics leaves predictions in runs/detect, named and written just like labels.
 _NOT_DATA = re.compile(r"(^|/)(segmentationclass|segmentationobject|runs/detect|\.[^/]*)$", re.I)
 _NEVER_IMAGES = {".txt", ".xml", ".json", ".csv", ".yaml", ".npy", ".md", ".py", ".mp4", ".mov", *IMAGE_SUFFIXES}
-_OTHER_IMAGES = {
-    f".{suffix}"
-    for suffix in [
-        "jp2",
-        "jxl",
-        "ppm",
-        "pgm",
-        "pnm",
-        "psd",
-        "tga",
-        "pcx",
-        "ico",
-        "exr",
-        "dcm",
-        "dng",
-        "cr2",
-        "nef",
-        "arw",
-    ]
-}
+_CAMERA_RAW = {".dng", ".cr2", ".nef", ".arw"}
+_OTHER_IMAGES = {".jp2", ".jxl", ".ppm", ".pgm", ".pnm", ".psd", ".tga", ".pcx", ".ico", ".exr", ".dcm", *_CAMERA_RAW}
 
 
 class Tree:

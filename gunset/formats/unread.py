@@ -13,23 +13,8 @@ NAMED_AS_LABELS = re.compile(
     r"annot|label|\bann/|(?<![a-z])(instances|b?boxes|coco|via|export|train|val|valid|test|gt)(?![a-z])[^/]*$", re.I
 )
 # Label files of kinds that no reader opens.
-_BINARY = tuple(
-    f".{suffix}"
-    for suffix in [
-        "tfrecord",
-        "tfrecords",
-        "record",
-        "arrow",
-        "mat",
-        "pkl",
-        "pickle",
-        "h5",
-        "npy",
-        "npz",
-        "xlsx",
-        "xls",
-    ]
-)
+_ARRAYS = (".mat", ".pkl", ".pickle", ".h5", ".npy", ".npz")
+_BINARY = (".tfrecord", ".tfrecords", ".record", ".arrow", ".xlsx", ".xls", *_ARRAYS)
 _PACKED = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar")
 _TEXT = (".ndjson", ".odgt", ".manifest", ".idl", ".lst")
 _READ_ELSEWHERE = (".tsv", ".jsonl", ".html", ".ipynb", ".log", ".cache", "SHA256SUMS")  # Or they are never labels.
@@ -86,16 +71,17 @@ def with_unread_labels(dataset: Dataset, tree: Tree, is_one_file: bool) -> Datas
 
 def _images_of(tree: Tree, file: str, waiting: set[str]) -> set[str]:
     """Return those of the waiting images that the file seems to label: its namesake, or those that it names."""
-    beside = waiting.intersection(tree.index.beside(file))
+    namesakes = tree.index.beside(file)
+    beside = waiting.intersection(namesakes)
     if _is_opaque(file):
         is_named = _SURELY_LABELS.search(file)
-        if is_named and not tree.index.beside(file):
+        if is_named and not namesakes:
             return waiting
         # An array beside an image is as likely to be its features as its labels.
         return beside if is_named or file.endswith(".mat") else set()
     if not _SPEAKS_OF_BOXES.search(text := tree.text(file)):
         return set()
-    if tree.index.beside(file):
+    if namesakes:
         return beside
     words = set(_WORD.findall(text.casefold()))
     names = {image: image.rpartition("/")[2].casefold().split()[-1] for image in waiting}

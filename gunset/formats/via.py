@@ -37,8 +37,9 @@ def from_csv(text: str) -> list[dict[str, Any]] | None:
 
 def read(tree: Tree, file: str, document: Any, classes: list[str]) -> Iterator[Record]:
     entries, split = _entries(document), split_of_label_file(file)
-    attribute = _class_attribute(file, [region for entry in entries for region in _regions(entry)])
-    is_keyed = attribute is None and _is_keyed_by_class([region for entry in entries for region in _regions(entry)])
+    regions = [region for entry in entries for region in _regions(entry)]
+    attribute = _class_attribute(file, regions)
+    is_keyed = attribute is None and _is_keyed_by_class(regions)
     if attribute is None and not is_keyed:
         tree.findings.append(Finding("no_class_names", file, "has no class names, so every box is of class 0"))
     for entry in entries:

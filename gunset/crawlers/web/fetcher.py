@@ -178,7 +178,7 @@ class Fetcher:
             raise Failure("timeout", f"no whole reply came in {seconds:g} s; see timeout_seconds") from error
         except Exception as error:  # Twisted, OpenSSL and the decompressors each have errors of their own.
             raise Failure("network_error", f"the request failed: {error or type(error).__name__}") from error
-        lane.summarise(len(response.body), time.monotonic() - started)
+        lane.account_for(len(response.body), time.monotonic() - started)
         return response
 
     async def _once(self, key: str, find: Callable[[str], Awaitable[Value]]) -> Value:

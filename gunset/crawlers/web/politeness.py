@@ -65,7 +65,7 @@ class Lane:
     def pause(self, seconds: float) -> None:
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
-    def summarise(self, size: int, took_s: float) -> None:
+    def account_for(self, size: int, took_s: float) -> None:
         """Take note of a reply of `size` bytes."""
 
     def _ready_at(self) -> float:
@@ -78,7 +78,7 @@ class _WikimediaApi(Lane):
     def __init__(self, delay_s: float) -> None:
         super().__init__(max(delay_s, 60 / 200), at_once=1)
 
-    def summarise(self, size: int, took_s: float) -> None:
+    def account_for(self, size: int, took_s: float) -> None:
         self.pause(5 if took_s > 1 else 0)
 
 
@@ -88,7 +88,7 @@ class _WikimediaFiles(Lane):
     def __init__(self, delay_s: float) -> None:
         super().__init__(delay_s, at_once=2)
 
-    def summarise(self, size: int, took_s: float) -> None:
+    def account_for(self, size: int, took_s: float) -> None:
         self._paused_until = max(self._paused_until, time.monotonic() - took_s) + size * 8 / 25e6
 
 

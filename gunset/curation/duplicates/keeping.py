@@ -93,7 +93,7 @@ def choose_copies(
     rows = list(zip(numbers[has_rival].tolist(), _list_candidates(dataset.select(has_rival), precedence), strict=True))
     chosen = _choose(rows, comparisons)
     if endangered := [image for image, row in rows if row.file in frozen and row.file in chosen[1]]:
-        families = join_pairs(len(comparisons), comparisons.links(Relation.ALIKE))
+        families = join_pairs(len(comparisons), alike)
         is_contested = np.isin(families, families[endangered])
         rows = [
             (image, row._replace(is_new=bool(is_contested[image]) and row.file not in frozen)) for image, row in rows

@@ -41,7 +41,10 @@ class Duplicates(NamedTuple):
 
 
 class _Compared(NamedTuple):
-    """`numbers` has each row's image among the `comparisons`, or -1. `namesakes` share a Roboflow name."""
+    """`numbers` has each row's image among the `comparisons`, or -1. `namesakes` share a Roboflow name.
+
+    `is_mosaic` holds only where mosaics were made on purpose.
+    """
 
     numbers: np.ndarray
     traits: np.ndarray
@@ -84,10 +87,9 @@ def find_duplicates(
     copies, by_name = list(leaders.items()), link_namesakes(comparisons, namesakes, numbers[numbers >= 0])
     versions = link_siblings(comparisons, namesakes) + by_name
     siblings, scene_links = join(copies + versions), link_scenes(comparisons) + by_name
-    # Mosaics join unrelated photographs into what would pass for one scene.
-    is_tiled = is_mosaic & mosaics.are_common(traits)
     scenes = join(comparisons.links(Relation.SCENE))
-    series = find_series(images, traits, siblings, scenes, among=(numbers >= 0) & ~is_tiled & with_series)
+    # Mosaics join unrelated photographs into what would pass for one scene.
+    series = find_series(images, traits, siblings, scenes, among=(numbers >= 0) & ~is_mosaic & with_series)
     table = pd.DataFrame(
         {
             "file": files,
@@ -131,7 +133,7 @@ def _compare(images: pd.DataFrame, cache: Cache, name: str | None) -> _Compared:
     del index  # The largest thing in memory.
     comparisons.verify(namesakes)
     comparisons.verify_candidates(votes, promising)
-    return _Compared(numbers, traits, is_mosaic, namesakes, comparisons)
+    return _Compared(numbers, traits, is_mosaic & mosaics.are_common(traits), namesakes, comparisons)
 
 
 def _trace_originals(
@@ -139,14 +141,14 @@ def _trace_originals(
 ) -> tuple[pd.Series, pd.Series]:
     """Return, for each image, the least edited of its siblings that is kept and usable, and its own edits."""
     numbers, traits, is_mosaic, _, comparisons = compared
-    losses = np.append(losses_along(comparisons.links(Relation.ALIKE), comparisons), 0)[numbers]
-    is_mosaic = is_mosaic & mosaics.are_common(traits)
+    alike = comparisons.links(Relation.ALIKE)
+    losses = np.append(losses_along(alike, comparisons), 0)[numbers]
     ranks = {"dropped": ~table["keep"], "waiting": ~dataset.is_usable, "edited": count_edits(traits) + 9 * is_mosaic}
     rivals = table.assign(**ranks, loss=losses.round(3))[table["siblings"].duplicated(keep=False)]
     best = rivals.sort_values([*ranks, "loss", "file"]).reset_index().groupby("siblings")["index"].first()
     originals = table["siblings"].map(best).fillna(table.index.to_series()).to_numpy(int)
 
-    turned = [pair for pair in comparisons.links(Relation.ALIKE) if comparisons.verdicts[pair].is_turned]
+    turned = [pair for pair in alike if comparisons.verdicts[pair].is_turned]
     is_version = numbers != numbers[originals]
     marks = {edit: traits[edit] & ~traits[edit][originals] for edit in EDITS}
     marks |= {"tilted": traits["tilted"], "mosaic": is_mosaic}
