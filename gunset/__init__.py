@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:  # For editors and type checkers. A test holds these equal to the table below.
+    from gunset.app.viewer import view as view
     from gunset.core.dataset import Dataset as Dataset
     from gunset.core.errors import GunsetError as GunsetError
     from gunset.core.findings import Finding as Finding
@@ -75,6 +76,7 @@ _MODULE_OF = {
     "status": "workspace.commands.status",
     "train": "jobs.train",
     "verify": "workspace.commands.verify",
+    "view": "app.viewer",
 }
 
 

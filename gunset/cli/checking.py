@@ -29,6 +29,21 @@ _SPELT_OUT, _MOST_NOTES = ("shortcut", "no_boxes", "split_emptied", "not_written
 _DISAGREEMENTS_SHOWN = 5
 
 
+def view(
+    path: Annotated[str, typer.Argument(metavar="PATH|NAME", help="A dataset, or the name of one in this workspace.")],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Serve on this port.", show_default="a free one")] = 0,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    model: Annotated[Path | None, typer.Option(help="A detector whose misses and false alarms to list.")] = None,
+    rename: Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename a class of the model.")] = None,
+    classes: Classes = None,
+) -> None:
+    """See every image in a browser and, in a workspace, fix what you see."""
+    names, renamed = reading_options(classes, None)["classes"], parse_names(rename, "--rename")
+    viewer = gunset.view(path, port=port, no_browser=no_browser, model=model, rename=renamed, classes=names)
+    typer.echo(f"Open {viewer.url}\nPress Ctrl-C to stop.")
+    viewer.wait()
+
+
 def audit(
     path: DatasetPath,
     out: Annotated[Path | None, typer.Option(help="Write the report here.", show_default="NAME-audit.html")] = None,

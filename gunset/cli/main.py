@@ -17,7 +17,7 @@ from gunset.core.errors import GunsetError, explain_clash
 from gunset.core.progress import watched_by
 
 TASKS = {
-    "Check and fix a dataset": (checking, "audit clean dedup split convert diff"),
+    "Check and fix a dataset": (checking, "view audit clean dedup split convert diff"),
     "Gather images": (gathering, "crawl frames"),
     "Train and score": (training, "train evaluate predict distort"),
     "Keep a dataset in a workspace": (workspace, "init build status mark label annotate export demo"),

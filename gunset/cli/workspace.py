@@ -68,9 +68,12 @@ def status(
 
 def mark(
     name: DatasetName,
-    files: Annotated[list[str], typer.Argument(help="Images, by name, path or URL.")],
+    files: Annotated[list[str] | None, typer.Argument(help="Images, by name, path or URL.")] = None,
+    where: Annotated[str | None, typer.Option(metavar="FILTER", help="Mark the images that match this filter.")] = None,
     keep: Annotated[bool, typer.Option("--keep", help="Keep them, even if a check would drop them.")] = False,
     reject: Annotated[bool, typer.Option("--reject", help="Drop them.")] = False,
+    tag: Annotated[list[str] | None, typer.Option(metavar="T", help="Give them this tag.")] = None,
+    untag: Annotated[list[str] | None, typer.Option(metavar="T", help="Take this tag off them.")] = None,
     group: Annotated[str | None, typer.Option(help="Put them in this group, which stays in one split.")] = None,
     complete: Annotated[
         bool, typer.Option("--complete", help="Confirm that every object of the current classes has a box.")
@@ -78,9 +81,21 @@ def mark(
     undo: Annotated[bool, typer.Option("--undo", help="Take their marks back.")] = False,
     reason: Reason = None,
 ) -> None:
-    """Keep, drop or group some images, or vouch for their labels."""
+    """Keep, drop, tag or group some images, or vouch for their labels."""
+    if not files and where is None:
+        raise typer.BadParameter("name some images, or give --where FILTER")
     marked = gunset.mark(
-        name, files, keep=keep, reject=reject, group=group, complete=complete, undo=undo, reason=reason
+        name,
+        files or (),
+        where=where,
+        keep=keep,
+        reject=reject,
+        tag=tag or (),
+        untag=untag or (),
+        group=group,
+        complete=complete,
+        undo=undo,
+        reason=reason,
     )
     for note in marked.notes:
         typer.echo(note)

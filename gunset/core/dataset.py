@@ -12,7 +12,7 @@ import pandas as pd
 from gunset.core.boxes import find_repeats
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike
-from gunset.core.filters import matching
+from gunset.core.filters import FilterIndex
 from gunset.core.findings import Finding, Findings
 from gunset.core.labels import Box
 
@@ -63,6 +63,7 @@ STAGE_COLUMNS: dict[str, tuple[type, Any]] = {
     "rechecked": (bool, False),  # It has been sent for a second look.
     # Curation
     "quality": (object, None),  # What its source wants done about a poor image.
+    "priority": (int, 0),  # Its source's rank by priority, from 0 for the lowest.
     "scene_links": (bool, True),  # Whether looking like one scene is enough to join a group.
     "declared_group": (object, None),  # Its group before any pixels were compared.
     "siblings": (object, None),  # The most original file among the versions of one photograph.
@@ -145,7 +146,7 @@ class Dataset:
 
     def where(self, filter: str) -> Self:
         """Return the images that match a filter such as `label:rifle -split:test`, with all their boxes."""
-        selected = self.select(matching(self, filter))
+        selected = self.select(FilterIndex(self).matching(filter))
         gone = set(self.images["file"]) - set(selected.images["file"])
         selected.findings = Findings(finding for finding in self.findings if finding.file not in gone)
         return selected
@@ -208,6 +209,16 @@ class Dataset:
         changed = copy(self)
         changed.images, changed.boxes = images.reset_index(drop=True), boxes.reset_index(drop=True)
         return changed
+
+    def updated(self, rows: np.ndarray, part: "Dataset", columns: Iterable[str]) -> Self:
+        """Return the dataset with the boxes and these columns of `part`, whose images are those in its `rows`."""
+        images = self.images.copy(deep=False)
+        for name in columns:
+            values = images[name].to_numpy(copy=True)
+            values[rows] = part.images[name].to_numpy()
+            images[name] = pd.Series(values, dtype=values.dtype, copy=False)
+        others = self.boxes[~self.boxes["file"].isin(part.images["file"])]
+        return self._with(images, pd.concat([others, part.boxes], ignore_index=True))
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """Return the dataset with each file, and any group that is named for one, under its new name."""

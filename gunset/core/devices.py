@@ -90,6 +90,12 @@ def fastest_layout(device: Any) -> Any:
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
+def has_cpu_bfloat16() -> bool:
+    import torch
+
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def to_device(array: np.ndarray, device: Any) -> Any:
     """Return the array as a tensor there, in at most single precision, without waiting for the device's queue."""
     import torch

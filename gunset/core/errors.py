@@ -13,6 +13,10 @@ class GunsetError(Exception):
     """A mistake that the user can put right; the message gives its cause and remedy."""
 
 
+class WorkspaceBusy(GunsetError):
+    """Another command has its turn to write."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return the end of a sentence that offers the nearest choice or, if none is near, all of them."""
     choices = list(choices)

@@ -1,6 +1,8 @@
 """What a file's name says about where its image came from."""
 
 import re
+from collections.abc import Iterable
+from fnmatch import translate
 from typing import NamedTuple
 
 # YouTube ids have 11 characters, which can include `_` and `-`. Some published names carry the rest of a URL.
@@ -33,6 +35,18 @@ def roboflow_original(file: str) -> str | None:
     """Return the `<original>` of a name `<original>.rf.<hash>`, which augmented siblings share."""
     match = _ROBOFLOW.fullmatch(stem_of(file))
     return match["original"] if match else None
+
+
+def fits_pattern(files: Iterable[str], pattern: str) -> list[bool]:
+    """Say which files have a name, a folder or a run of those that fits the pattern, in any letter case.
+
+    `*` is any text and `?` any character. A leading `/` or `./` ties the pattern to the start of the path.
+    """
+    pattern = pattern.strip().replace("\\", "/")
+    start = "/" if pattern.startswith(("/", "./")) else "*/"
+    glob = pattern.removeprefix("./").strip("/").replace("**/", "*").replace("[", "[[]")
+    compiled = re.compile(translate(f"{start}{glob}/*"), re.IGNORECASE)
+    return [compiled.match(f"/{file}/") is not None for file in files]
 
 
 def safe_name(text: str) -> str:

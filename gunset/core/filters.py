@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Collection
 from fnmatch import translate
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     from gunset.core.dataset import Dataset
 
 KEYS = ("split", "source", "tag", "label", "status", "finding", "size", "file")
-_STATUSES = ("labelled", "negative", "unlabelled", "rejected")
+_STATUSES = ("labelled", "negative", "unlabelled", "uncertain", "rejected")
 _NO_SPLIT = "none"
 _EXAMPLE = 'write terms such as split:test label:rifle,"sub machine gun" -source:cctv*'
 _VALUE = r'"[^"]+"|[^\s,"]+'
@@ -42,52 +44,126 @@ def parse_filter(text: str) -> list[Term]:
     return terms
 
 
-def matching(dataset: "Dataset", text: str) -> pd.Series:
-    """Return which images every term of the filter holds for."""
-    if not isinstance(text, str):
-        raise GunsetError("A filter is text, such as 'split:test'; give a boolean array to .select() instead.")
-    files = dataset.images["file"]
-    matches = pd.Series(True, files.index)
-    for term in parse_filter(text):
-        values, possible = _values_by_file(dataset, term.key)
-        is_wanted = _matcher(term, possible)
-        wanted = [value for value in values.dropna().unique() if is_wanted(value)]
-        matches &= files.isin(values.index[values.isin(wanted)]) != term.is_negated
-    return matches
+def term_for(key: str, value: str) -> str:
+    """Return the term that selects a value, in quotes where it needs them."""
+    value = value.replace('"', "*")
+    return f'{key}:"{value}"' if re.search(r"[\s,:]", value) else f"{key}:{value}"
 
 
-def _values_by_file(dataset: "Dataset", key: str) -> tuple[pd.Series, Collection[str] | None]:
-    """Return what each image has under the key and, where a slip can be told from an absence, what any could have."""
-    images, boxes = dataset.images.set_index("file"), dataset.boxes.set_index("file")
-    match key:
-        case "split":
-            splits = images["split"].fillna(_NO_SPLIT)
-            return splits, dict.fromkeys(["train", "val", "test", _NO_SPLIT, *splits.unique()])
-        case "label":
-            return pd.concat([boxes["label"], images["label"]]), dataset.classes
-        case "status":
-            return images["status"], _STATUSES
-        case "size":
-            return pd.Series(np.array(SCALES)[coco_scales(boxes[["x1", "y1", "x2", "y2"]])], boxes.index), SCALES
-        case "tag":
-            return images["tags"].dropna().map(
-                lambda tags: tags.split("|") if isinstance(tags, str) else tags
-            ).explode(), None
-        case "finding":
-            return pd.Series([each.kind for each in dataset.findings], [each.file for each in dataset.findings]), None
-        case "file":
-            whole = images.index.to_series()
-            return pd.concat([whole, whole.map(lambda file: file.rpartition("/")[2])]), None
-    return images[key], None
+class _Values(NamedTuple):
+    """Image `rows[n]` has the value `names[codes[n]]`. `possible` is given where a slip can be told."""
+
+    rows: np.ndarray
+    codes: np.ndarray
+    names: list[str]
+    plain_names: list[str]
+    possible: Collection[str] | None
 
 
-def _matcher(term: Term, possible: Collection[str] | None) -> Callable[[str], bool]:
-    plain = class_key if term.key == "label" else lambda text: text.casefold().replace("\\", "/")
+class FilterIndex:
+    """A dataset's values as arrays, each made when a filter first needs it.
+
+    `earlier` is the index of the same files before their labels changed.
+    """
+
+    def __init__(self, dataset: "Dataset", earlier: "FilterIndex | None" = None) -> None:
+        self.dataset = dataset
+        self._values: dict[str, _Values] = {}
+        self._codes: dict[str, np.ndarray] = {}
+        if earlier is None:
+            self._rows, files = pd.factorize(dataset.images["file"].to_numpy())
+            self.files = pd.Index(files, dtype=object)
+        else:
+            self._rows, self.files = earlier._rows, earlier.files
+            self._values = {key: each for key, each in earlier._values.items() if key in ("file", "source")}
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The place in `files` of each box's image."""
+        return self.files.get_indexer(self.dataset.boxes["file"])
+
+    def matching(self, text: str) -> np.ndarray:
+        """Return which images every term of the filter holds for."""
+        if not isinstance(text, str):
+            raise GunsetError("A filter is text, such as 'split:test'; give a boolean array to .select() instead.")
+        matches = np.ones(len(self.files), bool)
+        for term in parse_filter(text):
+            has_one = np.zeros(len(self.files), bool)
+            has_one[self.values(term.key).rows[self._wanted(term)[self.values(term.key).codes]]] = True
+            matches &= has_one != term.is_negated
+        return matches[self._rows]
+
+    def matching_boxes(self, text: str) -> np.ndarray:
+        """Return which boxes lie in a matching image, and themselves have the labels and sizes that it asks for."""
+        matches = self.matching(text)[self.owners]
+        for term in parse_filter(text):
+            if term.key in ("label", "size") and not term.is_negated:
+                matches &= self._wanted(term)[self.values(term.key).codes[: len(matches)]]
+        return matches
+
+    def counts(self, key: str, among: np.ndarray) -> dict[str, int]:
+        """Return how many of the images `among` have each value."""
+        rows, codes, names, *_ = self.values(key)
+        pairs = np.sort((codes * len(among) + rows)[among[rows]])
+        counts = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] // max(len(among), 1), minlength=len(names))
+        return dict(zip(names, counts.tolist(), strict=True))
+
+    def codes(self, column: str) -> np.ndarray:
+        """Return a number for each image's value in a column."""
+        if column not in self._codes:
+            self._codes[column] = pd.factorize(self.dataset.images[column].to_numpy())[0]
+        return self._codes[column]
+
+    def values(self, key: str) -> _Values:
+        if key not in self._values:
+            rows, values, possible = self._column(key)
+            codes, names = pd.factorize(np.asarray(values, object))
+            known, names = (codes >= 0) & (rows >= 0), list(map(str, names))
+            self._values[key] = _Values(rows[known], codes[known], names, list(map(_plainer(key), names)), possible)
+        return self._values[key]
+
+    def _wanted(self, term: Term) -> np.ndarray:
+        values = self.values(term.key)
+        return np.fromiter(map(bool, map(_pattern(term, values.possible).match, values.plain_names)), bool)
+
+    def _column(self, key: str) -> tuple[np.ndarray, Any, Collection[str] | None]:
+        dataset, images, rows = self.dataset, self.dataset.images, self._rows
+        match key:
+            case "split":
+                splits = images["split"].fillna(_NO_SPLIT)
+                return rows, splits, dict.fromkeys(["train", "val", "test", _NO_SPLIT, *splits.unique()])
+            case "label":
+                return np.r_[self.owners, rows], np.r_[dataset.boxes["label"], images["label"]], dataset.classes
+            case "status":
+                return rows, images["status"], _STATUSES
+            case "size":
+                scales = coco_scales(dataset.boxes[["x1", "y1", "x2", "y2"]])
+                return self.owners, np.array(SCALES, object)[scales], SCALES
+            case "tag":
+                lists = [
+                    tags.split("|") if isinstance(tags, str) else tags for tags in images["tags"].dropna().tolist()
+                ]
+                tagged = rows[images["tags"].notna()]
+                return np.repeat(tagged, list(map(len, lists))), list(chain.from_iterable(lists)), None
+            case "finding":
+                files = pd.Index([each.file for each in dataset.findings], dtype=object)
+                return self.files.get_indexer(files), [each.kind for each in dataset.findings], None
+            case "file":
+                whole = images["file"].tolist()
+                return np.r_[rows, rows], whole + [file.rpartition("/")[2] for file in whole], None
+        return rows, images[key], None
+
+
+def _plainer(key: str) -> Callable[[str], str]:
+    return class_key if key == "label" else lambda text: text.casefold().replace("\\", "/")
+
+
+def _pattern(term: Term, possible: Collection[str] | None) -> re.Pattern[str]:
+    plain = _plainer(term.key)
     for value in term.values:
         if possible is not None and "*" not in value and plain(value) not in map(plain, possible):
             remedy = suggest(value, possible) if possible else "it has no classes."
             raise GunsetError(f"This dataset has no {term.key} '{value}'; {remedy}")
     # Only * is special, since file names hold brackets.
     globs = (re.sub(r"[\[?]", r"[\g<0>]", "*".join(map(plain, value.split("*")))) for value in term.values)
-    pattern = re.compile("|".join(map(translate, globs)))
-    return lambda value: pattern.match(plain(value)) is not None
+    return re.compile("|".join(map(translate, globs)))

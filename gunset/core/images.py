@@ -1,9 +1,10 @@
 """Opening an image: upright, 8 bits a channel, with transparency laid over white."""
 
+import math
 import os
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from typing import BinaryIO, NamedTuple
@@ -104,6 +105,19 @@ def load_image(source: Source, *, grey: bool = False, min_side_px: int | None = 
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def load_region(source: Source, size: tuple[int, int], region: Sequence[float], side_px: int) -> Image.Image:
+    """Return the part between these corners, of an image of this upright size, with a longer side of `side_px`.
+
+    What lies outside the image is black.
+    """
+    width, height = region[2] - region[0], region[3] - region[1]
+    scale = side_px / max(width, height)
+    image = Image.fromarray(load_image(source, min_side_px=math.ceil(min(size) * min(scale, 1))))
+    x1, y1, x2, y2 = (round(value * image.width / size[0]) for value in region)
+    shrunk = max(1, round(width * scale)), max(1, round(height * scale))
+    return image.crop((x1, y1, max(x2, x1 + 1), max(y2, y1 + 1))).resize(shrunk, reducing_gap=3)
 
 
 def _ends(source: Source) -> tuple[bytes, bytes]:

@@ -1,6 +1,6 @@
 """Label sets, and the one rule that says whose boxes an image gets: a person outranks an import, and that a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from gunset.core.boxes import pairwise_iou
@@ -24,7 +24,7 @@ class LabelSet(NamedTuple):
 
     `coverage` has a key for each class that the author looked for. A set that `lost_a_row` covers none of them.
     `seen` are the boxes that the image had when the set was made; one with an empty label may be of any class.
-    `decision` numbers the command that added it.
+    `decision` numbers the command that added it. An *edit* covers nothing, and only turns `seen` into `boxes`.
     """
 
     origin: str
@@ -35,13 +35,15 @@ class LabelSet(NamedTuple):
     rejection: str | None = None
     seen: Sequence[Box] = ()
     decision: int = 0
+    is_edit: bool = False
 
 
 class Labels(NamedTuple):
     """What an image's sets add up to.
 
-    `modelled` are the covered classes that only a model looked for. `answer` is the latest decision of a person that
-    counts, and `answered` says that people covered every class. `unseen` boxes came to the source after their answer.
+    `modelled` are the covered classes that only a model looked for. `answer` is the latest edit or decision of a
+    person that counts. `answered` says that every class is covered, and by people or with an edit since.
+    `unseen` boxes came to the source after their answer.
     """
 
     boxes: list[Box]
@@ -59,9 +61,10 @@ class Labels(NamedTuple):
 def resolve(sets: Sequence[LabelSet], classes: Sequence[str]) -> Labels:
     """Decide class by class: a person outranks an import, an import a model, and a later set an earlier one.
 
-    The `sets` come oldest first.
+    The `sets` come oldest first. Edits apply on top, in the classes that no person has covered since.
     """
-    ranked = sorted(sets, key=lambda each: _RANKS[each.origin])[::-1]
+    edits = [each for each in sets if each.is_edit]
+    ranked = sorted((each for each in sets if not each.is_edit), key=lambda each: _RANKS[each.origin])[::-1]
     boxes: list[Box] = []
     winners: dict[str, LabelSet] = {}
     unseen = 0
@@ -70,12 +73,16 @@ def resolve(sets: Sequence[LabelSet], classes: Sequence[str]) -> Labels:
         if winner is not None:
             winners[name] = winner
         if winner is not None and winner.origin == "person":
-            added = _added_since(ranked, name, kept)
+            added = _added_since(ranked, edits, name, kept)
             kept = _with_first_authors(kept, ranked, winner) + added
             unseen += len(added)
         boxes += kept
     if len(ranked) == 1 and len(boxes) == len(ranked[0].boxes):
         boxes = list(ranked[0].boxes)  # In the order in which they were written.
+    answers = {name: each.decision for name, each in winners.items() if each.origin == "person"}
+    unedited = boxes
+    for edit in edits:
+        boxes = _edited(boxes, edit, {name for name in classes if answers.get(name, 0) < edit.decision})
 
     latest = next((each for each in ranked if each.origin != "model"), None)
     rejection = latest.rejection if latest else None
@@ -83,16 +90,20 @@ def resolve(sets: Sequence[LabelSet], classes: Sequence[str]) -> Labels:
     status = "rejected" if rejection else "uncertain" if in_doubt else status_of(bool(boxes), bool(winners))
     is_untouched = not (boxes or winners or any(each.lost_a_row for each in ranked))
     origins = {each.origin for each in winners.values()}
+    labelled_by = None if is_untouched else _labelled_by(origins, ranked, unedited)
+    if edits and not is_untouched and labelled_by != "model" and {*boxes} != {*unedited}:
+        by_model = {box for edit in edits if edit.origin == "model" for box in edit.boxes if box not in edit.seen}
+        labelled_by = "person" if by_model.isdisjoint(boxes) else "model"
     return Labels(
         boxes,
         status,
         len(winners) == len(classes) or is_untouched,
         list(winners),
         [name for name, each in winners.items() if each.origin == "model"],
-        _labelled_by(origins, ranked, boxes),
+        labelled_by,
         rejection,
-        max((each.decision for each in winners.values() if each.origin == "person"), default=0),
-        origins == {"person"} and len(winners) == len(classes),
+        max([0, *answers.values(), *(edit.decision for edit in edits)]),
+        (origins == {"person"} or bool(edits)) and len(winners) == len(classes),
         unseen,
     )
 
@@ -116,11 +127,29 @@ def _resolve_class(ranked: list[LabelSet], name: str) -> tuple[list[Box], LabelS
     return kept, None
 
 
-def _added_since(ranked: list[LabelSet], name: str, kept: list[Box]) -> list[Box]:
+def _edited(boxes: list[Box], edit: LabelSet, classes: Collection[str]) -> list[Box]:
+    """Make the edit in these classes. A box that has changed beneath it still counts as the nearest that was seen."""
+    before, after = set(edit.seen), set(edit.boxes)
+    came = [box for box in edit.boxes if box not in before and box.label in classes]
+
+    def is_replaced(box: Box) -> bool:
+        seen = [other for other in before if other.label in (box.label, "")]
+        changed, left_alone = (
+            pairwise_iou([box.corners], corners_in(others)).max(initial=0)
+            for others in ([*came, *({*seen} - after)], after.intersection(seen))
+        )
+        return changed >= SAME_OBJECT_IOU and changed > left_alone
+
+    return [box for box in boxes if box.label not in classes or not is_replaced(box)] + came
+
+
+def _added_since(ranked: list[LabelSet], edits: list[LabelSet], name: str, kept: list[Box]) -> list[Box]:
     """Return, as uncertain, the imported boxes that no person has seen."""
     imported = _resolve_class([each for each in ranked if each.origin == "import"], name)[0]
     answers = (each for each in ranked if each.origin == "person" and name in each.coverage)
-    seen = [box for each in answers for box in each.seen if box.label in (name, "")]
+    seen = [box for each in answers for box in each.seen]
+    seen += [box for edit in edits for box in edit.seen if box not in edit.boxes]
+    seen = [box for box in seen if box.label in (name, "")]
     if imported and (seen or kept):
         overlaps = pairwise_iou(corners_in(imported), corners_in(seen + kept)).max(axis=1)
         imported = [box for box, overlap in zip(imported, overlaps, strict=True) if overlap < SAME_OBJECT_IOU]

@@ -18,7 +18,7 @@ _RECOMPUTABLE = {"computed"}
 
 
 @contextmanager
-def backed_up(catalogue: Catalogue, store: Path) -> Iterator[None]:
+def backed_up(catalogue: Catalogue, store: Path, renew: bool = True) -> Iterator[None]:
     """Renew the backup if the block ends well and has changed anything."""
     seal, lifted = store / _SEAL, store / f"{_SEAL}.lifted"
     if was_sealed := seal.exists():
@@ -28,7 +28,7 @@ def backed_up(catalogue: Catalogue, store: Path) -> Iterator[None]:
     finally:
         if was_sealed and not catalogue.connection.total_changes:
             lifted.replace(seal)
-    if not seal.exists():
+    if renew and not seal.exists():
         # The command's own work is done, so a full disk only leaves this to the next command.
         with suppress(OSError, sqlite3.OperationalError):
             write_backup(store)

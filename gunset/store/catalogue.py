@@ -71,9 +71,27 @@ class Catalogue:
             self.query("DELETE FROM findings WHERE dataset = ? AND step = ?", dataset, step)
             self.insert("findings", ("dataset", "step", *Finding._fields), ((dataset, step, *f) for f in findings))
 
-    def findings(self, dataset: str, step: str) -> list[Finding]:
-        sql = "SELECT kind, file, message FROM findings WHERE dataset = ? AND step = ? ORDER BY rowid"
-        return [Finding(*row) for row in self.query(sql, dataset, step)]
+    def amend_step(
+        self,
+        dataset: str,
+        step: str,
+        result: dict[str, Any],
+        files: Iterable[str],
+        kinds: Sequence[str],
+        findings: Iterable[Finding],
+    ) -> None:
+        """Replace a step's result and, for some files, its findings of some kinds. Its key stays."""
+        with self.transaction():
+            self.query("UPDATE steps SET result = ? WHERE dataset = ? AND step = ?", json.dumps(result), dataset, step)
+            sql = f"DELETE FROM findings WHERE dataset = ? AND step = ? AND file {AMONG} AND kind {AMONG}"
+            self.query(sql, dataset, step, json.dumps(list(files)), json.dumps(kinds))
+            rows = ((dataset, step, *finding) for finding in findings if finding.kind in kinds)
+            self.insert("findings", ("dataset", "step", *Finding._fields), rows)
+
+    def findings(self, dataset: str, step: str, files: Iterable[str] | None = None) -> list[Finding]:
+        only, listed = among("file", files)
+        sql = f"SELECT kind, file, message FROM findings WHERE dataset = ? AND step = ? {only} ORDER BY rowid"
+        return [Finding(*row) for row in self.query(sql, dataset, step, *listed)]
 
     def load(self, method: str, keys: Iterable[str]) -> dict[str, bytes]:
         sql = f"SELECT key, CAST(value AS BLOB) FROM computed WHERE method = ? AND key {AMONG}"
@@ -94,6 +112,11 @@ class Catalogue:
         if stored[:4] != _crc(value := stored[4:]):
             raise DamagedCatalogue(self.files_folder.parent, "a computed value fails its checksum")
         return value
+
+
+def among(column: str, values: Iterable[str] | None) -> tuple[str, list[str]]:
+    """Return a further condition for a query, and its parameters. Without `values` there is none."""
+    return ("", []) if values is None else (f"AND {column} {AMONG}", [json.dumps(list(values))])
 
 
 def _crc(value: bytes) -> bytes:

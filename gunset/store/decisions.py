@@ -7,10 +7,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gunset.core.labels import Box
-from gunset.store.catalogue import Catalogue
+from gunset.store.catalogue import Catalogue, among
+
+EDIT = "edit"  # The status of a label set that only changes some boxes.
+TAG = "tag:"  # With a tag in lower case after it, the field of a mark.
 
 _STORED_FIELDS = Box._fields.index("drawn_as")
-_CURRENT = "labellings.id NOT IN (SELECT labelling FROM withdrawals)"
+_STANDS = "decision NOT IN (SELECT undoes FROM decisions WHERE undoes IS NOT NULL)"
+_CURRENT = f"labellings.id NOT IN (SELECT labelling FROM withdrawals) AND {_STANDS}"
 _NAMING_A_DATASET = (
     *("decisions", "labellings", "memberships", "findings", "versions", "frozen_pictures"),
     *("batches", "runs", "releases", "steps"),
@@ -18,11 +22,13 @@ _NAMING_A_DATASET = (
 
 
 class Mark(NamedTuple):
-    """`decision` is the one that gave the verdict."""
+    """`decision` and `reason` are those of the verdict."""
 
     verdict: str | None = None
     group: str | None = None
     decision: int = 0
+    reason: str | None = None
+    tags: tuple[str, ...] = ()
 
 
 class AddedSet(NamedTuple):
@@ -66,10 +72,12 @@ def decide(
     subject: str | None = None,
     author: str | None = None,
     reason: str | None = None,
+    undoes: int | None = None,
 ) -> int:
     """Record that a command decided something, and return the decision's number. Numbers only grow."""
-    sql = "INSERT INTO decisions (dataset, command, subject, author, reason) VALUES (?, ?, ?, ?, ?) RETURNING id"
-    return catalogue.query(sql, name, command, subject, author or login_name(), reason)[0][0]
+    sql = """INSERT INTO decisions (dataset, command, subject, author, reason, undoes)
+        VALUES (?, ?, ?, ?, ?, ?) RETURNING id"""
+    return catalogue.query(sql, name, command, subject, author or login_name(), reason, undoes)[0][0]
 
 
 def last_decision(catalogue: Catalogue) -> int:
@@ -77,19 +85,26 @@ def last_decision(catalogue: Catalogue) -> int:
 
 
 def append_marks(catalogue: Catalogue, decision: int, changes: Iterable[tuple[str, str, str | None]]) -> None:
-    """Take each change as (sha256, "verdict" or "group", value). A value of None takes the mark back."""
+    """Take each change as (sha256, "verdict", "group" or a tag's field, value). A value of None takes the mark back."""
     catalogue.insert("marks", ("decision", "sha256", "field", "value"), ((decision, *change) for change in changes))
 
 
-def load_marks(catalogue: Catalogue, name: str) -> dict[str, Mark]:
-    """Return the marks that stand, by identity."""
-    sql = """SELECT identity, field, value, decision FROM marks JOIN decisions ON id = decision
-        JOIN identities USING (sha256) WHERE dataset = ? ORDER BY decision"""
+def load_marks(catalogue: Catalogue, name: str, checksums: Iterable[str] | None = None) -> dict[str, Mark]:
+    """Return the marks that stand, by identity: all, or those that were made on these files."""
+    only, listed = among("sha256", checksums)
+    sql = f"""SELECT identity, field, value, decision, reason FROM marks CROSS JOIN decisions ON id = decision
+        JOIN identities USING (sha256) WHERE dataset = ? AND {_STANDS} {only} ORDER BY decision"""
     marks: dict[str, Mark] = {}
-    for identity, field, value, decision in catalogue.query(sql, name):
+    for identity, field, value, decision, reason in catalogue.query(sql, name, *listed):
         mark = marks.get(identity, Mark())
-        marks[identity] = mark._replace(group=value) if field == "group" else Mark(value, mark.group, decision)
-    return {identity: mark for identity, mark in marks.items() if mark.verdict or mark.group}
+        if field == "verdict":
+            marks[identity] = mark._replace(verdict=value, decision=decision, reason=reason)
+        elif field == "group":
+            marks[identity] = mark._replace(group=value)
+        else:
+            others = (tag for tag in mark.tags if TAG + tag.casefold() != field)
+            marks[identity] = mark._replace(tags=(*others, *([value] if value else ())))
+    return {identity: mark for identity, mark in marks.items() if mark.verdict or mark.group or mark.tags}
 
 
 def append_sets(
@@ -111,14 +126,15 @@ def append_sets(
     catalogue.insert("labellings", ("dataset", "decision", "origin", "author", *AddedSet._fields), rows)
 
 
-def load_sets(catalogue: Catalogue, name: str) -> list[StoredSet]:
-    """Return the added label sets that stand, oldest first."""
+def load_sets(catalogue: Catalogue, name: str, checksums: Iterable[str] | None = None) -> list[StoredSet]:
+    """Return the added label sets that stand, oldest first: all, or those that were made on these files."""
+    only, listed = among("sha256", checksums)
     sql = f"""SELECT labellings.id, identity, origin, decision, command, subject, labellings.author,
         sha256, status, boxes, classes, coalesce(left_out, '[]'), coalesce(seen, '[]'), complete, labellings.reason
         FROM labellings JOIN decisions ON decisions.id = decision JOIN identities USING (sha256)
-        WHERE labellings.dataset = ? AND {_CURRENT} ORDER BY labellings.id"""
+        WHERE labellings.dataset = ? AND {_CURRENT} {only} ORDER BY labellings.id"""
     found = []
-    for *about, sha256, status, boxes, classes, left_out, seen, complete, reason in catalogue.query(sql, name):
+    for *about, sha256, status, boxes, classes, left_out, seen, complete, reason in catalogue.query(sql, name, *listed):
         boxes, seen = ([Box(*box) for box in json.loads(text)] for text in (boxes, seen))
         added = AddedSet(sha256, status, boxes, json.loads(classes), json.loads(left_out), seen, bool(complete), reason)
         found.append(StoredSet._make([*about, added]))

@@ -41,6 +41,15 @@ def files_of_same_images(catalogue: Catalogue, checksums: Collection[str], conte
     return {sha256 for (sha256,) in catalogue.query(sql, json.dumps(list(checksums)), json.dumps(list(contents)))}
 
 
+def files_of_identities(catalogue: Catalogue, identities: Iterable[str]) -> list[str]:
+    """Return every stored file that has one of these identities, without reading the others' rows."""
+    sql = """WITH wanted AS (SELECT value FROM json_each(?))
+        SELECT sha256 FROM identities WHERE identity IN wanted AND sha256 IN (
+            SELECT value FROM wanted UNION ALL SELECT sha256 FROM files WHERE content IN (
+                SELECT value FROM wanted UNION ALL SELECT content FROM successors WHERE identity IN wanted))"""
+    return [sha256 for (sha256,) in catalogue.query(sql, json.dumps(list(identities)))]
+
+
 def record_successor(catalogue: Catalogue, new: str, old: str, old_to_new: np.ndarray) -> None:
     """Give the file `new`, and all that share its identity, the identity of `old`."""
     frames = load_frames(catalogue, [new, old])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from gunset.core.checksums import digest
 from gunset.core.dataset import BOX_COLUMNS, Dataset, plain_values
-from gunset.store.catalogue import Catalogue
+from gunset.store.catalogue import Catalogue, among
 from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_images, quoted, select_dataset
 
 _IMAGE = ("file", "sha256", "source", "split", "group", *LABELS, "labelled_by", *PROVENANCE)
@@ -45,18 +46,21 @@ def _column_digest(column: pd.Series) -> str:
     return hashlib.sha256(column.to_numpy("<f8", na_value=np.inf).tobytes()).hexdigest()
 
 
-def replace_members(catalogue: Catalogue, name: str, dataset: Dataset) -> None:
+def replace_members(catalogue: Catalogue, name: str, dataset: Dataset, files: Iterable[str] | None = None) -> None:
+    """Put the dataset in the place of all the members, or of these `files`."""
+    only, listed = among("file", files)
     with catalogue.transaction():
-        stale, changed = compare_rows(catalogue.connection.execute(_MEMBERS, [name]), dataset)
+        stale, changed = compare_rows(catalogue.connection.execute(f"{_MEMBERS} {only}", [name, *listed]), dataset)
         catalogue.connection.executemany(
             "DELETE FROM memberships WHERE dataset = ? AND file = ?", ((name, file) for file in stale)
         )
         insert_images(catalogue, "memberships", changed, _MEMBERSHIP, {"dataset": name})
 
 
-def load_members(catalogue: Catalogue, name: str, classes: list[str]) -> Dataset:
+def load_members(catalogue: Catalogue, name: str, classes: list[str], files: Iterable[str] | None = None) -> Dataset:
     """Here `split` is the one that the image's source demands, if any."""
-    return select_dataset(catalogue, _MEMBERS, [name], classes)
+    only, listed = among("file", files)
+    return select_dataset(catalogue, f"{_MEMBERS} {only}", [name, *listed], classes)
 
 
 def as_loaded(dataset: Dataset) -> Dataset:
@@ -103,15 +107,18 @@ class Placement(NamedTuple):
     group: str
 
 
-def placements(catalogue: Catalogue, name: str, version: Version | None) -> list[Placement]:
+def placements(
+    catalogue: Catalogue, name: str, version: Version | None, files: Iterable[str] | None = None
+) -> list[Placement]:
     """Return every image placed since the last fresh split, even if it has since left."""
+    only, listed = among("file", files)
     sql = f"""SELECT {quoted(Placement._fields)} FROM frozen_pictures JOIN identities USING (sha256)
-        WHERE dataset = ? AND (last_version IS NULL OR last_version >= ?) ORDER BY file, first_version"""
-    return list(map(Placement._make, catalogue.query(sql, name, version.grown_from))) if version else []
+        WHERE dataset = ? AND (last_version IS NULL OR last_version >= ?) {only} ORDER BY file, first_version"""
+    return list(map(Placement._make, catalogue.query(sql, name, version.grown_from, *listed))) if version else []
 
 
-def latest_places(catalogue: Catalogue, name: str) -> pd.DataFrame:
+def latest_places(catalogue: Catalogue, name: str, files: Iterable[str] | None = None) -> pd.DataFrame:
     """Return the `file`, `identity`, `split` and `group` of the latest version's images."""
-    columns = ("file", "identity", "split", "group")
-    sql = f"SELECT {quoted(columns)} FROM frozen_pictures JOIN identities USING (sha256) WHERE {_STILL_FROZEN}"
-    return pd.DataFrame(catalogue.query(sql, name), columns=columns, dtype=object)
+    columns, (only, listed) = ("file", "identity", "split", "group"), among("file", files)
+    sql = f"SELECT {quoted(columns)} FROM frozen_pictures JOIN identities USING (sha256) WHERE {_STILL_FROZEN} {only}"
+    return pd.DataFrame(catalogue.query(sql, name, *listed), columns=columns, dtype=object)

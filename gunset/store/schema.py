@@ -141,7 +141,17 @@ DELETE FROM tombstones WHERE sha256 IN (SELECT sha256 FROM lookalikes);
 UPDATE sources SET stamp = '' WHERE instr(findings, '"taken_down"') AND EXISTS (SELECT 1 FROM lookalikes)
 """
 
-MIGRATIONS = [_VERSION_1, _VERSION_2]
+_VERSION_3 = """
+ALTER TABLE decisions ADD COLUMN undoes INTEGER REFERENCES decisions;
+CREATE UNIQUE INDEX undone_decisions ON decisions (undoes) WHERE undoes IS NOT NULL;
+CREATE INDEX marks_of_file ON marks (sha256);
+CREATE INDEX labellings_of_decision ON labellings (decision) WHERE decision IS NOT NULL;
+CREATE INDEX files_of_content ON files (content);
+DROP INDEX findings_of_step;
+CREATE INDEX findings_of_file ON findings (dataset, step, file)
+"""
+
+MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3]
 
 
 def migrate(connection: sqlite3.Connection, path: Path) -> None:

@@ -1,6 +1,7 @@
 """Where each file was found, and the labels that its source has given it."""
 
 import json
+from collections.abc import Iterable
 from functools import partial
 
 from gunset.core.dataset import Dataset
@@ -8,7 +9,7 @@ from gunset.core.executor import map_items
 from gunset.core.files import file_stamp
 from gunset.core.findings import Finding
 from gunset.core.labels import Box
-from gunset.store.catalogue import AMONG, Catalogue
+from gunset.store.catalogue import AMONG, Catalogue, among
 from gunset.store.files import keep_file
 from gunset.store.rows import LABELS, PROVENANCE, compare_rows, insert_images, quoted, select_dataset, to_rows
 from gunset.store.schema import MIGRATIONS
@@ -79,9 +80,11 @@ def _present(*columns: str) -> str:
         FROM sightings JOIN labellings ON {_LATEST} WHERE source_key = ? AND present"""
 
 
-def load_source(catalogue: Catalogue, key: str) -> Dataset:
+def load_source(catalogue: Catalogue, key: str, files: Iterable[str] | None = None) -> Dataset:
+    only, listed = among("file", files)
     classes, findings = map(json.loads, catalogue.query("SELECT classes, findings FROM sources WHERE key = ?", key)[0])
-    return select_dataset(catalogue, _present(), [key], classes).noting(Finding(*row) for row in findings)
+    dataset = select_dataset(catalogue, f"{_present()} {only}", [key, *listed], classes)
+    return dataset.noting(Finding(*row) for row in findings)
 
 
 def imported_boxes(catalogue: Catalogue, checksums: list[str]) -> dict[str, list[Box]]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from gunset.core.checksums import digest
-from gunset.core.errors import GunsetError, suggest
+from gunset.core.errors import GunsetError, WorkspaceBusy, suggest
 from gunset.core.file_names import safe_name
 from gunset.core.files import PathLike, user_path
 from gunset.core.progress import progress
@@ -89,33 +89,42 @@ def find_config(workspace: PathLike | None) -> ConfigFile:
 
 
 @contextmanager
-def open_project(name: str, workspace: PathLike | None, *, writing: bool) -> Iterator[Project]:
-    with open_workspace(workspace, writing=writing) as (file, catalogue):
+def open_project(
+    name: str, workspace: PathLike | None, *, writing: bool, patient: bool = True, backup: bool = True
+) -> Iterator[Project]:
+    with open_workspace(workspace, writing=writing, patient=patient, backup=backup) as (file, catalogue):
         if name not in file.config.datasets:
             raise file.error(["datasets"], f"no dataset is named '{name}'; {suggest(name, file.config.datasets)}")
         yield Project(name, file, catalogue)
 
 
 @contextmanager
-def open_workspace(workspace: PathLike | None, *, writing: bool) -> Iterator[tuple[ConfigFile, Catalogue]]:
-    """A writer waits its turn. A reader never waits, and sees the store as it was when it began."""
+def open_workspace(
+    workspace: PathLike | None, *, writing: bool, patient: bool = True, backup: bool = True
+) -> Iterator[tuple[ConfigFile, Catalogue]]:
+    """A writer waits its turn. A reader never waits, and sees the store as it was when it began.
+
+    A writer that is not `patient` raises `WorkspaceBusy` after a second. Without `backup`, the next writer renews it.
+    """
     file = find_config(workspace)
     store = file.path.parent / STORE_NAME
     with ExitStack() as stack:
         if writing:
-            stack.enter_context(turn_to_write(store))
+            stack.enter_context(turn_to_write(store, patient))
         catalogue = stack.enter_context(open_catalogue(store))
-        stack.enter_context(backed_up(catalogue, store) if writing else catalogue.transaction())
+        stack.enter_context(backed_up(catalogue, store, renew=backup) if writing else catalogue.transaction())
         yield file, catalogue
 
 
 @contextmanager
-def turn_to_write(store: Path) -> Iterator[None]:
+def turn_to_write(store: Path, patient: bool = True) -> Iterator[None]:
     store.mkdir(exist_ok=True)
     lock = FileLock(store / "lock")  # The system frees it when its holder dies.
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=0 if patient else 1)
     except Timeout:
+        if not patient:
+            raise WorkspaceBusy("Waiting for another gunset command in this workspace") from None
         with progress("Waiting for another gunset command in this workspace") as advance:
             while not lock.is_locked:
                 with suppress(Timeout):

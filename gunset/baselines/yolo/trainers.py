@@ -19,7 +19,7 @@ from gunset.baselines.yolo.environment import use_every_thread
 from gunset.baselines.yolo.loader import MosaicLoader
 from gunset.baselines.yolo.step import Step
 from gunset.baselines.yolo.validation import QuickValidator, ValLoader
-from gunset.core.devices import FAST_GPU, wants_fast_gpu
+from gunset.core.devices import FAST_GPU, has_cpu_bfloat16, wants_fast_gpu
 from gunset.core.errors import GunsetError
 from gunset.evaluation.distortions.conditions import reference_size
 from gunset.evaluation.distortions.tensor_canvas import distort_at_random
@@ -163,7 +163,7 @@ def _speed_up_on_cpu(model: Any) -> None:
     """Use channels-last and, where the processor has it, bfloat16. Together they halve the time of a step."""
     use_every_thread()
     model.to(memory_format=torch.channels_last)
-    if not torch.cpu._is_avx512_bf16_supported():
+    if not has_cpu_bfloat16():
         return
     predict = model.predict
 

@@ -40,12 +40,12 @@ def describe_disagreement(copy: Labels, kept: Labels, to_kept: np.ndarray) -> st
     """Say how the copy's labels differ from the kept copy's once aligned, or return None if they add nothing."""
     if copy.folder is not None and copy.folder != kept.folder:
         return f"it is labelled {copy.folder} and the kept copy {kept.folder or 'has no such label'}"
-    moved = _move_boxes(kept.corners, np.linalg.inv(to_kept))
+    moved = move_boxes(kept.corners, np.linalg.inv(to_kept))
     visible = moved.clip(0, 1)
     expected = (areas(visible) > _MIN_VISIBLE_SHARE * areas(moved)) & (copy.whole and copy.folder is None)
     # A box swells when it is turned, by more one way than the other. So less overlap will do, in either image.
     min_iou = _MIN_IOU * area_ratio(to_kept) / np.abs(to_kept[:2, :2]).sum(axis=1).prod()
-    for ours, theirs in ((copy.corners, visible), (_move_boxes(copy.corners, to_kept), kept.corners)):
+    for ours, theirs in ((copy.corners, visible), (move_boxes(copy.corners, to_kept), kept.corners)):
         extra, missing = len(ours), int(expected.sum())
         for name in set(copy.names):
             same = kept.names == name
@@ -56,7 +56,7 @@ def describe_disagreement(copy: Labels, kept: Labels, to_kept: np.ndarray) -> st
     return f"{extra} of its {len(copy.names)} boxes and {missing} of the kept copy's {len(kept.names)} have no match"
 
 
-def _move_boxes(corners: np.ndarray, affine: np.ndarray) -> np.ndarray:
+def move_boxes(corners: np.ndarray, affine: np.ndarray) -> np.ndarray:
     points = move(corners[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2), affine)
     return np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1)
 

@@ -13,12 +13,15 @@ from gunset.annotation.regions import Region, regions_by_file, unmatched
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
+from gunset.core.filters import FilterIndex
 from gunset.core.results import Keyword
 from gunset.curation.label_checks import find_label_errors
 from gunset.store.batches import task_states
+from gunset.store.decisions import load_marks
 from gunset.workspace.commands.build import curate_if_due
 from gunset.workspace.commands.status import DONE
-from gunset.workspace.current import load_current
+from gunset.workspace.current import load_current, with_tags
+from gunset.workspace.labels.marks import FOR_ANNOTATORS
 from gunset.workspace.labels.source_sets import class_map
 from gunset.workspace.labels.stored_sets import covered_classes
 from gunset.workspace.project import Project
@@ -62,7 +65,7 @@ def load_pool(project: Project) -> Dataset:
         raise GunsetError(f"The sources of {project.name} have changed; run 'gunset build {project.name}' first.")
     if project.result("curate"):
         curate_if_due(project)
-    dataset = load_current(project)
+    dataset = with_tags(load_current(project), load_marks(project.catalogue, project.name))
     images, states = dataset.images, task_states(project.catalogue, project.name)
     out = images["identity"].isin({identity for identity, state, _ in states if state not in (*DONE, "deleted")})
     # A better copy that arrives meanwhile takes the place of the one that is out, and is the same work again.
@@ -109,6 +112,16 @@ def with_suggestions(dataset: Dataset, detected: Detected, missing: dict[str, se
 
 
 def select_waiting(project: Project, pool: Dataset, model: Model | None) -> Selection:
+    """Those that were tagged for annotators go first, whether they wait or not."""
+    is_free = (pool.images["status"] != "rejected") & ~pool.images["out"]
+    asked = pool.select(FilterIndex(pool).matching(f"tag:{FOR_ANNOTATORS}") & is_free)
+    found = _select_waiting(project, pool, model)
+    notes = dict.fromkeys(asked.usable().images["file"], "Check the boxes: this was sent for another look.")
+    files = list(dict.fromkeys([*asked.images["file"], *found.files]))
+    return Selection(files, regions_by_file(asked) | found.shown, notes, [])
+
+
+def _select_waiting(project: Project, pool: Dataset, model: Model | None) -> Selection:
     dataset, images = waiting(pool), pool.images
     if model is None or not len(dataset):
         covered = images["group"][pool.is_usable | images["out"]].value_counts()

@@ -10,10 +10,10 @@ from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding, Findings
 from gunset.store.decisions import last_decision, load_marks
 from gunset.store.tombstones import still_held
-from gunset.workspace.current import load_current, require_free_place
+from gunset.workspace.current import load_current, require_free_place, with_tags
 from gunset.workspace.exports import with_export_record, write_export
 from gunset.workspace.project import Project, open_project
-from gunset.workspace.steps.keys import changed_sources, is_current, local_paths
+from gunset.workspace.steps.keys import changed_sources, has_current_members, local_paths
 
 ID_LENGTH = 16
 
@@ -36,10 +36,10 @@ def _current(project: Project, kind: str) -> tuple[Dataset, int, list[Finding]]:
     """Return the dataset, the last decision that it reflects, and a finding of this kind if a build is due."""
     dataset, catalogue = load_current(project), project.catalogue
     # A takedown holds at once, even where the next build cannot run yet.
-    held = dataset.images["identity"].isin(still_held(catalogue, load_marks(catalogue, project.name)))
-    is_stale = not is_current(project, "curate") or bool(changed_sources(project))
+    held = dataset.images["identity"].isin(still_held(catalogue, marks := load_marks(catalogue, project.name)))
+    is_stale = not has_current_members(project) or bool(changed_sources(project))
     stale = [Finding(kind, "", "Its sources or settings have changed since the build that this is of")] * is_stale
-    return dataset.select(~held), last_decision(catalogue), stale
+    return with_tags(dataset, marks).select(~held), last_decision(catalogue), stale
 
 
 def export(

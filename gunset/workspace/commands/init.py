@@ -1,5 +1,6 @@
 """`gunset init`: a new workspace."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,23 +20,30 @@ def init(folder: PathLike, *, data: PathLike | None = None) -> Path:
     """Make a workspace and return its datasets.yaml, which holds the recipes or, with `data`, imports that dataset."""
     if data is None:
         return create_workspace(user_path(folder), next(filter(Path.exists, _RECIPES)).read_text(encoding="utf-8"))
+    init_importing(folder, data)
+    return user_path(folder) / CONFIG_NAME
+
+
+def init_importing(folder: PathLike, data: PathLike, names: Sequence[str] | None = None) -> str:
+    """Make a workspace that imports `data`, and return its dataset's name."""
     require_outside(folder, data)
-    return create_workspace(
-        user_path(folder), {"datasets": {safe_name(user_path(data).resolve().stem): importing(data)}}
-    )
+    name = safe_name(user_path(data).resolve().stem)
+    create_workspace(user_path(folder), {"datasets": {name: importing(data, names)}})
+    return name
 
 
-def importing(data: PathLike) -> dict[str, Any]:
+def importing(data: PathLike, names: Sequence[str] | None = None) -> dict[str, Any]:
     """Return the settings of a dataset that imports `data`, with each of its labels as a class."""
-    from gunset.formats.reading import read
+    from gunset.formats.reading import given_names, read
 
-    dataset = read(data)
+    dataset = read(data, classes=names)
     used = set(dataset.boxes["label"])
     classes: dict[str, str] = {}
     for label in dataset.classes:
         if label in used:
             classes.setdefault(class_key(label), label)
-    return {"classes": list(classes.values()) or ["gun"], "sources": [{"import": user_path(data).resolve().as_posix()}]}
+    source = {"import": user_path(data).resolve().as_posix(), **({"names": given_names(names)} if names else {})}
+    return {"classes": list(classes.values()) or ["gun"], "sources": [source]}
 
 
 def create_workspace(folder: Path, config: str | dict[str, Any]) -> Path:

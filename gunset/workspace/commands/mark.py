@@ -1,9 +1,8 @@
-"""`gunset mark`: the user's own word on an image, which outlasts builds."""
+"""`gunset mark`: marking images that are named, or that a filter matches."""
 
 import os
 from collections import Counter
 from collections.abc import Sequence
-from itertools import compress
 
 import pandas as pd
 
@@ -11,17 +10,14 @@ from gunset.core.content import file_checksums
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.core.files import PathLike, user_path
-from gunset.store import decisions
-from gunset.store.decisions import AddedSet, Mark
+from gunset.core.filters import FilterIndex
 from gunset.store.identities import files_of_same_images, load_frames
 from gunset.store.tombstones import HELD
 from gunset.workspace.commands.build import bring_up_to_date
-from gunset.workspace.current import load_curated
-from gunset.workspace.labels.changes import current_labels
+from gunset.workspace.current import load_curated, load_with_findings
+from gunset.workspace.labels.marks import Marking, one_file_each, record_marks
 from gunset.workspace.privacy import LISTED
 from gunset.workspace.project import Project, open_project
-
-_VOUCHING = "mark --complete"
 
 
 class Marked(int):
@@ -32,85 +28,53 @@ class Marked(int):
 
 def mark(
     name: str,
-    files: Sequence[PathLike] | PathLike,
+    files: Sequence[PathLike] | PathLike = (),
     *,
+    where: str | None = None,
     keep: bool = False,
     reject: bool = False,
+    tag: Sequence[str] = (),
+    untag: Sequence[str] = (),
     group: str | None = None,
     complete: bool = False,
     undo: bool = False,
     reason: str | None = None,
     workspace: PathLike | None = None,
 ) -> Marked:
-    """Mark images, each given by its file name or the end of it, its URL or a path on disk.
+    """Mark images, each given by its file name or the end of it, its URL or a path on disk, or by the filter `where`.
 
     `keep` overrules what dropped them. `complete` vouches that they have every box of today's classes.
     """
-    if not (keep or reject or group or complete or undo):
-        raise GunsetError("Pass one of --keep, --reject, --group NAME, --complete or --undo.")
-    if (reject and (keep or complete)) or (undo and (keep or reject or group or complete)):
-        raise GunsetError("--undo goes with no other mark, and --reject only with --group; pass one at a time.")
+    marking = Marking(keep, reject, group, complete, undo, tag or (), untag or ()).checked()
+    wanted = [files] if isinstance(files, str | os.PathLike) else list(files)
+    if where is not None and not where.strip():  # As when a script's variable is not set.
+        raise GunsetError("The filter is empty; write 'file:*' to mark every image.")
     with open_project(name, workspace, writing=True) as project:
         bring_up_to_date(project)
-        catalogue, dataset = project.catalogue, load_curated(project)
-        wanted = [files] if isinstance(files, str | os.PathLike) else files
-        rows = [_find(project, dataset.images, os.fspath(file)) for file in wanted]
-        chosen = dataset.select(dataset.images.index.isin(dataset.images["identity"][rows].drop_duplicates().index))
-
-        marks, listed, changes = decisions.load_marks(catalogue, name), project.result(LISTED), []
-        for image in chosen.images.itertuples():
-            old = marks.get(image.identity, Mark())
-            verdict = None if undo else "keep" if keep else "reject" if reject else old.verdict
-            # What dropped an image after it was kept takes a new word.
-            is_dropped = image.status == "rejected" and image.reason not in ("copy", "unreadable")
-            is_overruled = keep and (is_dropped or old.decision <= listed.get(image.identity, -1))
-            changes += [(image.sha256, "verdict", verdict)] * (verdict != old.verdict or is_overruled)
-            changes += [(image.sha256, "group", group)] * (bool(undo or group) and group != old.group)
-        vouched = _vouch(dataset, chosen) if complete else []
-        checksums = dict(zip(chosen.images["identity"], chosen.images["sha256"], strict=True))
-        unvouched = [
-            each
-            for each in (decisions.load_sets(catalogue, name) if undo else ())
-            if each.command == _VOUCHING and each.identity in checksums
-        ]
-        changed = {sha256 for sha256, _, _ in changes} | {each.sha256 for each in vouched}
-        changed |= {checksums[each.identity] for each in unvouched}
-        if changed:
-            with catalogue.transaction():
-                decision = decisions.decide(catalogue, name, _VOUCHING if complete else "mark", reason=reason)
-                decisions.append_marks(catalogue, decision, changes)
-                decisions.append_sets(catalogue, name, decision, "person", decisions.login_name(), vouched)
-                decisions.withdraw(catalogue, decision, unvouched)
-            bring_up_to_date(project)
+        dataset = load_curated(project) if where is None else load_with_findings(project)
+        is_chosen = dataset.images.index.isin([_find(project, dataset.images, os.fspath(file)) for file in wanted])
+        if where is not None:
+            is_chosen = FilterIndex(dataset).matching(where) & (is_chosen | (not wanted))
+        chosen = one_file_each(dataset.select(is_chosen))
+        _, changed = record_marks(project, dataset, chosen, marking, reason)
+        bring_up_to_date(project)
         marked = Marked(len(changed))
-        marked.notes = _describe(project, chosen, changed, keep, complete, undo)
+        marked.notes = describe_marks(project, chosen, load_curated(project), changed, marking)
+        marked.notes += ["No image matches the filter, so nothing changed."] * (bool(where) and not len(chosen))
         return marked
 
 
-def _vouch(dataset: Dataset, chosen: Dataset) -> list[AddedSet]:
-    """Return a set for the classes of each image that no person or source has settled."""
-    alike = dataset.select(dataset.images["identity"].isin(chosen.images["identity"]))
-    sets, author = [], decisions.login_name()
-    for now in compress(current_labels(alike), alike.images["file"].isin(chosen.images["file"])):
-        settled = [] if now.in_doubt else [name for name in now.covered if name not in now.modelled]
-        if classes := [name for name in dataset.classes if name not in settled]:
-            boxes = [box._replace(uncertain=False, author=author) for box in now.boxes if box.label in classes]
-            sets.append(now.new_set(boxes, classes, settled))
-    return sets
-
-
-def _describe(
-    project: Project, before: Dataset, changed: set[str], keep: bool, complete: bool, undo: bool
-) -> list[str]:
-    # Of several files that are one image, the one that is used speaks for it.
-    sql = """SELECT identity, status, complete, reason FROM memberships JOIN identities USING (sha256)
-        WHERE dataset = ? ORDER BY status != 'rejected'"""
-    after = {identity: rest for identity, *rest in project.catalogue.query(sql, project.name)}
+def describe_marks(project: Project, before: Dataset, now: Dataset, changed: set[str], marking: Marking) -> list[str]:
+    """Say what became of the images that were marked, where that is not what the user may expect."""
+    keep, complete, undo = marking.keep, marking.complete, marking.undo
+    rows = one_file_each(now).images[["identity", "status", "complete", "reason"]].to_numpy().tolist()
+    after = {identity: rest for identity, *rest in rows}
     notes, listed = Counter[str](), project.result(LISTED)
     for image in before.images.itertuples():
         status, is_complete, reason = after[image.identity]
         if image.sha256 not in changed:
-            why = "had no mark" if undo else "already had complete labels" if complete else "already had that mark"
+            why = "already had complete labels" if complete else "already had that mark"
+            why = "had no mark" if undo else "had no such tag of yours" if marking.untag else why
             notes[f"{why}, so nothing changed"] += 1
         elif keep and image.status != "rejected" and not complete and image.identity not in listed:
             notes["had not been dropped, so nothing changed for now"] += 1

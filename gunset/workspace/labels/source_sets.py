@@ -72,10 +72,12 @@ def coverage_of(looked_for: Iterable[str], left_out: Iterable[str], mapping: Cla
     }
 
 
-def imported_sets(project: Project, source: NamedSource, dataset: Dataset) -> tuple[Dataset, list[LabelSet]]:
+def imported_sets(
+    project: Project, source: NamedSource, dataset: Dataset, is_part: bool = False
+) -> tuple[Dataset, list[LabelSet]]:
     """Return the source's images in the project's classes, and the label set that its settings give each.
 
-    The column `vouched` says which are negatives on the user's word.
+    The column `vouched` says which are negatives on the user's word. A part of a source was checked with the whole.
     """
     settings, own_classes, mapping = source.settings, dataset.classes, class_map(project, source)
     dataset = map_labels(project, dataset, source)
@@ -86,12 +88,14 @@ def imported_sets(project: Project, source: NamedSource, dataset: Dataset) -> tu
     # A class folder says what an image shows but not where, so the image waits for boxes.
     status = images["status"].mask(images["label"].notna(), "unlabelled")
     status = status.mask((status == "negative") & images["complete"], settings.empty)
-    _require_every_class(project, source, dataset, absent, unlabelled, status.isin(["labelled", "negative"]))
+    if not is_part:
+        _require_every_class(project, source, dataset, absent, unlabelled, status.isin(["labelled", "negative"]))
+    has_boxes = source.name in project.result("curate")["sources_with_boxes"] if is_part else not dataset.boxes.empty
     vouched, findings = find_negatives(source, images["file"], (status == "unlabelled") & images["complete"], mapping)
     whole = {name: WHOLE for name in dataset.classes if name not in unlabelled}
     then = {*absent, *vouched_classes(project, source, mapping)}
     of_negatives = {name: WHOLE for name in whole if name in then}
-    is_all_negative = bool(settings.negative) and dataset.boxes.empty  # Its empty label files rest on that word too.
+    is_all_negative = bool(settings.negative) and not has_boxes  # Its empty label files rest on that word too.
     if (vouched.any() or is_all_negative) and (newer := ", ".join(name for name in whole if name not in then)):
         message = f"{source.name} was vouched for before {newer} came; add 'absent: [{newer}]' if it shows none"
         findings.append(Finding("not_negative", "", message))

@@ -11,7 +11,7 @@ from gunset.core.dataset import Dataset
 from gunset.core.findings import Finding
 from gunset.core.label_precedence import Labels, LabelSet, resolve
 from gunset.core.labels import Box, join_names, split_names
-from gunset.store.decisions import Mark, StoredSet, load_sets
+from gunset.store.decisions import EDIT, Mark, StoredSet
 from gunset.store.identities import Frame, load_frames
 from gunset.workspace.labels.source_sets import ClassMap, class_map, coverage_of, require_claimed
 from gunset.workspace.project import Project
@@ -20,13 +20,17 @@ NEW_BOXES = "new_boxes"
 
 
 def resolve_labels(
-    project: Project, dataset: Dataset, imported: Sequence[LabelSet], marks: Mapping[str, Mark]
+    project: Project,
+    dataset: Dataset,
+    imported: Sequence[LabelSet],
+    marks: Mapping[str, Mark],
+    stored: Sequence[StoredSet],
 ) -> Dataset:
     """Return the dataset with its boxes and statuses. `answer` and `answered` become columns, as in `Labels`."""
     images, mapping = dataset.images, class_map(project)
     identities, checksums = images["identity"].tolist(), images["sha256"].tolist()
     present = set(identities)
-    stored = [each for each in load_sets(project.catalogue, project.name) if each.identity in present]
+    stored = [each for each in stored if each.identity in present]
     _require_known_names(project, stored, mapping)
     added = defaultdict(list)
     for each in stored:
@@ -107,6 +111,7 @@ def _in_todays_terms(stored: StoredSet, frames: Mapping[str, Frame], sha256: str
         rejection=(added.reason or "rejected") if is_rejection else None,
         seen=converted(added.seen),
         decision=stored.decision,
+        is_edit=added.status == EDIT,
     )
 
 

@@ -14,6 +14,8 @@ from gunset.formats.opening import file_stamps
 from gunset.workspace.config import ImportSource, Source
 from gunset.workspace.project import NamedSource, Project
 
+# The record of the last curation, whole or of a part, under the key that a whole one would have had.
+AMENDED = "amended"
 _ONLY_FOR_RELEASES = {"homepage", "publish"}
 
 
@@ -100,6 +102,11 @@ def _files_of(project: Project, entry: BaselineSettings | ProtocolSettings) -> A
             if entry.test_on:
                 stamps += file_stamps(project.root / entry.test_on, is_dataset=True)
     return stamps
+
+
+def has_current_members(project: Project) -> bool:
+    """Say whether the members have today's settings, marks and labels, even if their groups are yet to follow."""
+    return project.is_done("gather", gather_key(project)) and project.is_done(AMENDED, curate_key(project))
 
 
 def is_current(project: Project, step: str) -> bool:
