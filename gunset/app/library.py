@@ -16,8 +16,6 @@ from gunset.core.errors import GunsetError
 from gunset.core.filters import FilterIndex
 from gunset.core.findings import Finding, Highlight, highlighting
 from gunset.curation.embeddings import LENGTH, Crop
-from gunset.evaluation.counts import PAPER_IOU
-from gunset.evaluation.matching import WRONG, Matcher
 
 if TYPE_CHECKING:
     from gunset.workspace.live import LiveDataset
@@ -98,6 +96,9 @@ class Library:
 
     def mistakes(self, dataset: Dataset, kind: str, condition: str) -> list[Finding]:
         """Return the model's misses or false alarms against today's labels, the surest false alarm first."""
+        from gunset.evaluation.counts import PAPER_IOU
+        from gunset.evaluation.matching import WRONG, Matcher
+
         if self.detector is None:
             raise GunsetError("Misses and false alarms are a model's; start 'gunset view' with --model.")
         if condition not in self.detections:
