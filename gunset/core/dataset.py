@@ -59,6 +59,7 @@ STAGE_COLUMNS: dict[str, tuple[type, Any]] = {
     "modelled": (object, None),  # The classes that only a model has looked for.
     "answer": (int, 0),  # The last decision by which a person labelled it.
     "answered": (bool, False),  # People have looked for every class.
+    "edited": (int, 0),  # The last decision that edited its boxes.
     "out": (bool, False),  # It is with annotators.
     "rechecked": (bool, False),  # It has been sent for a second look.
     # Curation
@@ -305,6 +306,10 @@ class Dataset:
         for file, *box in zip(*(plain_values(self.boxes[name]) for name in (*BOX_COLUMNS, *more)), strict=True):
             found[file].append(Box(*box))
         return list(found.values())
+
+    def with_boxes(self, boxes: pd.DataFrame) -> Self:
+        """Return the dataset with another's table of boxes, for the same images."""
+        return self._with(self.images, boxes)
 
     def with_box_lists(self, lists: Iterable[Iterable[Box]]) -> Self:
         """Return the dataset with these boxes, a list for each image, in place of its own."""

@@ -25,6 +25,7 @@ class LabelSet(NamedTuple):
     `coverage` has a key for each class that the author looked for. A set that `lost_a_row` covers none of them.
     `seen` are the boxes that the image had when the set was made; one with an empty label may be of any class.
     `decision` numbers the command that added it. An *edit* covers nothing, and only turns `seen` into `boxes`.
+    One that `is_choice` also says that this copy's labels are the right ones.
     """
 
     origin: str
@@ -36,14 +37,15 @@ class LabelSet(NamedTuple):
     seen: Sequence[Box] = ()
     decision: int = 0
     is_edit: bool = False
+    is_choice: bool = False
 
 
 class Labels(NamedTuple):
     """What an image's sets add up to.
 
-    `modelled` are the covered classes that only a model looked for. `answer` is the latest edit or decision of a
-    person that counts. `answered` says that every class is covered, and by people or with an edit since.
-    `unseen` boxes came to the source after their answer.
+    `modelled` are the covered classes that only a model looked for. `answer` is the latest decision of a person that
+    counts, and `answered` says that people covered every class or chose this copy. `unseen` boxes came to the source
+    after their answer. `unedited` are the boxes without the edits since then, of which `edited` is the latest.
     """
 
     boxes: list[Box]
@@ -56,6 +58,8 @@ class Labels(NamedTuple):
     answer: int
     answered: bool
     unseen: int
+    unedited: list[Box]
+    edited: int
 
 
 def resolve(sets: Sequence[LabelSet], classes: Sequence[str]) -> Labels:
@@ -80,9 +84,11 @@ def resolve(sets: Sequence[LabelSet], classes: Sequence[str]) -> Labels:
     if len(ranked) == 1 and len(boxes) == len(ranked[0].boxes):
         boxes = list(ranked[0].boxes)  # In the order in which they were written.
     answers = {name: each.decision for name, each in winners.items() if each.origin == "person"}
-    unedited = boxes
+    choices = [edit.decision for edit in edits if edit.is_choice]
+    given = unedited = boxes
     for edit in edits:
         boxes = _edited(boxes, edit, {name for name in classes if answers.get(name, 0) < edit.decision})
+        unedited = boxes if edit.is_choice else unedited
 
     latest = next((each for each in ranked if each.origin != "model"), None)
     rejection = latest.rejection if latest else None
@@ -90,8 +96,8 @@ def resolve(sets: Sequence[LabelSet], classes: Sequence[str]) -> Labels:
     status = "rejected" if rejection else "uncertain" if in_doubt else status_of(bool(boxes), bool(winners))
     is_untouched = not (boxes or winners or any(each.lost_a_row for each in ranked))
     origins = {each.origin for each in winners.values()}
-    labelled_by = None if is_untouched else _labelled_by(origins, ranked, unedited)
-    if edits and not is_untouched and labelled_by != "model" and {*boxes} != {*unedited}:
+    labelled_by = None if is_untouched else _labelled_by(origins, ranked, given)
+    if edits and not is_untouched and labelled_by != "model" and {*boxes} != {*given}:
         by_model = {box for edit in edits if edit.origin == "model" for box in edit.boxes if box not in edit.seen}
         labelled_by = "person" if by_model.isdisjoint(boxes) else "model"
     return Labels(
@@ -102,9 +108,11 @@ def resolve(sets: Sequence[LabelSet], classes: Sequence[str]) -> Labels:
         [name for name, each in winners.items() if each.origin == "model"],
         labelled_by,
         rejection,
-        max([0, *answers.values(), *(edit.decision for edit in edits)]),
-        (origins == {"person"} or bool(edits)) and len(winners) == len(classes),
+        max([0, *answers.values(), *choices]),
+        (origins == {"person"} or bool(choices)) and len(winners) == len(classes),
         unseen,
+        unedited,
+        edits[-1].decision if edits else 0,
     )
 
 

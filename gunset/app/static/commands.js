@@ -133,6 +133,7 @@ export function drawBars() {
   const more = setsClass() && classKeys().length > 9 && button("Other class", decisions.classifyByName, { key: "L" });
   const count = inGrid() && grid.selectedCount;
   const selected = count > 0 && make("b", {}, `${showsBoxes() ? counted(count, "box", "boxes") : counted(count, "image")} selected`);
-  fill($("actions"), selected, buttons("actions"), classes, more);
+  const setting = classes.length > 0 && make("div", {}, make("span", { className: "quiet" }, "Class"), classes, more);
+  fill($("actions"), make("div", {}, selected, buttons("actions")), setting);
   fill($("tools"), buttons("tools"));
 }

@@ -22,10 +22,9 @@ export function targets({ ofBoxes = false } = {}) {
 
 // `request` may be a function, for one that depends on those before it.
 export function decide(request, done) {
-  unstored++;
+  document.body.ariaBusy = ++unstored > 0;
   if (!state.open) grid.clear();
   queue = queue.then(async () => {
-    document.body.ariaBusy = true;
     const slow = setTimeout(() => toast("Saving…", { stays: true }), 400);
     try {
       const asked = request.call ? request() : request;
@@ -42,8 +41,8 @@ export function decide(request, done) {
     }
     clearTimeout(slow);
     // Loading the image earlier would take away the boxes that are still on their way.
-    await Promise.all([grid.load(), --unstored === 0 && state.open && loadDetail()]).catch(() => {});
-    document.body.ariaBusy = isDeciding();
+    await Promise.all([grid.load(), unstored === 1 && state.open && loadDetail()]).catch(() => {});
+    document.body.ariaBusy = --unstored > 0;
   });
 }
 

@@ -13,7 +13,7 @@ let loads = 0;
 let openedFrom;
 
 export async function loadDetail() {
-  const [load, file] = [++loads, state.open];
+  const [load, file, changes] = [++loads, state.open, stage.changes];
   $("detail").hidden = !file;
   for (const behind of document.querySelectorAll("nav, main")) behind.inert = !!file;
   if (file !== stage.image?.file) {
@@ -22,7 +22,7 @@ export async function loadDetail() {
   }
   if (!file) return $("scroller").focus();
   const image = await post("image", { file }).catch(({ message }) => toast(message, { failed: true }));
-  if (load !== loads || image?.pending) return;
+  if (load !== loads || image?.pending || (stage.image && stage.changes !== changes)) return;
   if (!image) return go({}, { replace: true });
   const item = [grid.current?.file, grid.current?.partner?.file].includes(file) ? grid.current : undefined;
   if (!stage.image) openedFrom = grid.current?.file;

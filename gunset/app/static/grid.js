@@ -24,6 +24,7 @@ class Grid {
   #tiles = new Map();
   #size = 2;
   #loads = 0;
+  #loading;
   #isFetching = false;
   #shownView;
 
@@ -53,7 +54,12 @@ class Grid {
     return { view, keys: this.ticked.size ? [...this.ticked.values()] : this.current ? [this.current.key] : [] };
   }
 
-  async load() {
+  // Resolves once the grid is up to date, even if a later call has overtaken this one.
+  load() {
+    return (this.#loading = this.#load());
+  }
+
+  async #load() {
     const load = ++this.#loads;
     const view = state.view;
     const isSameView = JSON.stringify(view) === JSON.stringify(this.#shownView);
@@ -61,7 +67,7 @@ class Grid {
     const start = Math.max(0, first - AHEAD);
     const count = last + 2 * AHEAD - start;
     const listing = await post("items", { view, start, count, counts: true }).catch(({ message }) => ({ error: message }));
-    if (load !== this.#loads) return;
+    if (load !== this.#loads) return this.#loading;
     const before = isSameView && this.current && idOf(this.current);
     if (!isSameView || (this.hasAll && listing.stamp !== this.listing.stamp)) this.clear();
     if (!isSameView) $("scroller").scrollTop = this.cursor = 0;

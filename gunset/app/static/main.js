@@ -71,5 +71,5 @@ readAddress();
 setTimeout(() => post("audit").catch(() => {}), AUDIT_AFTER_MS);
 for (;;) {
   await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-  if (!document.hidden) await poll();
+  if (!document.hidden) await poll().catch(reportError);
 }

@@ -42,9 +42,9 @@ export function drawCounts() {
   fill(
     $("counts"),
     state.about.name && row("All images", state.about.images, () => go({ ...PLAIN, where: "" }), !queue && !divide && !like.length),
-    Object.entries(facets).map(facet),
     queues.length > 0 && make("h3", {}, "Queues"),
     queues.map(([kind, title, count]) => row(title, count, () => go({ ...PLAIN, show: "images", queue: kind }), kind === queue)),
+    Object.entries(facets).map(facet),
   );
   [...$("counts").querySelectorAll("button")].find((each) => each.firstChild.textContent === focused)?.focus();
 }
@@ -83,7 +83,7 @@ export function drawHeading() {
   const title = divide ? `Dividing ${divide}` : like.length ? "Most alike first" : queues.find(([kind]) => kind === queue)?.[1];
   const hints = {
     labels_disagree: "The dashed boxes on the left are those of the copy on the right.",
-    odd_class: facts && `${counted(facts.doubted, "box looks", "boxes look")} more like another class. The worst come first.`,
+    odd_class: queue === "odd_class" && facts && `${counted(facts.doubted, "box looks", "boxes look")} more like another class. The worst come first.`,
   };
   const hint = [why, hints[queue]].filter(Boolean).join(" ");
   fill(

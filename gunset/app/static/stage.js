@@ -18,6 +18,8 @@ class Stage {
   // Boxes that are not the image's own, each with the name of its style.
   extras = [];
   pen;
+  // How many boxes have been stored. A reply from before the last one would take that away again.
+  changes = 0;
   #pixels;
   #scale = 1;
   #left = 0;
@@ -129,6 +131,7 @@ class Stage {
     this.draft = undefined;
     this.picked = [...box, true];
     this.image.boxes = [...this.image.boxes.filter((each) => each !== old), this.picked];
+    this.changes++;
     this.place(this.image.file, old?.slice(0, 5), box);
     this.#changed();
   }

@@ -61,7 +61,7 @@ def record_choice(project: Project, pair: Dataset, file: str) -> tuple[int, set[
     is_one_image = ours["identity"] == theirs["identity"]
     marks: list[tuple[str, str, str | None]] = [] if is_one_image else [(theirs["sha256"], "verdict", "reject")]
     marks += [(ours["sha256"], "verdict", None)] * (ours["reason"] == "marked")
-    # An edit gives its image the last word among copies, even one that changes no box.
+    # The edit carries the choice, even where it changes no box.
     sets = [AddedSet(theirs["sha256"], EDIT, [], (), (), boxes[1 - at])] * is_one_image
     sets.append(AddedSet(ours["sha256"], EDIT, boxes[at], (), (), [] if is_one_image else boxes[at]))
     with catalogue.transaction():

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from gunset.core.boxes import enclose
 from gunset.core.class_names import class_key
@@ -13,6 +14,7 @@ from gunset.core.label_precedence import Labels, LabelSet, resolve
 from gunset.core.labels import Box, join_names, split_names
 from gunset.store.decisions import EDIT, Mark, StoredSet
 from gunset.store.identities import Frame, load_frames
+from gunset.workspace.labels.edits import CHOOSING
 from gunset.workspace.labels.source_sets import ClassMap, class_map, coverage_of, require_claimed
 from gunset.workspace.project import Project
 
@@ -25,8 +27,11 @@ def resolve_labels(
     imported: Sequence[LabelSet],
     marks: Mapping[str, Mark],
     stored: Sequence[StoredSet],
-) -> Dataset:
-    """Return the dataset with its boxes and statuses. `answer` and `answered` become columns, as in `Labels`."""
+) -> tuple[Dataset, pd.DataFrame | None]:
+    """Return the dataset with its boxes and statuses and, if it has edits, the table of its boxes without those.
+
+    `answer`, `answered` and `edited` become columns, as in `Labels`.
+    """
     images, mapping = dataset.images, class_map(project)
     identities, checksums = images["identity"].tolist(), images["sha256"].tolist()
     present = set(identities)
@@ -66,8 +71,11 @@ def resolve_labels(
         reason=[labels.rejection or (NEW_BOXES if labels.unseen else None) for labels in resolved],
         answer=[labels.answer for labels in resolved],
         answered=[labels.answered for labels in resolved],
+        edited=[labels.edited for labels in resolved],
     )
-    return dataset.noting(findings)
+    has_edits = dataset.images["edited"].any()
+    unedited = dataset.with_box_lists(labels.unedited for labels in resolved).without_repeats() if has_edits else None
+    return dataset.noting(findings), None if unedited is None else unedited.boxes
 
 
 def covered_classes(dataset: Dataset) -> list[list[str]]:
@@ -112,6 +120,7 @@ def _in_todays_terms(stored: StoredSet, frames: Mapping[str, Frame], sha256: str
         seen=converted(added.seen),
         decision=stored.decision,
         is_edit=added.status == EDIT,
+        is_choice=stored.command == CHOOSING,
     )
 
 

@@ -105,7 +105,7 @@ def _settle(
     """Return the images with their labels, statuses and groups. For a part, `checksums` are its images' files."""
     catalogue, name = project.catalogue, project.name
     marks = load_marks(catalogue, name, checksums)
-    dataset = resolve_labels(project, dataset, imported, marks, load_sets(catalogue, name, checksums))
+    dataset, unedited = resolve_labels(project, dataset, imported, marks, load_sets(catalogue, name, checksums))
     imported.clear()  # They take much memory, and the search needs more.
     dataset = dataset.noting(find_repeated_boxes(dataset)).without_repeats()
     identities = dataset.images["identity"]
@@ -116,7 +116,10 @@ def _settle(
     declared = join_groups(dataset.images["file"], marked_groups, dataset.images["group"], repeated)
     dataset = dataset.assign(group=declared, declared_group=declared, twin=None)
     if checksums is None or len(dataset) > 1:
-        dataset = _drop_copies(project, dataset, verdicts, placements, name if checksums is None else None)
+        # An edit to one box must neither bring a copy back with the old box, nor settle whose other boxes are right.
+        compared = dataset if unedited is None else dataset.with_boxes(unedited)
+        settled = _drop_copies(project, compared, verdicts, placements, name if checksums is None else None)
+        dataset = settled.with_boxes(dataset.boxes)
     dataset = _reject(dataset, verdicts == "reject", "marked")
     kept = dataset.select(dataset.images["status"] != "rejected").assign(split=None)
     return dataset.noting(check_labels(kept, project.config.quality.min_box_side_px))
@@ -204,10 +207,10 @@ def _drop_copies(
     identities = dict(zip(images["file"].tolist(), images["identity"].tolist(), strict=True))
     frozen = {each.file for each in placements if identities.get(each.file) == each.identity}
     by_model_alone = (images["modelled"] == join_names(dataset.classes)) & (images["answer"] == 0)
-    ranks = len(project.sources)
+    ranks, worked_on = len(project.sources), images[["answer", "edited"]].max(axis=1)
     # A person's work must not be dropped for a copy that merely agrees with it. The split passes to the one that stays.
     is_weak = by_model_alone | ~dataset.is_usable
-    precedence = (ranks * (1 + is_weak) - images["priority"]).mask(images["answer"] > 0, -images["answer"])
+    precedence = (ranks * (1 + is_weak) - images["priority"]).mask(worked_on > 0, -worked_on)
     table, findings = find_groups(
         dataset,
         images["scene_links"],
