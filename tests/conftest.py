@@ -7,6 +7,7 @@ from hypothesis import settings
 import gunset
 from tests.support import SHARED
 from tests.typed import check_every_result
+from tests.workspace.bench import Bench
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -25,6 +26,12 @@ def shared():
 def youtube_gdd(shared):
     labels = shared / "data/youtube-gdd/YouTube-GDD_test_labels.zip"
     return gunset.read(labels, classes=["person", "gun"], image_size=(1280, 720))
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return Bench(tmp_path)
 
 
 @pytest.fixture

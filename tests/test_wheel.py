@@ -12,6 +12,7 @@ from gunset.report.page import template
 
 assert pathlib.Path.cwd() / "unpacked" in pathlib.Path(gunset.__file__).parents
 template("report.html")
+assert pathlib.Path("unpacked/gunset/app/static/main.js").is_file()
 print(load_protocol("ensemble", pathlib.Path()).config.fusion.methods[0])
 print(*gunset.status(workspace=gunset.init("w").parent))
 """

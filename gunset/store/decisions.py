@@ -93,7 +93,7 @@ def load_marks(catalogue: Catalogue, name: str, checksums: Iterable[str] | None 
     """Return the marks that stand, by identity: all, or those that were made on these files."""
     only, listed = among("sha256", checksums)
     sql = f"""SELECT identity, field, value, decision, reason FROM marks CROSS JOIN decisions ON id = decision
-        JOIN identities USING (sha256) WHERE dataset = ? AND {_STANDS} {only} ORDER BY decision"""
+        JOIN identities USING (sha256) WHERE dataset = ? AND {_STANDS} {only} ORDER BY decision, field"""
     marks: dict[str, Mark] = {}
     for identity, field, value, decision, reason in catalogue.query(sql, name, *listed):
         mark = marks.get(identity, Mark())

@@ -19,6 +19,15 @@ class Answer:
 
 
 @dataclass
+class Edit:
+    call: int
+    decision: int
+    name: str
+    cell: int
+    draws: bool
+
+
+@dataclass
 class Known:
     """`imported` holds its source's gun boxes, or is None if it has no label file."""
 
@@ -27,6 +36,7 @@ class Known:
     imported: frozenset | None
     lost_a_row: bool = False
     answers: list = field(default_factory=list)
+    edits: list = field(default_factory=list)
     present: bool = True
     rejected: bool = False
     private: bool = False
@@ -34,10 +44,19 @@ class Known:
 
     def of_class(self, name):
         """Return the class's cells, who looked for it, and whether its source has boxes that they never saw."""
+        cells, author, in_doubt = self._unedited(name)
+        since = max((a.call for a in self.answers if (a.name, a.by_model) == (name, False)), default=-1)
+        for edit in self.edits:
+            if edit.name == name and edit.call > since:
+                cells = cells | {edit.cell} if edit.draws else cells - {edit.cell}
+        return cells, author, in_doubt
+
+    def _unedited(self, name):
         imported = (self.imported or frozenset()) if name == "gun" else frozenset()
         people, models = ([a for a in self.answers if (a.name, a.by_model) == (name, by)] for by in (False, True))
         if people:
             unseen = imported.difference(people[-1].cells, *(answer.seen for answer in people))
+            unseen -= {edit.cell for edit in self.edits if edit.name == name and not edit.draws}
             return people[-1].cells | unseen, "person", bool(unseen)
         if name == "gun" and self.imported is not None and not self.lost_a_row:
             return imported, "import", False

@@ -15,8 +15,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from PIL import Image, ImageOps
 
 import gunset
+from gunset.workspace.labels.edits import Change
+from gunset.workspace.labels.marks import Marking
+from gunset.workspace.live import LiveDataset
 from tests.annotation.support import box
-from tests.machine.truth import CLASSES, Answer, Known
+from tests.machine.truth import CLASSES, Answer, Edit, Known
 from tests.support import save_image, write_files
 
 SIZE, CELL = (160, 120), 40
@@ -335,6 +338,52 @@ class Workspace(RuleBasedStateMachine):
                 known.rejected = word == "reject"
             if word == "undo":
                 known.answers = [answer for answer in known.answers if answer.command != "mark"]
+
+    # The app.
+
+    def in_the_app(self):
+        return LiveDataset(self.name, self.root / "workspace")
+
+    def check_before_a_build(self):
+        dataset, classes = gunset.load(self.name, self.root / "workspace"), {v: k for k, v in self.names.items()}
+        usable = dataset.usable()
+        found = {
+            number_of(file): sorted((classes[box.label], round(box.x1) // CELL) for box in boxes)
+            for file, boxes in zip(usable.images["file"], usable.box_lists(), strict=True)
+        }
+        assert found == self.expected(usable=True), "a decision in the app is not in the dataset at once"
+
+    @rule(choices=several, choice=some, cell=st.integers(0, 3))
+    def draw_or_delete_a_box_in_the_app(self, choices, choice, cell):
+        live, name = self.in_the_app(), self.classes[choice % len(self.classes)]
+        for known in map(self.images.get, self.pick(*choices)):
+            file, draws = f"{known.source}/{known.file}", cell not in known.of_class(name)[0]
+            box = (self.names[name], *corners(name, cell))
+            there = [each[1:6] for each in live.index.dataset.boxes_by_file()[file]]
+            old = next((each for each in there if (each[0], round(each[1])) == box[:2]), None)
+            outcome = live.edit([Change(file, old, box if draws else None)])
+            known.edits.append(Edit(next(self.numbers), outcome.decision, name, cell, draws))
+        self.check_before_a_build()
+
+    def last_edited(self):
+        there = (self.images[number] for number in self.pick(*range(99)))
+        return [k for k in there if k.edits and all(answer.call < k.edits[-1].call for answer in k.answers)]
+
+    @precondition(lambda self: self.images and self.last_edited())
+    @rule()
+    def undo_an_edit(self):
+        self.in_the_app().undo(self.last_edited()[0].edits.pop().decision)
+        self.check_before_a_build()
+
+    @rule(choices=several, word=st.sampled_from(["keep", "reject"]), is_undone=st.booleans())
+    def mark_in_the_app(self, choices, word, is_undone):
+        live, chosen = self.in_the_app(), [self.images[number] for number in self.pick(*choices)]
+        outcome = live.mark([f"{k.source}/{k.file}" for k in chosen], Marking(**{word: True}, tag=["seen"]), None)
+        if is_undone and outcome.decision:
+            live.undo(outcome.decision)
+        for known in [] if is_undone else chosen:
+            known.rejected = word == "reject"
+        self.check_before_a_build()
 
     # Takedowns and splits.
 

@@ -13,8 +13,8 @@ from gunset.cli.main import app
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 SITE = "https://example.org/"
-# These need a live service, so their options are only checked. The crawlers' own tests have stand-ins for both.
-LIVE = ("commons.wikimedia.org", "ytsearch")
+# These need a live service or never end, so their options are only checked. Other tests run them.
+LIVE = ("commons.wikimedia.org", "ytsearch", "gunset view")
 # An option that is given again replaces the earlier one.
 TO_BE_QUICK = {
     "train": "--model yolov8n --no-pretrained --epochs 1 --imgsz 64",

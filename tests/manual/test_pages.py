@@ -22,8 +22,16 @@ MADE = {
     "baselines.md": ["run/weights.pt", "scores.html", "clip-predicted/drawn/clip.mp4", "blurred/data.yaml"],
     "python.md": ["audit.html"],
 }
-# tests/workspace/test_annotating_server.py follows the first, and the others have tests of their own below.
-ELSEWHERE = {"annotating.md", "building.md", "publishing.md", "protocols.md", "classifiers.md", "scale.md"}
+# tests/workspace/test_annotating_server.py and tests/app follow the first two. The others have their own tests below.
+ELSEWHERE = {
+    "annotating.md",
+    "viewing.md",
+    "building.md",
+    "publishing.md",
+    "protocols.md",
+    "classifiers.md",
+    "scale.md",
+}
 
 
 @pytest.fixture
