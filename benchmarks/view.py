@@ -1,6 +1,6 @@
 """Time `gunset view` in Chromium beside FiftyOne's app, and measure what its embeddings get right.
 
-    python benchmarks/view.py start DATASET PEER_PYTHON    a YOLO dataset with train/ and test/, such as guns-knives-yolo
+    python benchmarks/view.py start DATASET PEER_PYTHON    a YOLO dataset with train/ and test/
     python benchmarks/view.py large WORKSPACE NAME         it makes decisions there, and undoes them
     python benchmarks/view.py sorting DATASET              any dataset with two classes or more
 
@@ -148,7 +148,8 @@ def time_large(workspace: Path, name: str) -> None:
             wait_for(
                 page,
                 """() => { const top = grid.getBoundingClientRect().top + scroller.scrollTop;
-                const shown = [...document.querySelectorAll('.tile')].filter((each) => Math.abs(each.getBoundingClientRect().top - top) < 900);
+                const shown = [...document.querySelectorAll('.tile')]
+                    .filter((each) => Math.abs(each.getBoundingClientRect().top - top) < 900);
                 return shown.length > 20 && shown.every((each) => each.querySelector('img').complete) }""",
             )
             times.append(time.perf_counter() - start)
@@ -180,9 +181,12 @@ def measure_sorting(path: Path) -> None:
         rng = np.random.default_rng(seed)
         order = rng.permutation(len(truth))
         directions, labels, answers = sorting.as_directions(vectors[order]), truth[order], np.full(len(truth), -1)
+        ahead = []
         for _ in range(50):
             asking = sorting.divide(directions, answers, len(names))[1]
-            answers[asked] = labels[asked := asking[answers[asking] < 0][0]]
+            # As in the app, the next ten keep their places.
+            asked, *ahead = list(dict.fromkeys([*ahead, *asking[answers[asking] < 0][:20]]))[:11]
+            answers[asked] = labels[asked]
         proposed = sorting.divide(directions, answers, len(names))[0].classes
         divided.append((np.where(answers < 0, proposed, answers) == labels).mean())
         swapped, noisy = rng.choice(len(truth), len(truth) // 20, replace=False), labels.copy()

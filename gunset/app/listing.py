@@ -24,7 +24,10 @@ Key = tuple[str] | tuple[str, str, float, float, float, float]  # A file or, wit
 
 
 class View(BaseModel):
-    """What the page's address holds. `divide` is a class to share out `into` others, and `proposed` one of those."""
+    """What the page's address holds. `divide` is a class to share out `into` others, and `proposed` one of those.
+
+    The boxes `ahead` are those that the user is about to answer for, which a new fit must leave in their order.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -37,6 +40,7 @@ class View(BaseModel):
     divide: str = ""
     into: tuple[str, ...] = ()
     proposed: str = ""
+    ahead: tuple[Key, ...] = Field((), max_length=500)
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,8 @@ def list_view(library: Library, view: View) -> Listing:
         findings = _by_row(
             index, [each for each in index.dataset.findings if each.kind == view.queue] if found is None else found
         )
-        queued = np.fromiter(findings, int)
+        # A decision renews an image's findings, which must not send it to the end of its queue.
+        queued = np.fromiter(sorted(findings) if library.live and found is None else findings, int)
         rows = queued[np.isin(queued, rows, kind="table")]
     listing = Listing(index, rows, findings=findings)
     if view.show == "boxes":
@@ -166,6 +171,14 @@ def _boxes_in_use(index: FilterIndex, among: np.ndarray) -> Listing:
     return Listing(index, index.owners[boxes], boxes)
 
 
+def _with_ahead(listing: Listing, view: View, order: np.ndarray, still_open: np.ndarray) -> np.ndarray:
+    rows = listing.index.files.get_indexer(pd.Index([key[0] for key in view.ahead], dtype=object))
+    near = still_open[np.isin(listing.rows[still_open], rows)]
+    places = dict(zip(listing.keys(near), near.tolist(), strict=True))
+    first = np.array([places[key] for key in dict.fromkeys(view.ahead) if key in places], int)
+    return np.r_[first, order[~np.isin(order, first)]]
+
+
 def _odd_classes(library: Library, index: FilterIndex, view: View) -> Listing:
     """Every box teaches, whatever the filter. Those that the user has set or confirmed are not listed again."""
     table, listing = index.dataset.boxes, _boxes_in_use(index, np.ones(len(index.owners), bool))
@@ -178,6 +191,7 @@ def _odd_classes(library: Library, index: FilterIndex, view: View) -> Listing:
         is_listed &= table["author"].to_numpy() != library.live.author
     order = np.argsort(fit.margins, kind="stable")
     order = order[is_listed[listing.boxes][order]]
+    order = _with_ahead(listing, view, order, order)
 
     def about(item: int) -> str:
         return f"looks like {names[fit.classes[order[item]]]}" if fit.margins[order[item]] < 0 else ""
@@ -209,10 +223,12 @@ def _division(library: Library, index: FilterIndex, view: View) -> Listing:
         "answers": np.bincount(answers[answers >= 0], minlength=len(into)).tolist(),
     }
     if fit is None:
-        return _in_order(listing, order, facts=facts)
+        return _in_order(listing, _with_ahead(listing, view, order, order), facts=facts)
     facts["proposed"] = np.bincount(fit.classes[order], minlength=len(into)).tolist()
+    still_open = order
     if view.proposed in into:
         order = order[fit.classes[order] == into.index(view.proposed)]
         order = order[np.argsort(-fit.margins[order], kind="stable")]
+    order = _with_ahead(listing, view, order, still_open)
     proposals = np.array(into, object)[fit.classes[order]]
     return _in_order(listing, order, proposals=proposals, about=lambda item: f"{proposals[item]}?", facts=facts)

@@ -36,12 +36,13 @@ _MOST_BODY_BYTES, _KEPT_LISTINGS, _LOADING_WAIT_S = 50_000_000, 4, 0.5
 
 
 class _Stretch(BaseModel):
-    """With `counts`, the reply also has those of the sidebar."""
+    """With `counts`, the reply also has those of the sidebar. With `around`, the stretch holds that file, if listed."""
 
     view: View
     start: int = Field(0, ge=0, lt=2**31)
     count: int = Field(120, ge=0, le=5000)
     counts: bool = False
+    around: str = ""
 
 
 class _File(BaseModel):
@@ -82,7 +83,10 @@ class Api:
         revision = replies.describe_state(self.library)["revision"]
         listing = self._listing(asked.view)
         reply = {"total": len(listing.rows), "stamp": listing.stamp(), "facts": listing.facts, "revision": revision}
-        reply["items"] = replies.describe_items(listing, asked.start, asked.count)
+        start, row = asked.start, listing.index.files.get_indexer([asked.around])[0]
+        if len(places := (listing.rows == row).nonzero()[0]):
+            reply["found"], start = int(places[0]), max(0, int(places[0]) - asked.count // 2)
+        reply |= {"start": start, "items": replies.describe_items(listing, start, asked.count)}
         return reply | (replies.count_view(self.library, listing, asked.view) if asked.counts else {})
 
     def image(self, body: Any) -> Any:

@@ -20,7 +20,7 @@ from gunset.workspace.commands.build import bring_up_to_date
 from gunset.workspace.commands.mark import describe_marks
 from gunset.workspace.current import load_with_findings
 from gunset.workspace.labels.edits import CHOOSING, EDITING, SORTING, Change, Placed, record_choice, record_edits
-from gunset.workspace.labels.marks import MARKING, VOUCHING, Marking, one_file_each, record_marks
+from gunset.workspace.labels.marks import MARKING, VOUCHING, Marking, record_marks
 from gunset.workspace.project import Project, open_project
 from gunset.workspace.steps import keys
 from gunset.workspace.steps.curate import amend
@@ -79,20 +79,32 @@ class LiveDataset:
         marking, notes = marking.checked(), []
 
         def record(project: Project) -> Recorded:
-            related = self._part(self._relatives(self.rows_of(files)))
-            chosen = one_file_each(related.select(related.images["file"].isin(files)))
-            decision, changed = record_marks(project, related, chosen, marking, reason)
-            notes.append(lambda: describe_marks(project, chosen, self._same_images(chosen), changed, marking))
+            before = self._with_relatives(files)
+            chosen = before.select(before.images["file"].isin(files))
+            decision, changed = record_marks(project, before, chosen, marking, reason)
+            notes.append(lambda: describe_marks(project, before, chosen, self._with_relatives(files), changed, marking))
             return decision, changed
 
         return self._decide(record, notes)
 
     def edit(self, changes: Sequence[Change], command: str = EDITING, by_model: bool = False) -> Outcome:
+        """The boxes of a dropped copy count for nothing, so it is not edited."""
+        notes = []
+
         def record(project: Project) -> Recorded:
             part = self._part(self.rows_of([change.file for change in changes]))
-            return record_edits(project, part, changes, command, by_model)
+            images = part.images[part.images["reason"].isin(["copy", "overruled_copy"])]
+            kept_copies = dict(zip(images["file"], images["twin"], strict=True))
+            wanted = [change for change in changes if change.file not in kept_copies]
+            if changes and not wanted:
+                raise GunsetError(
+                    f"This is a dropped copy of {kept_copies[changes[0].file]}; edit that one, "
+                    "or first choose this one among the dropped images."
+                )
+            notes.append(lambda: [f"Dropped copies, left as they were: {len(kept_copies):,}."] * bool(kept_copies))
+            return record_edits(project, part, wanted, command, by_model)
 
-        return self._decide(record)
+        return self._decide(record, notes)
 
     def choose(self, file: str, other: str) -> Outcome:
         if file == other:
@@ -113,6 +125,7 @@ class LiveDataset:
             relabelled = labelled & {each.identity for each in sets if each.decision > number}
             if relabelled and relabelled == labelled:
                 raise GunsetError("Later labels rest on that decision; undo those first.")
+            notes.append(lambda: [f"It was: {found[0].subject or found[0].command}."])
             notes.append(lambda: [f"Images with later labels, which stand: {len(relabelled):,}."] * bool(relabelled))
             images = self.index.dataset.images
             decision = decisions.decide(catalogue, self.name, "undo", subject=found[0].subject, undoes=number)
@@ -183,8 +196,8 @@ class LiveDataset:
         """Return these rows with all that could be dropped or kept in their place."""
         return np.flatnonzero(np.isin(self._families, self._families[rows], kind="table"))
 
-    def _same_images(self, part: Dataset) -> Dataset:
-        return self._part(self._relatives(self.rows_of(part.images["file"].tolist())))
+    def _with_relatives(self, files: Sequence[str]) -> Dataset:
+        return self._part(self._relatives(self.rows_of(files)))
 
     def _part(self, rows: np.ndarray) -> Dataset:
         return self.index.dataset.select(np.isin(np.arange(len(self.index.files)), rows, kind="table"))

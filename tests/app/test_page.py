@@ -137,15 +137,18 @@ def test_boxes_are_drawn_moved_reclassified_and_deleted_by_mouse_and_by_keys(pag
         drag(page, (100, 50), (100, 50))
         drag(page, (100, 50), (110, 55))
         drag(page, (160, 75), (180, 90))
+        press(page, "Escape", "2")
         drag(page, (40, 30), (10, 10))
-        press(page, "2")
-        expect(page.locator("#facts")).to_contain_text("Changed 1 gun box to 1 rifle box")
+        press(page, "1")
+        expect(page.locator("#facts")).to_contain_text("Drew 1 rifle box")
         go_to("1.jpg", "PageDown")
         press(page, "b", "Alt+ArrowRight", "Shift+ArrowDown", "Enter", "ArrowUp", "Escape", "Escape")
-        go_to("2.jpg", "ArrowRight")
-        press(page, "b", "Delete")
-        go_to("3.jpg", "ArrowRight")
-        press(page, "b", "Delete", "u", "Escape", "g")
+        page.reload()
+        go_to("1.jpg")
+        for key in ["ArrowRight", "b", "Delete", "PageDown", "b", "Delete", "u"]:  # Faster than the images load.
+            page.keyboard.press(key)
+        expect(page.locator("#toast")).to_contain_text("Undone. It was: delete a box in a/images/3.jpg")
+        press(page, "Shift", "Escape", "g")
         expect(page.locator("#heading")).to_have_text("6 boxes")
         press(page, "End", "Shift+ArrowLeft", "2", "g")
         filter_by(page, "status:unlabelled", "1 image")
@@ -209,7 +212,10 @@ def test_a_class_is_divided_by_looks_and_a_wrong_answer_comes_to_light(page, ben
     bench.build(source("a", absent=["cross", "disc"]), classes=("gun", "cross", "disc"))
 
     def numbers():
-        return [int(re.findall(r"\d+", side.get_attribute("title"))[0]) for side in page.locator(".cursor .side").all()]
+        """The seeds of the crops from the cursor on."""
+        script = "all => all.map(each => [each.dataset.at, each.matches('.cursor'), each.querySelector('.side').title])"
+        tiles = sorted(page.locator(".tile").evaluate_all(script), key=lambda tile: int(tile[0]))
+        return [int(re.findall(r"\d+", title)[0]) for *_, title in tiles][[tile[1] for tile in tiles].index(True) :]
 
     with in_workspace(page, bench):
         press(page, "d")
@@ -219,13 +225,13 @@ def test_a_class_is_divided_by_looks_and_a_wrong_answer_comes_to_light(page, ben
         expect(page.get_by_text(re.compile("Your answers|could not be loaded"))).to_be_visible(timeout=300_000)
         if page.get_by_text("could not be loaded").count():
             pytest.skip("needs facebook/dinov2-small")
-        answered = []
-        while len(answered) < 4 or len({number % 2 for number in answered}) < 2:
-            answered += numbers()
-            press(page, "12"[answered[-1] % 2])
+        answered = numbers()[:9]
+        for seed in answered:  # Read ahead, and typed faster than they are stored.
+            page.keyboard.press("12"[seed % 2], delay=60)
+        press(page, "Shift")
         page.get_by_role("button", name="Proposed disc").click()
         expect(page.locator("#heading")).to_contain_text("The surest come first")
-        answered += numbers()
+        answered += numbers()[:1]
         press(page, "2")
         page.get_by_role("button", name="Questions").click()
         expect(page.locator("#heading")).to_contain_text("The least sure come first")
@@ -236,18 +242,19 @@ def test_a_class_is_divided_by_looks_and_a_wrong_answer_comes_to_light(page, ben
         bench.call(
             "label", _swapped(bench, wrong := min({*range(24)} - {*answered})), author="a team", empty="negative"
         )
+        page.reload()
         page.get_by_role("button", name="Likely wrong classes").click()
         expect(page.locator("#heading")).to_contain_text("1 box looks more like another")
-        press(page, "Home")
-        assert numbers() == [wrong]
+        assert numbers()[0] == wrong
         press(page, "m")
         expect(page.locator("#heading")).to_contain_text("Most alike first")
-        titles = page.locator(".side").evaluate_all("all => all.map(e => [+e.closest('.tile').dataset.at, e.title])")
+        expect(page.locator(".note").first).to_contain_text("likeness")
+        alike = numbers()[:8]
 
     seeds = divided["file"].str.extract(r"(\d+)")[0].astype(int)
     assert divided["label"].tolist() == [("cross", "disc")[seed % 2] for seed in seeds]
     assert sorted(seeds[divided["author"] != "model dinov2-small"]) == sorted(answered)
-    assert {int(re.findall(r"\d+", title)[0]) % 2 for _, title in sorted(titles)[:8]} == {wrong % 2}
+    assert {seed % 2 for seed in alike} == {wrong % 2}
 
 
 def _swapped(bench, seed):

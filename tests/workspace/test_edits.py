@@ -122,6 +122,31 @@ def test_a_dropped_copy_does_not_bring_a_deleted_box_back(bench, same_bytes):
     assert {file: boxes for file, boxes in used(bench).items() if "1.jpg" in file} == {FILE: []}
 
 
+def test_a_copy_never_trains_without_the_box_that_was_drawn_on_another(bench):
+    live, copy = with_a_copy(bench, GUN, same_bytes=False), "b/images/1.jpg"
+    change(live, FILE, None, OTHER_GUN_BOX)
+
+    with pytest.raises(gunset.GunsetError, match=f"dropped copy of {FILE}"):
+        change(live, copy, GUN_BOX, None)
+    kept = live.mark([copy], Marking(keep=True), None)
+    assert [file for file in used(bench) if "1.jpg" in file] == [FILE]
+    change(live, copy, GUN_BOX, ("gun", 52, 30, 150, 70))
+    live.undo(kept.decision)
+
+    assert [file for file in used(bench) if "1.jpg" in file] == []
+    assert len(opened(bench).index.dataset.where("finding:labels_disagree")) == 1
+
+
+@pytest.mark.parametrize("same_bytes", [True, False])
+def test_vouching_for_both_sides_of_a_dispute_leaves_it_open(bench, same_bytes):
+    with_a_copy(bench, GUN + OTHER_GUN, same_bytes)
+
+    marked = bench.call("mark", where="file:*", complete=True)
+
+    assert [len(boxes) for file, boxes in used(bench).items() if "1.jpg" in file] == [2]
+    assert "1 image stayed in doubt" in " ".join(marked.notes)
+
+
 def test_an_edit_to_the_copy_that_lacks_a_gun_does_not_make_that_gun_background(bench):
     live = with_a_copy(bench, GUN + OTHER_GUN, same_bytes=False)
 
@@ -197,7 +222,7 @@ def test_curating_a_part_gives_the_members_and_counts_of_curating_the_whole(benc
     for step in range(24):
         file = rng.choice(live.index.files)
         boxes, other = live.index.dataset.boxes_by_file()[file], "ba"[file[0] == "b"] + file[1:]
-        if step % 4 == 0:
+        if step % 4 == 0 and not len(live.index.dataset.where(f"file:{file} status:rejected")):
             made.append(live.edit([Change(file, boxes[0][1:6] if boxes else None, ("gun", step, 80, step + 9, 90))]))
         elif step % 4 == 1:
             made.append(live.mark([file], Marking(**{rng.choice(["keep", "reject", "complete"]): True}), None))
@@ -262,5 +287,5 @@ def test_include_and_exclude_choose_a_sources_files(bench, settings, stems):
 def test_a_pattern_that_fits_no_file_stops_the_build(bench):
     bench.yolo("a", range(3))
 
-    with pytest.raises(gunset.GunsetError, match="'nihgt' fits no file of a"):
+    with pytest.raises(gunset.GunsetError, match="'nihgt' fits no image of a"):
         bench.build(source("a", exclude="nihgt"))

@@ -1,7 +1,7 @@
 // Every command, with its key. The buttons and the list of keys are both made from these.
 
 import * as decisions from "./decisions.js";
-import { stepDetail } from "./detail.js";
+import { isLoading, stepDetail, whenLoaded } from "./detail.js";
 import { grid } from "./grid.js";
 import { $, ask, button, counted, fill, make, toast } from "./page.js";
 import { stage } from "./stage.js";
@@ -10,6 +10,8 @@ import { PLAIN, classKeys, dot, go, showsBoxes, state } from "./state.js";
 const MOST_EXAMPLES = 20;
 const PAN_PX = 60;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+const backlog = [];
 
 const edits = () => state.about.is_editable;
 const inGrid = () => !state.open;
@@ -35,7 +37,8 @@ function escape() {
 
 function deleteBoxes() {
   if (state.open) stage.draft = undefined;
-  decisions.decide({ action: "delete", ...decisions.targets({ ofBoxes: true }) }, (images) => `Deleted, in ${images}.`);
+  decisions.decide({ action: "delete", ...decisions.targets({ ofBoxes: true }) }, (images) => `Deleted from ${images}.`);
+  if (state.open) stage.remove();
 }
 
 const marking = (action, done) => () => decisions.mark(action, done);
@@ -115,9 +118,24 @@ function commandFor(event) {
   return COMMANDS.find((command) => command.key === key && isOffered(command))?.run;
 }
 
+// Keys that come while an image is loading wait for it. Those typed for a dialog that then opens are no commands.
+async function pressInTurn() {
+  while (backlog.length) {
+    await whenLoaded();
+    if (document.querySelector("dialog").open || document.activeElement.matches("input")) backlog.length = 0;
+    else (commandFor(backlog[0]) || (() => {}))();
+    backlog.shift();
+  }
+}
+
 export function press(event) {
   const isForAControl = event.target.matches("button, a") && ["Enter", " "].includes(event.key);
   if (isForAControl || event.target.closest("input, select, dialog")) return;
+  if ((isLoading() || backlog.length) && !event.ctrlKey && !event.metaKey && !/^(Tab|F\d+)$/.test(event.key)) {
+    event.preventDefault();
+    if (!event.repeat && backlog.push(event) === 1) pressInTurn();
+    return;
+  }
   const run = commandFor(event);
   if (!run) return;
   event.preventDefault();
@@ -128,12 +146,12 @@ export function drawBars() {
   const buttons = (bar) =>
     COMMANDS.filter((each) => each.bar === bar && isOffered(each)).map((each) => button(each.title, each.run, { key: keyOf(each) }));
   const classes = (setsClass() ? classKeys().slice(0, 9) : []).map((label, at) =>
-    button([dot(label), label], () => decisions.classify(label), { key: `${at + 1}` }),
+    button([dot(label), label], () => decisions.classify(label), { key: `${at + 1}`, ariaPressed: isOpen() && label === stage.activeClass }),
   );
   const more = setsClass() && classKeys().length > 9 && button("Other class", decisions.classifyByName, { key: "L" });
   const count = inGrid() && grid.selectedCount;
   const selected = count > 0 && make("b", {}, `${showsBoxes() ? counted(count, "box", "boxes") : counted(count, "image")} selected`);
-  const setting = classes.length > 0 && make("div", {}, make("span", { className: "quiet" }, "Class"), classes, more);
+  const setting = classes.length > 0 && make("div", {}, make("span", { className: "quiet" }, state.open && !stage.picked ? "Draw as" : "Class"), classes, more);
   fill($("actions"), make("div", {}, selected, buttons("actions")), setting);
   fill($("tools"), buttons("tools"));
 }

@@ -11,6 +11,8 @@ const typed = { reject: "", tag: "" };
 let queue = Promise.resolve();
 let unstored = 0;
 
+const inOurWords = (text) => text.replace("--complete", "'Fully labelled'").replace("pass --keep", "keep them").replace("overruled_copy", "an overruled copy");
+
 export const isDeciding = () => unstored > 0;
 
 // The open image or, with `ofBoxes`, its picked box; otherwise the grid's selection.
@@ -23,6 +25,8 @@ export function targets({ ofBoxes = false } = {}) {
 // `request` may be a function, for one that depends on those before it.
 export function decide(request, done) {
   document.body.ariaBusy = ++unstored > 0;
+  // The next key is for the next box, even before the server has answered.
+  if (!state.open && !grid.selectedCount && ["classify", "delete"].includes(request.action)) grid.step(1, 0);
   if (!state.open) grid.clear();
   queue = queue.then(async () => {
     const slow = setTimeout(() => toast("Saving…", { stays: true }), 400);
@@ -35,7 +39,7 @@ export function decide(request, done) {
       if (canUndo) undoable.push(outcome.decision);
       const isDone = outcome.decision || ["save", "workspace"].includes(asked.action);
       const said = [isDone ? done(counted(outcome.images, "image")) : !outcome.notes.length && "Nothing changed."];
-      toast([...said, ...outcome.notes].filter(Boolean).join(" "), { undo: canUndo && (() => undo(outcome.decision)) });
+      toast(inOurWords([...said, ...outcome.notes].filter(Boolean).join(" ")), { undo: canUndo && (() => undo(outcome.decision)) });
     } catch (error) {
       toast(error.message, { failed: true });
     }
@@ -56,7 +60,7 @@ export function undo(number) {
       if (undoable.includes(decision)) undoable.splice(undoable.indexOf(decision), 1);
       return { action: "undo", decision };
     },
-    (images) => `Undone, for ${images}.`,
+    () => "Undone.",
   );
 }
 
@@ -64,14 +68,14 @@ export const place = (file, old, box) =>
   decide({ action: "place", keys: [[file, ...(old ?? [])]], box }, () => `Saved the ${box[0]} box.`);
 
 export const choose = (file, other) =>
-  decide({ action: "choose", keys: [[file], [other]] }, () => `Kept ${file.split("/").at(-1)} in place of the other.`);
+  decide({ action: "choose", keys: [[file], [other]] }, () => `Chose ${file.split("/").at(-1)}, with its labels.`);
 
 export function classify(label) {
   const isAnswer = state.view.divide && stage.picked && !stage.draft;
   if (state.open && !isAnswer) return stage.setClass(label);
   const request = { action: "classify", text: label, ...targets({ ofBoxes: true }) };
   if (state.open) stage.picked = [label, ...stage.picked.slice(1)];
-  return decide(request, (images) => `Set to ${label}, in ${images}.`);
+  return decide(request, (images) => `Set the class to ${label} in ${images}.`);
 }
 
 export async function classifyByName() {
@@ -123,7 +127,7 @@ export async function divide() {
 }
 
 export async function acceptProposals() {
-  const request = { action: "accept", view: state.view, stamp: grid.listing.stamp };
+  const request = { action: "accept", ...grid.everything() };
   const help = `These ${number(grid.total)} boxes get the proposed class. Images in which one changes count as model-labelled.`;
   if (await ask("Accept without looking", make("p", {}, help), { accept: "Accept" })) {
     decide(request, (images) => `Accepted, and ${images} now count as model-labelled.`);
@@ -132,7 +136,7 @@ export async function acceptProposals() {
 
 export async function saveSelection() {
   const hasSelection = state.open || grid.selectedCount;
-  const chosen = hasSelection ? targets() : { view: state.view, stamp: grid.listing.stamp };
+  const chosen = hasSelection ? targets() : grid.everything();
   const { formats, format } = await post("choices");
   const contents = [textField("A new folder", `${state.about.name}-selection`), choiceField("Format", "to", formats, format)];
   const form = await ask(hasSelection ? "Save the selection" : "Save all that is listed", contents, { save: "Save" });

@@ -12,8 +12,24 @@ const LABELLERS = { import: "its source", person: "a person", model: "a model" }
 let loads = 0;
 let openedFrom;
 
-export async function loadDetail() {
-  const [load, file, changes] = [++loads, state.open, stage.changes];
+const moves = new Set();
+
+export const isLoading = () => moves.size > 0;
+
+export async function whenLoaded() {
+  while (moves.size) await Promise.allSettled(moves);
+}
+
+function asMove(promise) {
+  moves.add(promise);
+  return promise.finally(() => moves.delete(promise));
+}
+
+export const loadDetail = () => (state.open === stage.image?.file ? load() : asMove(load()));
+export const stepDetail = (by) => asMove(step(by));
+
+async function load() {
+  const [turn, file, changes] = [++loads, state.open, stage.changes];
   $("detail").hidden = !file;
   for (const behind of document.querySelectorAll("nav, main")) behind.inert = !!file;
   if (file !== stage.image?.file) {
@@ -22,7 +38,8 @@ export async function loadDetail() {
   }
   if (!file) return $("scroller").focus();
   const image = await post("image", { file }).catch(({ message }) => toast(message, { failed: true }));
-  if (load !== loads || image?.pending || (stage.image && stage.changes !== changes)) return;
+  if (!stage.image) await grid.loading;
+  if (turn !== loads || image?.pending || (stage.image && stage.changes !== changes)) return;
   if (!image) return go({}, { replace: true });
   const item = [grid.current?.file, grid.current?.partner?.file].includes(file) ? grid.current : undefined;
   if (!stage.image) openedFrom = grid.current?.file;
@@ -31,12 +48,12 @@ export async function loadDetail() {
   announce("picked");
   if (item?.partner && state.view.queue === "labels_disagree") {
     const boxes = await post("overlay", { file, other: item.file === file ? item.partner.file : item.file });
-    if (load === loads) stage.extras = boxes.map((box) => [box, "other proposed"]);
+    if (turn === loads) stage.extras = boxes.map((box) => [box, "other proposed"]);
   }
-  if (load === loads) stage.draw();
+  if (turn === loads) stage.draw();
 }
 
-export async function stepDetail(by) {
+async function step(by) {
   // An image that has left the list has put the next one under the cursor.
   await grid.moveTo(grid.cursor + (by > 0 && grid.current?.file !== openedFrom ? 0 : by));
   if (!grid.current) return;

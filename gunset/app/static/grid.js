@@ -8,6 +8,8 @@ const TILE_SIDES = [96, 128, 170, 230, 320, 460];
 const AHEAD = 120;
 const MOST_HELD = 6000;
 const MOST_AT_ONCE = 5000;
+const READ_AHEAD = 10;
+const MOST_KEPT_IN_PLACE = 400;
 const CAPTION_PX = 21;
 const NOTE_PX = 32;
 
@@ -24,7 +26,7 @@ class Grid {
   #tiles = new Map();
   #size = 2;
   #loads = 0;
-  #loading;
+  loading;
   #isFetching = false;
   #shownView;
 
@@ -56,29 +58,41 @@ class Grid {
 
   // Resolves once the grid is up to date, even if a later call has overtaken this one.
   load() {
-    return (this.#loading = this.#load());
+    return (this.loading = this.#load());
   }
 
   async #load() {
     const load = ++this.#loads;
-    const view = state.view;
-    const isSameView = JSON.stringify(view) === JSON.stringify(this.#shownView);
+    const isSameView = JSON.stringify(state.view) === JSON.stringify({ ...this.#shownView, ahead: undefined });
+    const view = { ...state.view, ahead: isSameView ? this.#ahead() : [] };
     const [first, last] = isSameView ? this.#inWindow() : [0, 0];
     const start = Math.max(0, first - AHEAD);
-    const count = last + 2 * AHEAD - start;
-    const listing = await post("items", { view, start, count, counts: true }).catch(({ message }) => ({ error: message }));
-    if (load !== this.#loads) return this.#loading;
+    const asked = { view, start, count: last + 2 * AHEAD - start, counts: true, around: isSameView ? "" : state.open };
+    const listing = await post("items", asked).catch(({ message }) => ({ error: message }));
+    if (load !== this.#loads) return this.loading;
     const before = isSameView && this.current && idOf(this.current);
     if (!isSameView || (this.hasAll && listing.stamp !== this.listing.stamp)) this.clear();
     if (!isSameView) $("scroller").scrollTop = this.cursor = 0;
-    this.items = new Map(listing.items?.map((item, at) => [start + at, item]));
+    this.items = new Map(listing.items?.map((item, at) => [listing.start + at, item]));
     this.listing = listing;
     this.#shownView = view;
-    // Reordering after an answer would otherwise carry the cursor off with its item.
-    const found = view.divide ? undefined : [...this.items].find(([, item]) => idOf(item) === before);
-    this.cursor = found?.[0] ?? Math.max(0, Math.min(this.cursor, this.total - 1));
+    const found = listing.found ?? [...this.items].find(([, item]) => idOf(item) === before)?.[0];
+    this.cursor = found ?? Math.max(0, Math.min(this.cursor, this.total - 1));
     announce("listing");
     this.draw();
+    return listing.found && this.moveTo(listing.found);
+  }
+
+  // A list that learns from each answer is told what the user may already have read, so that it stays in place.
+  #ahead() {
+    const isLearning = state.view.divide || state.view.queue === "odd_class";
+    const count = isLearning && this.cursor < MOST_KEPT_IN_PLACE ? this.cursor + READ_AHEAD : 0;
+    return Array.from({ length: count }, (_, at) => this.items.get(at)?.key).filter(Boolean);
+  }
+
+  // All that is listed, as an action takes it.
+  everything() {
+    return { view: this.#shownView, stamp: this.listing.stamp };
   }
 
   #layout() {

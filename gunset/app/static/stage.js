@@ -118,6 +118,12 @@ class Stage {
     this.#changed();
   }
 
+  remove() {
+    this.image.boxes = this.image.boxes.filter((each) => each !== this.picked);
+    this.changes++;
+    this.discard();
+  }
+
   discard() {
     if (!this.draft) this.picked = undefined;
     this.draft = undefined;
@@ -134,6 +140,10 @@ class Stage {
     this.changes++;
     this.place(this.image.file, old?.slice(0, 5), box);
     this.#changed();
+  }
+
+  get activeClass() {
+    return (this.draft ?? this.picked)?.[0] ?? this.#penClass();
   }
 
   #penClass() {
@@ -198,7 +208,8 @@ class Stage {
     stage.onlostpointercapture = () => {
       stage.onpointermove = stage.onlostpointercapture = null;
       const under = this.image.boxes.filter(([, x1, y1, x2, y2]) => x1 <= x && x <= x2 && y1 <= y && y <= y2);
-      if (hasMoved && !isPanning) this.store();
+      // A new box is let go, so that a class's key is for the next one.
+      if (hasMoved && !isPanning) held ? this.store() : this.pick(undefined);
       else if (!hasMoved && !down.button && !down.target.moving) this.pick(under.sort((a, b) => area(a) - area(b))[0]);
     };
   }

@@ -39,7 +39,7 @@ def gather_labels(image: Any, boxes: Sequence[Any], whole: bool) -> Labels:
 def describe_disagreement(copy: Labels, kept: Labels, to_kept: np.ndarray) -> str | None:
     """Say how the copy's labels differ from the kept copy's once aligned, or return None if they add nothing."""
     if copy.folder is not None and copy.folder != kept.folder:
-        return f"it is labelled {copy.folder} and the kept copy {kept.folder or 'has no such label'}"
+        return f"it is labelled {copy.folder} and the other {kept.folder or 'has no such label'}"
     moved = move_boxes(kept.corners, np.linalg.inv(to_kept))
     visible = moved.clip(0, 1)
     expected = (areas(visible) > _MIN_VISIBLE_SHARE * areas(moved)) & (copy.whole and copy.folder is None)
@@ -53,7 +53,7 @@ def describe_disagreement(copy: Labels, kept: Labels, to_kept: np.ndarray) -> st
             extra, missing = extra - len(matches), missing - sum(int(expected[same][j]) for _, j, _ in matches)
         if not extra and not missing:
             return None
-    return f"{extra} of its {len(copy.names)} boxes and {missing} of the kept copy's {len(kept.names)} have no match"
+    return f"{extra} of its {len(copy.names)} boxes and {missing} of the other's {len(kept.names)} have no match"
 
 
 def move_boxes(corners: np.ndarray, affine: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from gunset.store.batches import Batch
 from gunset.workspace.annotating import servers
 from gunset.workspace.annotating.selecting import MIN_SCORE, SELECTIONS, Model, Selection, load_pool
 from gunset.workspace.annotating.settling import as_task, settle_batches
-from gunset.workspace.labels.marks import FOR_ANNOTATORS, Marking, one_file_each, record_marks
+from gunset.workspace.labels.marks import FOR_ANNOTATORS, Marking, record_marks
 from gunset.workspace.project import Project, open_project
 
 
@@ -110,6 +110,6 @@ def _record(project: Project, batch: Batch, pool: Dataset, selection: Selection,
     ]
     with project.catalogue.transaction():
         batches.create_batch(project.catalogue, project.name, batch, tasks)
-        sent = one_file_each(pool.select(images["file"].isin(selection.files)))
+        sent = pool.select(images["file"].isin(selection.files))
         record_marks(project, pool, sent, Marking(untag=[FOR_ANNOTATORS]), f"sent in {batch.name}")
         settle_batches(project)

@@ -98,4 +98,5 @@ def _in_words(changes: Sequence[Change], by_model: bool) -> str:
         return "move" if old[1:] != new[1:] else "accept the proposed class of" if by_model else "set the class of"
 
     verbs = " or ".join(sorted({verb(old, new) for _, old, new in changes}))
-    return f"{verbs} {len(changes):,} box{'es' * (len(changes) > 1)}"
+    labels = ", ".join(sorted({box[0] for _, old, new in changes if (box := new or old)}))
+    return f"{verbs} {f'{len(changes):,} boxes' if changes[1:] else f'a box in {changes[0].file}'} ({labels})"

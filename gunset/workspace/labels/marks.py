@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple
 
+import pandas as pd
+
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
 from gunset.store import decisions
@@ -49,8 +51,10 @@ def _tags_in(given: Sequence[str]) -> list[str]:
 def record_marks(
     project: Project, dataset: Dataset, chosen: Dataset, marking: Marking, reason: str | None
 ) -> tuple[int | None, set[str]]:
-    """Mark the `chosen`, one file for each image. Return the decision, if any, and the checksums that it changed."""
+    """Mark the `chosen` of a dataset. Return the decision, if any, and the checksums that it changed."""
     catalogue, name = project.catalogue, project.name
+    vouched = _vouch(dataset, one_file_each(chosen.select(~on_both_sides(chosen)))) if marking.complete else []
+    chosen = one_file_each(chosen)
     checksums = dict(zip(chosen.images["identity"].tolist(), chosen.images["sha256"].tolist(), strict=True))
     stored_files = files_of_identities(catalogue, checksums)
     marks, listed = decisions.load_marks(catalogue, name, stored_files), project.result(LISTED)
@@ -66,7 +70,6 @@ def record_marks(
         if (marking.undo or marking.group) and marking.group != old.group:
             changes.append((image.sha256, "group", marking.group))
         changes += [(image.sha256, TAG + key, tag) for key, tag in _tag_changes(old, marking).items()]
-    vouched = _vouch(dataset, chosen) if marking.complete else []
     stored = decisions.load_sets(catalogue, name, stored_files) if marking.undo else ()
     unvouched = [each for each in stored if each.command == VOUCHING]
     changed = {sha256 for sha256, _, _ in changes} | {each.sha256 for each in vouched}
@@ -75,7 +78,7 @@ def record_marks(
         return None, changed
     with catalogue.transaction():
         command = VOUCHING if marking.complete else MARKING
-        decision = decisions.decide(catalogue, name, command, subject=_in_words(marking), reason=reason)
+        decision = decisions.decide(catalogue, name, command, subject=_in_words(marking, chosen), reason=reason)
         decisions.append_marks(catalogue, decision, changes)
         decisions.append_sets(catalogue, name, decision, "person", decisions.login_name(), vouched)
         decisions.withdraw(catalogue, decision, unvouched)
@@ -89,11 +92,12 @@ def _tag_changes(old: Mark, marking: Marking) -> dict[str, str | None]:
     return added | dict.fromkeys(had if marking.undo else had & {tag.casefold() for tag in marking.untag})
 
 
-def _in_words(marking: Marking) -> str:
+def _in_words(marking: Marking, chosen: Dataset) -> str:
     words = {"keep": "keep", "reject": "reject", "complete": "vouch for the labels", "undo": "take all marks back"}
     said = [text for field, text in words.items() if getattr(marking, field)]
     said += [f"{field} {tag}" for field in ("tag", "untag") for tag in getattr(marking, field)]
-    return ", ".join(said + [f"group as {marking.group}"] * bool(marking.group))
+    said += [f"group as {marking.group}"] * bool(marking.group)
+    return ", ".join(said) + (f" ({chosen.images['file'][0]})" if len(chosen) == 1 else "")
 
 
 def _vouch(dataset: Dataset, chosen: Dataset) -> list[AddedSet]:
@@ -107,6 +111,14 @@ def _vouch(dataset: Dataset, chosen: Dataset) -> list[AddedSet]:
             boxes = [box._replace(uncertain=False, author=author) for box in now.boxes if box.label in classes]
             sets.append(now.new_set(boxes, classes, settled))
     return sets
+
+
+def on_both_sides(chosen: Dataset) -> pd.Series:
+    """Return which images are in doubt beside a copy that is chosen too. Vouching for both says nothing."""
+    images = chosen.images
+    is_kept = images["status"] != "rejected"
+    rivals = is_kept.groupby(images["siblings"]).transform("sum") > 1
+    return images["identity"].isin(images["identity"][rivals & (images["status"] == "uncertain")])
 
 
 def one_file_each(dataset: Dataset) -> Dataset:

@@ -119,7 +119,7 @@ def _settle(
         # An edit to one box must neither bring a copy back with the old box, nor settle whose other boxes are right.
         compared = dataset if unedited is None else dataset.with_boxes(unedited)
         settled = _drop_copies(project, compared, verdicts, placements, name if checksums is None else None)
-        dataset = settled.with_boxes(dataset.boxes)
+        dataset = settled if unedited is None else _doubt_copies_edited_apart(settled.with_boxes(dataset.boxes))
     dataset = _reject(dataset, verdicts == "reject", "marked")
     kept = dataset.select(dataset.images["status"] != "rejected").assign(split=None)
     return dataset.noting(check_labels(kept, project.config.quality.min_box_side_px))
@@ -151,12 +151,14 @@ def _chosen_files(project: Project, source: NamedSource, dataset: Dataset) -> Da
     for key in ("include", "exclude"):
         fitting = {pattern: fits_pattern(files, pattern) for pattern in getattr(source.settings, key)}
         if files and (idle := [pattern for pattern, fits in fitting.items() if not any(fits)]):
-            message = f"'{idle[0]}' fits no file of {source.name}, such as {files[0]}; correct or delete it."
+            message = f"'{idle[0]}' fits no image of {source.name}, such as {files[0]}; correct or delete it."
             raise project.error(message, "sources", source.position, key)
         if fitting:
             chosen &= np.any(list(fitting.values()), axis=0) == (key == "include")
     if chosen.all():
         return dataset
+    if not chosen.any():
+        raise project.error(f"no image of {source.name} is left to take.", "sources", source.position, "exclude")
     left_out = set(dataset.images["file"][~chosen])
     return replace(dataset.select(chosen), findings=[f for f in dataset.findings if f.file not in left_out])
 
@@ -229,9 +231,34 @@ def _drop_copies(
     disputed = table["cluster"].isin(table["cluster"][disagreeing]) & ~dropped
     if disputed.any():
         authority = (1 + images["answer"].where(images["answered"], 0)).mask(by_model_alone, 0)
-        authority = ranks * authority + images["priority"]
+        authority = ranks * authority + images["priority"].mask(images["edited"] > 0, images["priority"].max())
         dataset = _settle_disputes(dataset, table["cluster"].where(disputed), authority, disagreeing, verdicts)
     return _reject(dataset, dropped, "copy")
+
+
+def _doubt_copies_edited_apart(dataset: Dataset) -> Dataset:
+    """Copies that agreed before their edits may no longer. Only one that has no edit of its own can then just go."""
+    images = dataset.images
+    kept_copies = pd.Index(images["file"]).get_indexer(images["twin"])
+    theirs = images.take(kept_copies).reset_index(drop=True)
+    counts = pd.crosstab(dataset.boxes["file"], dataset.boxes["label"]).reindex(images["file"], fill_value=0).to_numpy()
+    is_apart = (images["edited"] != theirs["edited"]) | (counts != counts[kept_copies]).any(axis=1)
+    is_apart &= (kept_copies >= 0) & (images["identity"] != theirs["identity"]) & (theirs["edited"] > theirs["answer"])
+    is_copy = images["reason"] == "copy"
+    is_apart &= (images["status"] != "rejected") | (is_copy & (images["edited"] > theirs["answer"]))
+    is_apart &= theirs["status"] != "rejected"
+    if not is_apart.any():
+        return dataset
+    doubted = is_apart | images["file"].isin(images["twin"][is_apart & (images["edited"] > 0)])
+    pairs = dict(images[["file", "twin"]][is_apart].to_numpy().tolist())
+    findings = [each for each in dataset.findings if each.kind != "copy" or each.file not in pairs]
+    findings += [
+        Finding("labels_disagree", file, f"is a copy of {other}, but they were not edited alike")
+        for file, other in pairs.items()
+    ]
+    return replace(dataset, findings=findings).assign(
+        status=images["status"].mask(doubted, "uncertain"), reason=images["reason"].mask(is_apart & is_copy, None)
+    )
 
 
 def _settle_disputes(
