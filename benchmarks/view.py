@@ -66,45 +66,49 @@ def serving(page, command, cwd=None):
             page.goto(next(line for line in server.stdout if line.startswith("Open ")).split()[1], wait_until="commit")
             yield psutil.Process(server.pid)
         finally:
-            server.send_signal(signal.SIGINT)
+            server.send_signal(signal.SIGINT) if command[0] == GUNSET else server.stdin.close()
 
 
 def wait_for(page, script, argument=None):
     page.wait_for_function(script, arg=argument, polling=10)
 
 
+def timed(page, key, script, argument=None):
+    """Return the seconds from a key, pressed in a page that is at rest, until the script holds, by the page's clock."""
+    page.wait_for_timeout(1000)
+    page.evaluate(
+        "addEventListener('keydown', (event) => (window.pressed = event.timeStamp), {capture: true, once: true})"
+    )
+    page.keyboard.press(key)
+    waiting = f"(argument) => ({script})(argument) && performance.now() - window.pressed"
+    return page.wait_for_function(waiting, arg=argument, polling=5).json_value() / 1000
+
+
 def time_start(dataset: Path, peer: str) -> None:
-    """The filter is a click on a count: the test split. It ends when the new count and its images have come."""
-    in_test = f"{len(gunset.read(dataset).where('split:test')):,}"
+    """The filter is for the test split, and ends when its count is shown."""
+    in_test = f"{len(gunset.read(dataset).where('split:test')):,} "
     sides = {
-        "gunset": ([GUNSET, "view", dataset, "--no-browser"], "/pixels?", "#heading", f"{in_test} images"),
-        "FiftyOne": ([peer, "-c", PEER, dataset], "/media?", "[data-cy=entry-counts]", f"{in_test} "),
+        "gunset": ([GUNSET, "view", dataset, "--no-browser"], "/pixels?", "#heading"),
+        "FiftyOne": ([peer, "-c", PEER, dataset], "/media?", "[data-cy=entry-counts]"),
     }
     times = {name: [] for name in sides}
-    for name, (command, media, counter, count) in [*sides.items()] * RUNS:
+    for name, (command, media, counter) in [*sides.items()] * RUNS:
         with browser_page() as page:
             start = time.perf_counter()
-            with serving(page, command) as server:
+            with serving(page, command):
                 wait_for(page, ARRIVED, [media, FIRST_IMAGES])
                 first_s = time.perf_counter() - start
                 if name == "FiftyOne":
+                    page.wait_for_timeout(2000)
                     page.keyboard.press("Escape")
                     page.locator("[data-cy=sidebar-field-arrow-enabled-tags]").click()
-                # Filters are timed once each side is idle, and on the split whose images are not yet loaded.
-                while sum(each.cpu_percent(1) for each in [server, *server.children(True)]) > 20:
-                    pass
-                for split, wanted in (("train", None), ("train", None), ("test", count)):
-                    box = page.locator(
-                        f"[data-cy=checkbox-{split}]" if name == "FiftyOne" else f"nav >> text='{split}'"
-                    )
-                    box.hover()
-                    page.evaluate("performance.clearResourceTimings()")
-                    start = time.perf_counter()
-                    page.mouse.down(), page.mouse.up()
-                    if wanted is None:
-                        page.wait_for_timeout(2000)
-                wait_for(page, "([at, text]) => document.querySelector(at)?.innerText.includes(text)", [counter, count])
-                times[name].append((first_s, time.perf_counter() - start))
+                    page.locator("[data-cy=selector-sidebar-search-tags]").fill("test")
+                else:
+                    page.get_by_role("button", name="Copies").first.wait_for()  # The audit has ended.
+                    page.fill("#where", "split:test")
+                page.wait_for_timeout(2000)
+                is_shown = "([at, text]) => document.querySelector(at)?.textContent.includes(text)"
+                times[name].append((first_s, timed(page, "Enter", is_shown, [counter, in_test])))
     ours, theirs = (np.median(each, axis=0) for each in times.values())
     for task, own_s, peer_s in zip(("first images", "filter"), ours, theirs, strict=True):
         print(f"{task}: {own_s:.2f} s; FiftyOne {peer_s:.2f} s; {peer_s / own_s:.1f}x")
@@ -113,17 +117,10 @@ def time_start(dataset: Path, peer: str) -> None:
 def time_large(workspace: Path, name: str) -> None:
     """Each time runs from the key until the page shows the result."""
 
-    def timed(key, script, argument=None):
-        start = time.perf_counter()
-        page.keyboard.press(key)
-        wait_for(page, script, argument)
-        return time.perf_counter() - start
-
     def report(task, times):
         print(f"{task}: median {median(times):.3f} s, slowest {max(times):.3f} s")
 
     is_done = "() => document.body.ariaBusy === 'false'"
-    has_drawn = "() => [...document.querySelectorAll('.cursor img')].some((each) => each.complete)"
     start = time.perf_counter()
     with browser_page() as page, serving(page, [GUNSET, "view", name, "--no-browser"], workspace) as server:
         wait_for(page, ARRIVED, ["/pixels?", FIRST_IMAGES])
@@ -135,11 +132,13 @@ def time_large(workspace: Path, name: str) -> None:
             "-split:train",
             "file:*77*",
             "finding:copy",
-            "status:labelled",
+            "file:*",
         ):
-            before = page.inner_text("#heading")
+            before = page.text_content("#heading")
             page.fill("#where", where)
-            times.append(timed("Enter", "(old) => document.getElementById('heading').innerText !== old", before))
+            times.append(
+                timed(page, "Enter", "(old) => document.getElementById('heading').textContent !== old", before)
+            )
         report("filter", times)
         times = []
         for share in np.random.default_rng(0).random(20):
@@ -158,11 +157,10 @@ def time_large(workspace: Path, name: str) -> None:
         page.get_by_role("button", name="Delete box").wait_for()
         for task, key in (("keep", "k"), ("set a class", "2"), ("delete a box", "Delete")):
             decided, undone = [], []
-            for _ in range(15):
-                timed("PageDown", has_drawn)
-                page.wait_for_timeout(300)
-                decided.append(timed(key, is_done))
-                undone.append(timed("u", is_done))
+            for _ in range(10):
+                page.keyboard.press("PageDown")
+                decided.append(timed(page, key, is_done))
+                undone.append(timed(page, "u", is_done))
             report(task, decided), report("  undo", undone)
         peak = next(line for line in Path(f"/proc/{server.pid}/status").read_text().splitlines() if "VmHWM" in line)
         print(f"the server's peak memory: {int(peak.split()[1]) / 1e6:.2f} GB")

@@ -71,7 +71,7 @@ class Library:
         index = self.index
 
         def take(audited: tuple[pd.Series, list[Finding]]) -> None:
-            self._plain = FilterIndex(replace(index.dataset.assign(group=audited[0]), findings=audited[1]), index)
+            self._plain = FilterIndex(replace(index.dataset.assign(group=audited[0]), findings=audited[1]))
 
         self.background.start("Looking for copies, leaks and faults", chores.audit, [index.dataset], take)
 

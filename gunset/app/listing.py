@@ -93,10 +93,15 @@ def list_view(library: Library, view: View) -> Listing:
         places = np.full(len(index.files), -1)
         places[rows] = np.arange(len(rows))
         boxes = np.flatnonzero(index.matching_boxes(view.where) & (places[index.owners] >= 0))
-        lefts = index.dataset.boxes["x1"].to_numpy()[boxes]  # An edited box moves in the table, but must not here.
-        boxes = boxes[np.lexsort([lefts, places[index.owners[boxes]]])]
+        boxes = _from_left_to_right(index, boxes, places[index.owners[boxes]])
         listing = Listing(index, index.owners[boxes], boxes, findings)
     return _by_likeness(library, listing, view) if view.like else _in_order(listing, _order(listing, view.sort))
+
+
+def _from_left_to_right(index: FilterIndex, boxes: np.ndarray, places_of_images: np.ndarray) -> np.ndarray:
+    """An edited box moves in the dataset's table, but must not in a listing."""
+    lefts = index.dataset.boxes["x1"].to_numpy()[boxes]
+    return boxes[np.argsort(places_of_images * (lefts.max(initial=0) + 1) + lefts, kind="stable")]
 
 
 def _by_row(index: FilterIndex, findings: list[Finding]) -> dict[int, list[Finding]]:
@@ -164,10 +169,9 @@ def _by_likeness(library: Library, listing: Listing, view: View) -> Listing:
 
 
 def _boxes_in_use(index: FilterIndex, among: np.ndarray) -> Listing:
-    """In an order that no edit of a class changes."""
     is_used = (index.dataset.images["status"] != "rejected") & index.dataset.images["path"].notna()
     boxes = np.flatnonzero(among & is_used.to_numpy()[index.owners])
-    boxes = boxes[np.lexsort([index.dataset.boxes["x1"].to_numpy()[boxes], index.owners[boxes]])]
+    boxes = _from_left_to_right(index, boxes, index.owners[boxes])
     return Listing(index, index.owners[boxes], boxes)
 
 

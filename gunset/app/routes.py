@@ -107,7 +107,7 @@ class Api:
 
     def act(self, body: Any) -> Any:
         action, live = Action.model_validate(body), self.library.live
-        if live:
+        if live and action.stamp is not None:
             live.refresh()
         listing = None if action.stamp is None else self._listing(action.view)
         keys: list[Key] = chosen_keys(action, listing)

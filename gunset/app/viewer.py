@@ -1,5 +1,6 @@
 """`gunset view`: opening a dataset, and serving the app for it."""
 
+import gc
 import secrets
 import socket
 import threading
@@ -21,6 +22,7 @@ from gunset.core.garbage import collecting_rarely
 from gunset.formats.reading import as_dataset
 
 _CONFIG_NAME = "datasets.yaml"
+_FIRST_IMAGES_S = 2
 _QUIET_S = 30  # With no decision for this long, the backup is renewed.
 
 
@@ -53,9 +55,12 @@ class Viewer:
 
     def wait(self) -> None:
         """Serve until Ctrl-C. Raise the error, if the dataset cannot be read."""
+        is_frozen = False
         with self, suppress(KeyboardInterrupt):
             while not self._is_over.wait(0.5):  # On Windows, Ctrl-C cannot end a wait.
-                pass
+                if self._api.is_ready.is_set() and not is_frozen:
+                    gc.freeze()  # Searching a large dataset for garbage would hold up every tenth decision.
+                    is_frozen = True
         if self._error:
             raise self._error
 
@@ -77,6 +82,8 @@ class Viewer:
             self._is_over.set()
             return
         self._api.is_ready.set()
+        if not self._is_over.wait(_FIRST_IMAGES_S):
+            self._api.library.index.values("file")  # The slowest to index.
         revision = None
         while not self._is_over.wait(_QUIET_S):
             if live := self._api.library.live:

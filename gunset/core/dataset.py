@@ -211,15 +211,19 @@ class Dataset:
         changed.images, changed.boxes = images.reset_index(drop=True), boxes.reset_index(drop=True)
         return changed
 
-    def updated(self, rows: np.ndarray, part: "Dataset", columns: Iterable[str]) -> Self:
+    def updated(self, rows: np.ndarray, part: "Dataset", columns: Iterable[str], other_boxes: np.ndarray) -> Self:
         """Return the dataset with the boxes and these columns of `part`, whose images are those in its `rows`."""
         images = self.images.copy(deep=False)
         for name in columns:
-            values = images[name].to_numpy(copy=True)
-            values[rows] = part.images[name].to_numpy()
-            images[name] = pd.Series(values, dtype=values.dtype, copy=False)
-        others = self.boxes[~self.boxes["file"].isin(part.images["file"])]
-        return self._with(images, pd.concat([others, part.boxes], ignore_index=True))
+            if (images[name].to_numpy()[rows] != part.images[name].to_numpy()).any():
+                values = images[name].to_numpy(copy=True)
+                values[rows] = part.images[name].to_numpy()
+                images[name] = pd.Series(values, dtype=values.dtype, copy=False)
+        return self._with(images, pd.concat([self.boxes[other_boxes], part.boxes], ignore_index=True))
+
+    def take(self, rows: np.ndarray, boxes: np.ndarray) -> Self:
+        """As `select`, for a caller who knows the places of the images and of their boxes."""
+        return self._with(self.images.take(rows), self.boxes.take(boxes))
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """Return the dataset with each file, and any group that is named for one, under its new name."""

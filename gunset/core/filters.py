@@ -1,7 +1,8 @@
 """The filter language, as in `source:cctv* label:rifle,shotgun -split:test`. It is parsed, and never evaluated."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from copy import copy
 from fnmatch import translate
 from functools import cached_property
 from itertools import chain
@@ -61,21 +62,32 @@ class _Values(NamedTuple):
 
 
 class FilterIndex:
-    """A dataset's values as arrays, each made when a filter first needs it.
+    """A dataset's values as arrays, each made when a filter first needs it."""
 
-    `earlier` is the index of the same files before their labels changed.
-    """
-
-    def __init__(self, dataset: "Dataset", earlier: "FilterIndex | None" = None) -> None:
+    def __init__(self, dataset: "Dataset") -> None:
         self.dataset = dataset
+        self._rows, files = pd.factorize(dataset.images["file"].to_numpy())
+        self.files = pd.Index(files, dtype=object)
         self._values: dict[str, _Values] = {}
         self._codes: dict[str, np.ndarray] = {}
-        if earlier is None:
-            self._rows, files = pd.factorize(dataset.images["file"].to_numpy())
-            self.files = pd.Index(files, dtype=object)
-        else:
-            self._rows, self.files = earlier._rows, earlier.files
-            self._values = {key: each for key, each in earlier._values.items() if key in ("file", "source")}
+
+    def updated(self, rows: np.ndarray, part: "Dataset", columns: Sequence[str]) -> "FilterIndex":
+        """Return the index of the dataset in which these rows have the boxes, findings and `columns` of `part`."""
+        stays, fresh, changed = np.ones(len(self.files), bool), FilterIndex(part), copy(self)
+        stays[rows] = False
+        files, boxes_that_stay = set(fresh.files), stays[self.owners]
+        changed.dataset = self.dataset.updated(rows, part, columns, boxes_that_stay)
+        changed.dataset.findings = [each for each in self.dataset.findings if each.file not in files] + part.findings
+        changed.owners = np.r_[self.owners[boxes_that_stay], rows[fresh.owners]]
+        changed._codes = {name: codes for name, codes in self._codes.items() if name not in columns}
+        changed._values = dict(self._values)
+        for key in changed._values.keys() - {"file", "source"}:
+            old, new = changed._values[key], fresh.values(key)
+            names = list(dict.fromkeys(old.names + new.names))
+            codes = np.array([names.index(name) for name in new.names], int)[new.codes]
+            both = np.r_[old.rows[stays[old.rows]], rows[new.rows]], np.r_[old.codes[stays[old.rows]], codes]
+            changed._values[key] = _Values(*both, names, list(map(_plainer(key), names)), old.possible)
+        return changed
 
     @cached_property
     def owners(self) -> np.ndarray:

@@ -187,6 +187,7 @@ class LiveDataset:
             images = dataset.images
             # A kept copy is always among an image's siblings.
             self._families = join_keys(images["siblings"], images["identity"]) if len(images) else np.zeros(0, int)
+            self._leaks = [finding for finding in dataset.findings if finding.kind == "leak"]
             self.index, self._stamp = FilterIndex(dataset), stamp
             self.revision += 1
         stale = f"Its settings or sources have changed; run 'gunset build {as_typed(self.name)}'."
@@ -200,14 +201,14 @@ class LiveDataset:
         return self._part(self._relatives(self.rows_of(files)))
 
     def _part(self, rows: np.ndarray) -> Dataset:
-        return self.index.dataset.select(np.isin(np.arange(len(self.index.files)), rows, kind="table"))
+        boxes = np.flatnonzero(np.isin(self.index.owners, rows, kind="table"))
+        return self.index.dataset.take(np.unique(rows), boxes)
 
     def _splice(self, rows: np.ndarray, fresh: Dataset) -> None:
-        old, files = self.index.dataset, set(fresh.images["file"])
-        findings = [each for each in old.findings if each.file not in files or each.kind == "leak"]
-        dataset = old.updated(rows, fresh, _DECIDED)
-        dataset.findings = findings + fresh.findings
-        self.index = FilterIndex(dataset, earlier=self.index)
+        files = set(fresh.images["file"])
+        self.index = self.index.updated(
+            rows, fresh.noting(leak for leak in self._leaks if leak.file in files), _DECIDED
+        )
         self.revision += 1
 
 
