@@ -286,6 +286,8 @@ class Dataset:
 
     def repeated_boxes(self, of_one_class: bool) -> list[tuple[int, int, float]]:
         """Return the place in `boxes` of each box that lies on an earlier one, that one's, and their IoU."""
+        if self.boxes["file"].is_unique:
+            return []
         keys = ["file", "label", "crowd"] if of_one_class else ["file"]
         sets = self.boxes.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
         return find_repeats(self.boxes[CORNERS].to_numpy(), sets)
@@ -348,21 +350,24 @@ def in_split_order(names: Iterable[str]) -> list[str]:
 
 
 def _conform(frame: pd.DataFrame, columns: dict[str, tuple[type, Any]]) -> pd.DataFrame:
-    frame = frame.reset_index(drop=True)
+    given, rows = dict(frame.reset_index(drop=True).items()), pd.RangeIndex(len(frame))
     conformed = {
-        name: _conform_column(frame[name], kind, default)
-        if name in frame
-        else pd.Series(np.full(len(frame), default, dtype=kind), dtype=kind, copy=False)
+        name: _conform_column(given.pop(name), kind, default)
+        if name in given
+        else pd.Series(np.full(len(rows), default, dtype=kind), rows, kind, copy=False)
         for name, (kind, default) in columns.items()
     }
-    return pd.DataFrame(conformed | {name: frame[name] for name in frame.columns if name not in columns}, copy=False)
+    table = pd.DataFrame(conformed | given, copy=False)
+    table.columns = table.columns.astype(object)  # In pandas' own type for text, each lookup takes a call to Arrow.
+    return table
 
 
 def _conform_column(column: pd.Series, kind: type, default: Any) -> pd.Series:
     if kind is not object and column.dtype == kind:
         return column
     values = column.to_numpy(object)
-    return pd.Series(np.where(pd.isna(values), default, values).astype(kind, copy=False), dtype=kind, copy=False)
+    values = np.where(pd.isna(values), default, values).astype(kind, copy=False)
+    return pd.Series(values, column.index, kind, copy=False)
 
 
 def _with_groups(images: pd.DataFrame) -> pd.DataFrame:

@@ -51,6 +51,8 @@ def _find_tiny_boxes(boxes: pd.DataFrame, min_side_px: float) -> list[Finding]:
 
 def find_repeated_boxes(dataset: Dataset, of_one_class: bool = True) -> list[Finding]:
     repeats, findings = dataset.repeated_boxes(of_one_class), []
+    if not repeats:
+        return []
     later, earlier = (dataset.boxes.iloc[[repeat[at] for repeat in repeats]].itertuples() for at in (0, 1))
     for box, other, (_, _, iou) in zip(later, earlier, repeats, strict=True):
         if of_one_class or box.label != other.label:

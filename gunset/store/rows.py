@@ -84,4 +84,4 @@ def _boxes_as_json(dataset: Dataset) -> list[str]:
 
 def _frame(rows: list[Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame:
     cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * len(columns)).reshape(-1, len(columns))
-    return pd.DataFrame(cells, columns=columns, dtype=object, copy=False)
+    return pd.DataFrame(cells, columns=pd.Index(columns, dtype=object), dtype=object, copy=False)

@@ -19,15 +19,15 @@ from gunset.workspace.steps.keys import local_paths
 DROPPED, WAITING = "dropped", "waiting"
 
 
-def load_curated(project: Project, files: list[str] | None = None) -> Dataset:
+def load_curated(project: Project) -> Dataset:
     if not (curated := project.result("curate")):
         raise GunsetError(f"{project.name} has not been built yet; run 'gunset build {project.name}' first.")
-    return members.load_members(project.catalogue, project.name, curated["classes"], files)
+    return members.load_members(project.catalogue, project.name, curated["classes"])
 
 
 def load_current(project: Project, curated: Dataset | None = None, files: list[str] | None = None) -> Dataset:
-    """`curated` is what `load_curated` would give, if the caller already has it."""
-    dataset = load_curated(project, files) if curated is None else curated
+    """`curated` is what `load_curated` would give, if the caller already has it, or those `files` of it."""
+    dataset = load_curated(project) if curated is None else curated
     images = dataset.images
     frozen = members.latest_places(project.catalogue, project.name, files).set_index("file")
     placed = frozen.reindex(images["file"]).reset_index(drop=True)
@@ -37,9 +37,10 @@ def load_current(project: Project, curated: Dataset | None = None, files: list[s
     )
 
 
-def load_with_findings(project: Project, files: list[str] | None = None) -> Dataset:
-    """Return the current dataset, or these files of it, with all that a filter can ask for: tags and findings too."""
-    catalogue, name, dataset = project.catalogue, project.name, load_current(project, files=files)
+def load_with_findings(project: Project, part: Dataset | None = None) -> Dataset:
+    """Return the current dataset, or a curated part of it, with the tags and findings that a filter can ask for."""
+    files = None if part is None else part.images["file"].tolist()
+    catalogue, name, dataset = project.catalogue, project.name, load_current(project, part, files)
     checksums = None if files is None else files_of_identities(catalogue, dataset.images["identity"].tolist())
     marks = load_marks(catalogue, name, checksums)
     findings = [finding for step in ("curate", "split") for finding in catalogue.findings(name, step, files)]

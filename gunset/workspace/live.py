@@ -170,13 +170,12 @@ class LiveDataset:
             with project.catalogue.transaction():
                 decision, changed = record(project)
                 rows = self._relatives(np.flatnonzero(self.index.dataset.images["sha256"].isin(changed)))
-                is_small = len(rows) < max(_FEWEST_FOR_THE_WHOLE, _MOST_AMENDED * len(self.index.files))
-                if len(rows) and is_small:
-                    amend(project, self.index.files[rows].tolist())
-                else:
+                is_small = 0 < len(rows) < max(_FEWEST_FOR_THE_WHOLE, _MOST_AMENDED * len(self.index.files))
+                part = amend(project, self.index.files[rows].tolist()) if is_small else None
+                if part is None and decision:
                     bring_up_to_date(project)
-            if len(rows) and is_small:
-                self._splice(rows, load_with_findings(project, self.index.files[rows].tolist()))
+            if part is not None:
+                self._splice(rows, load_with_findings(project, part))
                 self._stamp = _stamp_of(project)
             self._follow(project)
             return Outcome(decision, len(changed), [note for describe in notes for note in describe()])

@@ -66,8 +66,8 @@ def curate(project: Project, key: str, changed: str | None = None) -> Dataset:
     return members.as_loaded(dataset)
 
 
-def amend(project: Project, files: list[str]) -> None:
-    """Curate only these members again, after a decision on some of them. They must include all of their siblings.
+def amend(project: Project, files: list[str]) -> Dataset:
+    """Curate and return only these members, after a decision on some of them. They must include all of their siblings.
 
     Groups stay as they are, so the next build still curates the whole.
     """
@@ -93,6 +93,7 @@ def amend(project: Project, files: list[str]) -> None:
         members.replace_members(catalogue, name, dataset, files)
         catalogue.amend_step(name, "curate", summary, files, _OF_LABELS, dataset.findings)
         catalogue.record_step(name, AMENDED, Step(curate_key(project), {}))
+    return members.as_loaded(dataset)
 
 
 def _settle(
