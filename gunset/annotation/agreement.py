@@ -1,12 +1,12 @@
 """How much each annotator has done, how fast, and how like the others."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import permutations
 from statistics import median
 from typing import Any
 
-from gunset.annotation.regions import Region, match_regions
+from gunset.annotation.regions import Region, match_regions, unmatched
 from gunset.annotation.tasks import Answer
 from gunset.core.results import Annotator
 
@@ -15,12 +15,22 @@ _UNTOUCHED_IOU = 0.999
 
 def describe_annotators(
     images: Iterable[tuple[Sequence[Region], Sequence[Answer], Sequence[Answer]]],
+    tests: Iterable[tuple[Collection[str], Sequence[Region], Sequence[Answer]]] = (),
 ) -> list[Annotator]:
     """Return a row for each person, from each image's shown boxes, first answers and reviews.
 
-    Agreement is measured between first answers only, since a reviewer has seen those.
+    Agreement is measured between first answers only, since a reviewer has seen those. Each of the `tests` is the
+    classes that were asked for in an image, its known boxes of those, and its answers.
     """
     sums: dict[str, Any] = defaultdict(Counter)
+    for classes, known, answers in tests:
+        for answer in answers:
+            drawn = [region for region in _boxes(answer) if region.label in classes]
+            found = match_regions([region for region in known if not _is_optional(region)], drawn)
+            extra = [region for at, region in enumerate(drawn) if at not in {j for _, j, _ in found}]
+            wrong = unmatched(extra, [region for region in known if _is_optional(region)])
+            wanted = sum(not _is_optional(region) for region in known)
+            sums[answer.author].update(tests=1, wanted=wanted, found=len(found), wrong=len(wrong))
     seconds = defaultdict(list)
     for shown, first, review in images:
         for stage, answers in (("pictures", first), ("reviews", review)):
@@ -47,9 +57,17 @@ def describe_annotators(
             "box_f1": _share(2 * own["matched"], own["boxes"]),
             "mean_iou": _share(own["iou"], own["matched"]),
             "suggestions_untouched": _share(own["untouched"], own["suggested"]),
+            "known": own["tests"],
+            "known_boxes": own["wanted"],
+            "recall": _share(own["found"], own["wanted"]),
+            "precision": _share(own["found"], own["found"] + own["wrong"]),
         }
         for author, own in sorted(sums.items())
     ]
+
+
+def _is_optional(region: Region) -> bool:
+    return region.crowd or region.difficult
 
 
 def _boxes(answer: Answer) -> list[Region]:

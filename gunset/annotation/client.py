@@ -3,7 +3,8 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from gunset.formats.image_files import Placement, place_image
 _TIMEOUT = httpx.Timeout(600, connect=10)
 _SAFE_TO_REPEAT = "Nothing is lost: run the command again, and it goes on where it stopped."
 
+_POLL_S, _PATIENCE_S = 0.2, 1800
 _TASKS_AT_ONCE = 500  # Annotators wait for the database while a request is written.
 _FILES_AT_ONCE, _BYTES_AT_ONCE = 100, 50_000_000  # The server takes 100 files and 250 MB in a request.
 
@@ -32,6 +34,7 @@ class Client:
 
     def __init__(self, url: str, token: str, http: httpx.Client, folder: Path | None) -> None:
         self.url, self.http, self.folder = url, http, folder
+        self.orphans: list[str] = []
         # An import that failed may still have happened, so a blind retry could add its tasks twice.
         self.sdk = LabelStudio(base_url=url, api_key=token, httpx_client=http, max_retries=0)
         try:
@@ -44,19 +47,63 @@ class Client:
         projects = self.list_projects()
         return next((p for p in projects if stamp_of(p) == stamp or f"[{marker}]" in (p.description or "")), None)
 
-    def create_project(self, marker: str, title: str, form: str, instructions: str) -> Any:
+    def create_project(self, marker: str, title: str, form: str) -> Any:
         return self.sdk.projects.create(
             title=title,
             description=f"Made by gunset [{marker}]",
             label_config=form,
-            expert_instruction=instructions,
-            show_instruction=False,
+            show_instruction=True,
             sampling="Sequential sampling",
         )
 
+    def instruct(self, project: Any, instructions: str) -> None:
+        if project.expert_instruction != instructions:
+            self.sdk.projects.update(project.id, expert_instruction=instructions)
+
     def export(self, project: int, marker: str) -> list[Exported]:
-        chunks = self.sdk.projects.exports.download_sync(project, export_type="JSON", download_all_tasks=True)
-        return [task for task in read_export(b"".join(chunks), f"The reply of {self.url}") if task.marker == marker]
+        """A plain export would stay on the server's disk for good, and a snapshot can be deleted."""
+        path, options = f"api/projects/{project}/exports", {"serialization_options": {"predictions": {"only_id": True}}}
+        snapshot = self._request("POST", f"{path}/", json=options).json()
+        try:
+            self._finished(f"{path}/{snapshot['id']}", snapshot)
+            content = self._request("GET", f"{path}/{snapshot['id']}/download").content
+        finally:
+            self._request("DELETE", f"{path}/{snapshot['id']}")
+        return [task for task in read_export(content, f"The reply of {self.url}") if task.marker == marker]
+
+    def add_tasks(self, project: int, marker: str, tasks: Sequence[Task]) -> list[int]:
+        """Return their ids."""
+        ids = []
+        with progress("Sending tasks", len(tasks)) as advance:
+            for part, urls in (_share if self.folder else _upload)(self, project, tasks):
+                request = [task_json(task, marker, url) for task, url in zip(part, urls, strict=True)]
+                ids += self._import(project, "return_task_ids=true", json=request)["task_ids"]
+                advance(len(part))
+        return ids
+
+    def count_tasks(self, project: int) -> int | None:
+        return self.sdk.projects.get(project).task_number
+
+    def ask_for_answers(self, task: int, count: int) -> None:
+        self.sdk.tasks.update(str(task), overlap=count, is_labeled=False)
+
+    def delete_task(self, task: int) -> None:
+        self.sdk.tasks.delete(str(task))
+
+    def host_images(self, project: int, paths: Mapping[str, str]) -> dict[str, str]:
+        """Take files by checksum, upload those that the project lacks, and return their addresses by checksum."""
+        there = self._uploads(project, all="true") if paths else {}
+        urls = {sha256: self._address(there[sha256[:32]]) for sha256 in paths if sha256[:32] in there}
+        missing = {sha256: path for sha256, path in paths.items() if sha256 not in urls}
+        return urls | (self.upload(project, missing) if missing else {})
+
+    def delete_uploads(self, project: int, checksums: Collection[str]) -> None:
+        """The server stops serving them, but keeps their files. On one that is not ours, `orphans` lists those."""
+        names = {sha256[:32] for sha256 in checksums}
+        for name, upload in self._uploads(project, all="true").items():
+            if name in names:
+                self.sdk.files.delete(upload["id"])
+                self.orphans += [f"media/{upload['file']}"] * (self.folder is None)
 
     def show_images(self, project: int) -> Path:
         """Let our own server show a project the folder of images, wherever the workspace now is, and return it."""
@@ -71,19 +118,19 @@ class Client:
         return folder
 
     def list_projects(self) -> Any:
-        return self.sdk.projects.list(include="id,created_at,description", page_size=100)
+        return self.sdk.projects.list(include="id,created_at,description,expert_instruction", page_size=100)
 
-    def upload(self, project: int, paths: Sequence[Path]) -> dict[str, str]:
-        """Upload images without making tasks of them, and return their addresses by file name."""
-        files = {path.name: (path.name, path.read_bytes()) for path in paths}
-        reply = self._request("POST", f"api/projects/{project}/import?commit_to_project=false", files=files)
-        uploads = self.sdk.files.list(project, ids=json.dumps(reply["file_upload_ids"]))
-        prefix = urlsplit(self.url).path
-        return {upload.file.rpartition("-")[2]: f"{prefix}/data/{upload.file}" for upload in uploads}
+    def upload(self, project: int, paths: Mapping[str, str]) -> dict[str, str]:
+        """Upload images without making tasks of them. Take their files, and return their addresses, by checksum."""
+        with tempfile.TemporaryDirectory() as scratch:
+            files = {path.name: (path.name, path.read_bytes()) for path in _write_images(paths, Path(scratch))}
+        reply = self._import(project, "commit_to_project=false", files=files)
+        uploads = self._uploads(project, ids=json.dumps(reply["file_upload_ids"]))
+        return {sha256: self._address(uploads[sha256[:32]]) for sha256 in paths}
 
     def sign_up(self, email: str, password: str) -> None:
         """Make an account as its owner would, by the invitation link: the API for users sets no password."""
-        page = f"{self.url}/user/signup/?token={self._request('GET', 'api/invite')['token']}"
+        page = f"{self.url}/user/signup/?token={self._request('GET', 'api/invite').json()['token']}"
         csrf = self.http.get(page).cookies.get("csrftoken") or ""
         form = {"email": email, "password": password, "csrfmiddlewaretoken": csrf, "allow_newsletters": "false"}
         reply = self.http.post(page, data=form, headers={"Cookie": f"csrftoken={csrf}", "Referer": page})
@@ -93,12 +140,39 @@ class Client:
                 f"{self.url} made no account for {email}; check the address, or invite them in its pages."
             )
 
-    def _request(self, method: str, path: str, **options: Any) -> Any:
+    def set_password(self, email: str, password: str) -> None:
+        """Only a server of ours has this address."""
+        self._request("POST", "gunset/password", json={"email": email, "password": password})
+
+    def _uploads(self, project: int, **which: str) -> dict[str, Any]:
+        """Return them by the start of their checksum, which is their name after the server's own prefix."""
+        found = self._request("GET", f"api/projects/{project}/file-uploads", params=which).json()
+        return {Path(upload["file"]).stem.rpartition("-")[2]: upload for upload in found}
+
+    def _address(self, upload: Any) -> str:
+        return f"{urlsplit(self.url).path}/data/{upload['file']}"
+
+    def _import(self, project: int, query: str, **content: Any) -> Any:
+        """Editions other than Community answer with a job's number, and import later."""
+        reply = self._request("POST", f"api/projects/{project}/import?{query}", **content).json()
+        return self._finished(f"api/projects/{project}/imports/{reply['import']}/", {}) if "import" in reply else reply
+
+    def _finished(self, path: str, job: Any) -> Any:
+        deadline = time.monotonic() + _PATIENCE_S
+        while job.get("status") != "completed":
+            if job.get("status") == "failed" or time.monotonic() > deadline:
+                cause = " ".join(str(job.get("error") or "it gives no reason").split())[:300]
+                raise GunsetError(f"Label Studio at {self.url} did not finish a job ({cause}). {_SAFE_TO_REPEAT}")
+            time.sleep(_POLL_S)
+            job = self._request("GET", path).json()
+        return job
+
+    def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """Make one of the calls for which the SDK has no method."""
         reply = self.http.request(method, f"{self.url}/{path}", headers=self.sdk.get_auth_headers(), **options)
         if not reply.is_success:
             raise ApiError(status_code=reply.status_code, body=reply.text)
-        return reply.json()
+        return reply
 
 
 def stamp_of(project: Any) -> str:
@@ -135,38 +209,35 @@ def _explain(error: ApiError, url: str, is_ours: bool) -> str:
     return f"Label Studio at {url} failed with status {error.status_code} ({detail}). {_SAFE_TO_REPEAT}"
 
 
-def send_tasks(client: Client, project: int, marker: str, tasks: Sequence[Task]) -> int:
-    """Add the tasks that the project lacks, and return how many."""
-    ids = {task.sha256: task.id for task in client.export(project, marker)}
-    missing = [task for task in tasks if task.sha256 not in ids]
-    with progress("Sending tasks", len(missing)) as advance:
-        for part, urls in (_share if client.folder else _upload)(client, project, missing):
-            request = [task_json(task, marker, url) for task, url in zip(part, urls, strict=True)]
-            reply = client.sdk.projects.import_tasks(project, request=request, return_task_ids=True)  # type: ignore[arg-type]
-            ids |= zip((task.sha256 for task in part), getattr(reply, "task_ids", None) or [], strict=False)
-            advance(len(part))
-    # Another count means that the server imports in the background, or that it went on with a killed push's request.
-    if client.sdk.projects.get(project).task_number != len(ids):
+def send_tasks(client: Client, project: int, marker: str, tasks: Sequence[Task], there: Sequence[Exported]) -> int:
+    """Add the tasks that are not `there` in the project, and return how many."""
+    ids = {(task.sha256, task.basis): task.id for task in there}
+    missing = [task for task in tasks if (task.sha256, task.basis) not in ids]
+    added = client.add_tasks(project, marker, missing) if missing else []
+    ids |= zip(((task.sha256, task.basis) for task in missing), added, strict=True)
+    # Another count means that the server went on with a killed push's request.
+    if client.count_tasks(project) != len(ids):
         ids = _drop_repeats(client, project, marker)
-    twice = [task for task in tasks if task.wanted > 1 and task.sha256 in ids]
+    twice = [task for task in tasks if task.wanted > 1 and (task.sha256, task.basis) in ids]
     with progress("Choosing tasks to label twice", len(twice)) as advance:
         for task in twice:  # The project's own setting would draw them again at each import, and not say which.
-            client.sdk.tasks.update(str(ids[task.sha256]), overlap=task.wanted, is_labeled=False)
+            client.ask_for_answers(ids[task.sha256, task.basis], task.wanted)
             advance(1)
     return len(missing)
 
 
-def _drop_repeats(client: Client, project: int, marker: str) -> dict[str, int]:
-    ids: dict[str, int] = {}
+def _drop_repeats(client: Client, project: int, marker: str) -> dict[tuple[str, str | None], int]:
+    ids: dict[tuple[str, str | None], int] = {}
     for task in sorted(client.export(project, marker), key=lambda task: (not task.annotations, task.state, task.id)):
-        if ids.setdefault(task.sha256, task.id) != task.id and not task.annotations and task.state == "to_do":
-            client.sdk.tasks.delete(str(task.id))
+        is_repeat = ids.setdefault((task.sha256, task.basis), task.id) != task.id
+        if is_repeat and not task.annotations and task.state == "to_do":
+            client.delete_task(task.id)
     return ids
 
 
 def _share(client: Client, project: int, tasks: Sequence[Task]) -> Iterator[tuple[Sequence[Task], list[str]]]:
     folder = client.show_images(project)
-    urls = [f"/data/local-files/?d={IMAGES}/{path.name}" for path in _write_images(tasks, folder)]
+    urls = [f"/data/local-files/?d={IMAGES}/{path.name}" for path in _write_images(_paths_of(tasks), folder)]
     for start in range(0, len(tasks), _TASKS_AT_ONCE):
         yield tasks[start : start + _TASKS_AT_ONCE], urls[start : start + _TASKS_AT_ONCE]
 
@@ -177,14 +248,15 @@ def _upload(client: Client, project: int, tasks: Sequence[Task]) -> Iterator[tup
         while count < min(len(tasks), _FILES_AT_ONCE) and size < _BYTES_AT_ONCE:
             count, size = count + 1, size + os.path.getsize(tasks[count].path)
         part, tasks = tasks[:count], tasks[count:]
-        with tempfile.TemporaryDirectory() as scratch:
-            paths = _write_images(part, Path(scratch))
-            urls = client.upload(project, paths)
-        yield part, [urls[path.name] for path in paths]
+        yield part, list(client.upload(project, _paths_of(part)).values())
 
 
-def _write_images(tasks: Sequence[Task], folder: Path) -> list[Path]:
+def _paths_of(tasks: Sequence[Task]) -> dict[str, str]:
+    return {task.sha256: task.path for task in tasks}
+
+
+def _write_images(paths: Mapping[str, str], folder: Path) -> list[Path]:
     """Write each image upright, so that no browser has to turn it, and without its EXIF and GPS data."""
-    placements = [Placement(task.path, str(folder / task.sha256[:32]), "strip") for task in tasks]
+    placements = [Placement(path, str(folder / sha256[:32]), "strip") for sha256, path in paths.items()]
     suffixes = map_items(place_image, placements, "Preparing images")
     return [Path(placement.target + suffix) for placement, suffix in zip(placements, suffixes, strict=True)]

@@ -1,13 +1,16 @@
 """Starts Label Studio with what it has no setting for. This runs in the server's environment, which has no gunset."""
 
+import json
 import os
+import secrets
 import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
-from django.http import HttpResponseNotFound
+from django.db import transaction
+from django.http import HttpResponse, HttpResponseForbidden, HttpResponseNotFound, HttpResponseRedirect
 from label_studio import server
 
 _OWN_CONTENT_ONLY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
@@ -24,6 +27,87 @@ def stay_at_home(respond: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return middleware
 
 
+def look_after_annotators(respond: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    _protect_answers()
+    _never_reuse_ids()
+
+    def middleware(request: Any) -> Any:
+        if request.path == "/gunset/password":
+            return _set_password(request)
+        if request.path == "/" and request.user.is_authenticated and (project := _next_project(request.user)):
+            return HttpResponseRedirect(f"/projects/{project}/data?labeling=1")
+        return respond(request)
+
+    return middleware
+
+
+def _protect_answers() -> None:
+    """The pages send a Skip, or an Update of a colleague's answer, as a change that would overwrite that answer."""
+    from rest_framework.response import Response
+    from tasks.api import AnnotationAPI
+    from tasks.models import Annotation, AnnotationDraft
+
+    update = AnnotationAPI.update
+
+    @transaction.atomic
+    def update_own(view: Any, request: Any, *arguments: Any, **options: Any) -> Any:
+        shown, user = view.get_object(), request.user
+        if request.data.get("was_cancelled") and not (shown.was_cancelled and shown.completed_by == user):
+            return Response(view.get_serializer(shown).data)
+        if shown.completed_by != user and "result" in request.data:
+            AnnotationDraft.objects.filter(annotation=shown, user=user).delete()
+            own = Annotation.objects.filter(task=shown.task, completed_by=user, was_cancelled=False).last()
+            own = own or Annotation.objects.create(task=shown.task, project=shown.project, completed_by=user, result=[])
+            view.kwargs["pk"] = own.id
+            for name in ("id", "unique_id", "completed_by", "lead_time"):  # They are the colleague's.
+                request.data.pop(name, None)
+        return update(view, request, *arguments, **options)
+
+    AnnotationAPI.update = update_own
+
+
+def _never_reuse_ids() -> None:
+    """An import would take a deleted task's id, and a page that still shows it would answer for another image."""
+    from tasks.models import Task
+
+    create = Task.objects.bulk_create
+
+    def create_with_new_ids(tasks: Any, *arguments: Any, **options: Any) -> Any:
+        for task in tasks:
+            task.id = None
+        return create(tasks, *arguments, **options)
+
+    Task.objects.bulk_create = create_with_new_ids
+
+
+def _next_project(user: Any) -> int | None:
+    """Return the oldest batch in which an annotator has work left. The owner gets the usual home page."""
+    from tasks.models import Task
+
+    if user.email == os.environ["LABEL_STUDIO_USERNAME"]:
+        return None
+    tasks = Task.objects.filter(is_labeled=False).exclude(annotations__completed_by=user).order_by("project")
+    # Someone who has reviewed goes to the reviews first. No one else does, since a review is final.
+    has_reviewed = user.annotations.filter(project__description__endswith=" review]").exists()
+    stages = (
+        tasks.filter(project__description__endswith=f" {stage}]") for stage in ["review"] * has_reviewed + ["first"]
+    )
+    return next(filter(None, (each.values_list("project", flat=True).first() for each in stages)), None)
+
+
+def _set_password(request: Any) -> Any:
+    from users.models import User
+
+    given, token = request.headers.get("Authorization", ""), os.environ["LABEL_STUDIO_USER_TOKEN"]
+    if not secrets.compare_digest(given.encode(), f"Token {token}".encode()):
+        return HttpResponseForbidden()
+    account = json.loads(request.body)
+    user = User.objects.get(email=account["email"])
+    user.set_password(account["password"])
+    user.save()
+    return HttpResponse()
+
+
 def _exit_with_parent(pipe: int) -> None:
     os.read(pipe, 1)  # Returns only when gunset's end of the pipe closes, however gunset ended.
     os._exit(0)
@@ -35,6 +119,7 @@ if __name__ == "__main__":
     sys.path.insert(0, server.LS_PATH)
     os.environ["DJANGO_SETTINGS_MODULE"] = "label_studio.core.settings.label_studio"
     settings.MIDDLEWARE.insert(0, "__main__.stay_at_home")
+    settings.MIDDLEWARE.append("__main__.look_after_annotators")
     settings.LOGGING["loggers"]["django.server"] = {"level": "CRITICAL"}  # An invitation's address holds a token.
     # Otherwise an annotator who submits during a push, or beside another, can get "database is locked".
     settings.DATABASES["default"]["OPTIONS"] = {

@@ -26,7 +26,7 @@ from gunset.core.progress import progress
 
 VERSION = "1.23.2"
 IMAGES = "pictures"
-_HOST, _OWNER, _DATABASE = "127.0.0.1", "owner@gunset.invalid", "label_studio.sqlite3"
+_HOST, OWNER, _DATABASE = "127.0.0.1", "owner@gunset.invalid", "label_studio.sqlite3"
 _SETTINGS = {
     "COLLECT_ANALYTICS": "false",
     "LATEST_VERSION_CHECK": "false",
@@ -37,6 +37,7 @@ _SETTINGS = {
     "LOCAL_FILES_SERVING_ENABLED": "true",
     "DEBUG": "false",
     "HOST": "",
+    "ff_back_dev_4664_remove_storage_file_on_export_delete_29032023_short": "true",
     # Its history of each task's states, which nothing here reads, costs several queries for each task imported.
     "fflag_feat_fit_568_finite_state_management": "false",
     # It would parse the form again for each suggestion, and ours are made from the form's own labels.
@@ -121,7 +122,7 @@ def run_server(folder: Path, port: int, public_url: str | None) -> Iterator[Runn
         port = _free_port(port)
         old = saved_login(folder)
         password, token = (old.password, old.token) if old else (new_password(), secrets.token_hex(20))
-        login = Login(_OWNER, password, token, f"http://{_HOST}:{port}", public_url)
+        login = Login(OWNER, password, token, f"http://{_HOST}:{port}", public_url)
         write_atomically(folder / "login.json", json.dumps(login._asdict()).encode())
         if not (folder / _DATABASE).exists():
             shutil.copyfile(environment_folder() / _DATABASE, folder / "new").replace(folder / _DATABASE)

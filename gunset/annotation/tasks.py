@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from gunset.annotation.form import UNCERTAIN, form_label, plain_label
@@ -11,9 +11,14 @@ from gunset.core.errors import GunsetError
 from gunset.formats.label_studio import read_results
 from gunset.formats.records import MALFORMED, Record
 
+_ONE_REQUEST = timedelta(seconds=1)  # An annotation that changed later than this after it was made was there before.
+
 
 class Task(NamedTuple):
-    """An image to send. `wanted` is how many people should label it."""
+    """An image to send. `wanted` is how many people should label it.
+
+    A review's `basis` is the time of the latest answer that it shows.
+    """
 
     sha256: str
     path: str
@@ -22,10 +27,12 @@ class Task(NamedTuple):
     shown: list[Region]
     note: str
     wanted: int
+    name: str = ""
+    basis: str | None = None
 
 
 class Annotation(NamedTuple):
-    """One revision of an annotation; `result` is the server's JSON, untouched."""
+    """One revision of an annotation, by `user`, who need not be its `owner`. `result` is the server's JSON."""
 
     number: int
     user: int
@@ -34,6 +41,8 @@ class Annotation(NamedTuple):
     seconds: float | None
     skipped: bool
     result: str
+    owner: int | None = None
+    basis: str | None = None
 
 
 class Exported(NamedTuple):
@@ -45,10 +54,14 @@ class Exported(NamedTuple):
     state: str
     annotations: list[Annotation]
     emails: dict[int, str]
+    basis: str | None
 
 
 class Answer(NamedTuple):
-    """`unknown` holds labels that no class claims, and `faults` says which boxes could not be read."""
+    """`unknown` holds labels that no class claims, and `faults` says which boxes could not be read.
+
+    `doubt` is why it may not be its author's whole word. `time` is when it was given, and `basis` that of its task.
+    """
 
     author: str
     regions: list[Region]
@@ -56,10 +69,14 @@ class Answer(NamedTuple):
     seconds: float | None = None
     unknown: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
+    doubt: str | None = None
+    time: str = ""
+    basis: str | None = None
 
 
 def task_json(task: Task, marker: str, image_url: str) -> dict[str, Any]:
-    data = {"image": image_url, "image_id": task.sha256, "gunset": marker, "note": task.note}
+    data = {"image": image_url, "name": task.name, "note": task.note, "image_id": task.sha256, "gunset": marker}
+    data |= {} if task.basis is None else {"basis": task.basis}
     results = [
         {
             "id": f"box{number}",
@@ -93,20 +110,55 @@ def read_export(content: bytes, source: str) -> list[Exported]:
 
 
 def _exported(task: dict[str, Any]) -> Exported:
-    annotations, emails = [], {}
-    for found in task.get("annotations") or []:
-        user = found.get("completed_by") or 0  # Nothing, once the account has been deleted.
+    annotations, emails, data = [], {}, task["data"]
+    basis = str(data["basis"]) if "basis" in data else None
+
+    def number_of(user: Any) -> int:
         if isinstance(user, dict):
             emails[int(user["id"])], user = str(user["email"]), user["id"]
+        return int(user or 0)  # Nothing, once the account has been deleted.
+
+    for found in task.get("annotations") or []:
+        owner = number_of(found.get("completed_by"))
+        user = number_of(found.get("updated_by")) or owner
         times = (datetime.fromisoformat(found[key]).astimezone(UTC) for key in ("created_at", "updated_at"))
         created_at, updated_at = (time.isoformat(timespec="microseconds") for time in times)
         seconds = None if found.get("lead_time") is None else float(found["lead_time"])
-        result = json.dumps(found["result"] or [], sort_keys=True)
-        skipped = bool(found.get("was_cancelled"))
-        annotations.append(Annotation(int(found["id"]), int(user), created_at, updated_at, seconds, skipped, result))
+        result, skipped = json.dumps(found["result"] or [], sort_keys=True), bool(found.get("was_cancelled"))
+        annotations.append(
+            Annotation(int(found["id"]), user, created_at, updated_at, seconds, skipped, result, owner, basis)
+        )
     state = "draft" if task.get("drafts") else "skipped" if any(a.skipped for a in annotations) else "to_do"
-    data = task["data"]
-    return Exported(int(task["id"]), str(data["gunset"]), str(data["image_id"]), state, annotations, emails)
+    return Exported(int(task["id"]), str(data["gunset"]), str(data["image_id"]), state, annotations, emails, basis)
+
+
+def standing_answers(
+    revisions: Sequence[Annotation], name_of: Callable[[int], str], task: Task, class_of: Callable[[str], str | None]
+) -> list[Answer]:
+    """Return each person's latest answer among a task's revisions, both the oldest first.
+
+    A server that is not gunset's lets an Update overwrite a colleague's answer, and a Skip one's own.
+    """
+    latest: dict[int, tuple[Annotation, str | None]] = {}
+    before: dict[int, Annotation] = {}
+    for revision in revisions:
+        user, earlier, doubt = revision.user, before.get(revision.number), None
+        before[revision.number], owner = revision, revision.owner or revision.user
+        if revision.skipped:
+            made, changed = map(datetime.fromisoformat, (revision.created_at, revision.updated_at))
+            if earlier or changed - made < _ONE_REQUEST:
+                continue
+            user, doubt = owner, "An answer was submitted, and then skipped."
+        elif earlier and user != owner and revision.result == earlier.result and not earlier.skipped:
+            continue  # It was only starred, or saved again.
+        elif user != owner and owner not in latest and not (earlier and earlier.skipped):
+            doubt = "An annotator wrote over another's answer, which is lost."
+        latest.pop(user, None)
+        latest[user] = revision, doubt
+    return [
+        read_answer(revision, name_of(user), task, class_of)._replace(doubt=doubt)
+        for user, (revision, doubt) in latest.items()
+    ]
 
 
 def read_answer(annotation: Annotation, author: str, task: Task, class_of: Callable[[str], str | None]) -> Answer:
@@ -135,7 +187,17 @@ def read_answer(annotation: Annotation, author: str, task: Task, class_of: Calla
     for i, j, _ in match_regions(regions, task.shown):  # The form does not show these flags.
         regions[i] = regions[i]._replace(crowd=task.shown[j].crowd, difficult=task.shown[j].difficult)
     rejection = next(iter(rejections), None)
-    return Answer(author, regions, rejection, annotation.seconds, tuple(unknown), tuple(record.bad_rows))
+    return Answer(
+        author,
+        regions,
+        rejection,
+        annotation.seconds,
+        tuple(unknown),
+        tuple(record.bad_rows),
+        None,
+        annotation.updated_at,
+        annotation.basis,
+    )
 
 
 def _rejections(results: Sequence[dict[str, Any]]) -> Iterator[str]:

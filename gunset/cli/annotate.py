@@ -20,6 +20,24 @@ ClassMap = Annotated[
 ]
 MinScore = Annotated[float, typer.Option(help="The confidence threshold for a model's boxes.")]
 _MOST_LINES = 12
+# Each column's title, key and format.
+_WORK = {
+    "": ("annotator", ""),
+    "images": ("pictures", ","),
+    "reviews": ("reviews", ","),
+    "compared": ("compared", ","),
+    "median s": ("median_seconds", ".1f"),
+    "box F1": ("box_f1", ".2f"),
+    "IoU": ("mean_iou", ".2f"),
+    "untouched": ("suggestions_untouched", ".0%"),
+}
+_TESTS = {
+    "On known images": ("annotator", ""),
+    "images": ("known", ","),
+    "boxes": ("known_boxes", ","),
+    "recall": ("recall", ".2f"),
+    "precision": ("precision", ".2f"),
+}
 
 
 @annotate.command()
@@ -36,10 +54,15 @@ def serve(
 
 
 @annotate.command()
-def invite(emails: Annotated[list[str], typer.Argument(help="Each annotator's email address.")]) -> None:
+def invite(
+    emails: Annotated[list[str], typer.Argument(help="Each annotator's email address.")],
+    reset: Annotated[bool, typer.Option("--reset", help="Give those who have an account a new password.")] = False,
+) -> None:
     """Give annotators accounts of their own, and print the passwords."""
-    for email, password, url in map(gunset.annotate_invite, emails):
-        typer.echo(f"{email} logs in at {url} with the password {password or 'that they already have'}")
+    for email, password, url in (gunset.annotate_invite(each, reset=reset) for each in emails):
+        typer.echo(
+            f"{email} logs in at {url} with the password {password or 'that they have; --reset makes a new one'}"
+        )
 
 
 @annotate.command()
@@ -48,6 +71,8 @@ def push(
     batch: Annotated[str | None, typer.Option(help="The batch's name.", show_default="batch-N")] = None,
     size: Annotated[int | None, typer.Option(min=1, help="How many images.", show_default="all")] = None,
     overlap: Annotated[float, typer.Option(min=0, max=1, help="The share of images that two people label.")] = 0,
+    known: Annotated[float, typer.Option(min=0, max=1, help="The share of labelled images that test annotators.")] = 0,
+    known_where: Annotated[str, typer.Option(metavar="FILTER", help="Take those only from this filter.")] = "",
     select: Annotated[Select, typer.Option(help="Which images to send. waiting: those that lack labels.")] = "waiting",
     model: Annotated[
         Path | None, typer.Option(help="Weights that suggest boxes. Their most doubtful images go first.")
@@ -65,6 +90,8 @@ def push(
         batch=batch,
         size=size,
         overlap=overlap,
+        known=known,
+        known_where=known_where,
         select=select,
         class_map=parse_names([class_map] if class_map else [], "--class-map"),
         min_score=min_score,
@@ -78,6 +105,8 @@ def push(
         rows = [[row["keyword"], row["false_alarms"], row["negatives"], f"{row['rate']:.0%}"] for row in keywords]
         print_table([["Negatives to gather next", "false alarms", "negatives", "rate"], *rows])
     count = len(pushed["files"])
+    if pushed["known"]:
+        typer.echo(f"Images with known labels, which only test the annotators: {len(pushed['known']):,}.")
     if pushed["url"]:
         start = "Finished sending" if pushed["existed"] else "Sent"
         typer.echo(f"{start} {pushed['batch']}: {pushed['added']:,} tasks added, {count:,} in all, at {pushed['url']}")
@@ -101,6 +130,8 @@ def pull(
         return
     typer.echo(f"New or edited annotations: {pulled['new']:,}. Sent to review: {pulled['sent_to_review']:,}.")
     print_annotation(pulled)
+    for url in pulled["review_urls"]:
+        typer.echo(f"Reviews wait at {url}")
     for finding in findings[:_MOST_LINES]:
         typer.echo(f"Note: {': '.join(filter(None, finding[1:]))}.")
     if findings[_MOST_LINES:]:
@@ -128,16 +159,17 @@ def accept(
 
 def print_annotation(summary: Annotation) -> None:
     for batch in summary["batches"]:
-        states = {key.replace("_", " "): n for key, n in batch.items() if key not in ("name", "pictures", "sent")}
+        states = {
+            key.replace("_", " "): n for key, n in batch.items() if key not in ("name", "pictures", "sent", "known")
+        }
         progress = tally(states) if batch["sent"] else "not all sent; push again"
-        typer.echo(f"{'Batch':<9} {batch['name']}, {batch['pictures']:,} images: {progress}")
-    columns = {"median_seconds": ".1f", "box_f1": ".2f", "mean_iou": ".2f", "suggestions_untouched": ".0%"}
-    rows = [
-        [
-            *map(row.get, ("annotator", "pictures", "reviews", "compared")),
-            *("-" if row.get(key) is None else format(row.get(key), style) for key, style in columns.items()),
+        known = f" and {batch['known']:,} known ones" if batch.get("known") else ""
+        typer.echo(f"{'Batch':<9} {batch['name']}, {batch['pictures']:,} images{known}: {progress}")
+    tested = [row for row in summary["annotators"] if row.get("known")]
+    for rows, columns in ((summary["annotators"], _WORK), (tested, _TESTS)):
+        cells = [
+            ["-" if row.get(key) is None else format(row.get(key), style) for key, style in columns.values()]
+            for row in rows
         ]
-        for row in summary["annotators"]
-    ]
-    if rows:
-        print_table([["", "images", "reviews", "compared", "median s", "box F1", "IoU", "untouched"], *rows])
+        if cells:
+            print_table([list(columns), *cells])

@@ -95,11 +95,9 @@ def print_summary(summary: Summary) -> None:
     if summary["sources"]:
         sources = ", ".join(f"{count:,} from {name}" for name, count in summary["sources"].items())
         line("Gathered", f"{sum(summary['sources'].values()):,} images: {sources}")
-    if summary["boxes_read"]:
-        line(
-            "Boxes",
-            tally(summary["boxes_read"]) + " in all that was gathered" * bool(summary["dropped"] or summary["waiting"]),
-        )
+    boxes = {"settled": summary["boxes_settled"], "in images that wait": summary["boxes_unsettled"]}
+    if any(boxes.values()):
+        line("Boxes", "; ".join(f"{tally(counts)} {words}" for words, counts in boxes.items() if counts))
     if summary["failed"]:
         may_pass = summary["failed"].keys() & _PASSING_FAULTS
         line("Skipped", tally(summary["failed"]) + ("; 'build --recrawl' tries those again" if may_pass else ""))

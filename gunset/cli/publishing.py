@@ -81,7 +81,10 @@ def remove(
 ) -> None:
     """Erase an image or a video, and its copies, for good, as a takedown."""
 
+    said: list[str] = []
+
     def confirm(plan: Any) -> bool:
+        said.extend(plan.elsewhere)
         held = "To be held as look-alikes, until you remove them too or free them with 'gunset mark --keep'"
         for title, lines in (
             ("To be erased", plan.pictures),
@@ -92,5 +95,7 @@ def remove(
                 typer.echo("\n  ".join([f"{title}:", *lines]))
         return yes or typer.confirm("Erase them, and block them from being gathered again?", abort=True)
 
-    gunset.remove(target, yes=confirm)
+    for place in gunset.remove(target, yes=confirm).elsewhere:
+        if place not in said:
+            typer.echo(f"Not erased: {place}.")
     typer.echo("Erased. Run 'gunset build' for a new split and report without them.")

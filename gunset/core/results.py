@@ -172,6 +172,10 @@ class Annotator(TypedDict):
     box_f1: Figure
     mean_iou: Figure
     suggestions_untouched: Figure
+    known: NotRequired[int]  # These four are lacking until the first pull after 0.1.0.
+    known_boxes: NotRequired[int]
+    recall: NotRequired[Figure]
+    precision: NotRequired[Figure]
 
 
 class Annotation(TypedDict):
@@ -202,6 +206,8 @@ class Summary(TypedDict):
     emptied_splits: list[str]
     left_behind: list[str]
     changed_sources: list[str]
+    boxes_settled: Counts
+    boxes_unsettled: Counts
 
 
 class Status(Summary, Annotation):
@@ -223,6 +229,7 @@ class Keyword(TypedDict):
 class Pushed(TypedDict):
     batch: str | None
     files: list[str]
+    known: list[str]
     added: int
     url: str | None
     existed: bool
@@ -232,6 +239,7 @@ class Pushed(TypedDict):
 class Pulled(Annotation):
     new: int
     sent_to_review: int
+    review_urls: list[str]
     findings: list[Finding]
 
 

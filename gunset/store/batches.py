@@ -8,12 +8,18 @@ from typing import Any, NamedTuple
 from gunset.store.catalogue import Catalogue
 from gunset.store.files import stored_path
 
-_ANNOTATION = ("sha256", "stage", "number", "user", "created_at", "updated_at", "seconds", "skipped", "result")
+_ANNOTATION = (
+    *("sha256", "stage", "number", "user", "created_at", "updated_at"),
+    *("seconds", "skipped", "result", "owner", "basis"),
+)
 
 
 @dataclass
 class Batch:
-    """`marker` is in each of its tasks. `projects` holds, by stage, what tells its projects from all others."""
+    """`marker` is in each of its tasks. `projects` holds, by stage, what tells its projects from all others.
+
+    `keys` has the key of each of its form's labels.
+    """
 
     id: int
     name: str
@@ -23,10 +29,14 @@ class Batch:
     server: str
     sent: bool
     projects: dict[str, str]
+    keys: dict[str, str]
 
 
 class TaskRow(NamedTuple):
-    """`copies` are the checksums of its dropped copies, and `applied` stands for the labels that it last gave."""
+    """`copies` are the checksums of its dropped copies, and `applied` stands for the labels that it last gave.
+
+    A task that only tests annotators has what is `known` of it: the classes that they are asked for, and their boxes.
+    """
 
     sha256: str
     path: str
@@ -40,26 +50,31 @@ class TaskRow(NamedTuple):
     on_server: str
     state: str
     applied: str | None
+    known: tuple[list[str], list[list[Any]]] | None
 
 
 def load_batches(catalogue: Catalogue, name: str) -> list[Batch]:
-    sql = "SELECT id, name, purpose, marker, classes, server, sent, projects FROM batches WHERE dataset = ? ORDER BY id"
+    sql = """SELECT id, name, purpose, marker, classes, server, sent, projects, keys FROM batches
+        WHERE dataset = ? ORDER BY id"""
     return [
-        Batch(number, title, purpose, marker, json.loads(classes), server, bool(sent), json.loads(projects))
-        for number, title, purpose, marker, classes, server, sent, projects in catalogue.query(sql, name)
+        Batch(number, title, purpose, marker, json.loads(classes), server, bool(sent), *map(json.loads, more))
+        for number, title, purpose, marker, classes, server, sent, *more in catalogue.query(sql, name)
     ]
 
 
 def create_batch(catalogue: Catalogue, name: str, batch: Batch, tasks: Iterable[Sequence[Any]]) -> None:
-    """Record a batch and give it its id. A task is its sha256, file, shown, note, wanted and copies."""
+    """Record a batch and give it its id. A task is its sha256, file, shown, note, wanted, copies and known."""
     with catalogue.transaction():
         [(batch.id,)] = catalogue.query(
-            """INSERT INTO batches (dataset, name, purpose, marker, classes, server, sent, projects)
-            VALUES (?, ?, ?, ?, ?, ?, 0, '{}') RETURNING id""",
+            """INSERT INTO batches (dataset, name, purpose, marker, classes, server, sent, projects, keys)
+            VALUES (?, ?, ?, ?, ?, ?, 0, '{}', ?) RETURNING id""",
             *(name, batch.name, batch.purpose, batch.marker, json.dumps(batch.classes), batch.server),
+            json.dumps(batch.keys),
         )
-        rows = ((batch.id, *(json.dumps(v) if isinstance(v, list) else v for v in task)) for task in tasks)
-        catalogue.insert("tasks", ("batch", "sha256", "file", "shown", "note", "wanted", "copies"), rows)
+        rows = (
+            (batch.id, *(json.dumps(v) if isinstance(v, list | tuple | None) else v for v in task)) for task in tasks
+        )
+        catalogue.insert("tasks", ("batch", "sha256", "file", "shown", "note", "wanted", "copies", "known"), rows)
 
 
 def save_batch(catalogue: Catalogue, batch: Batch) -> None:
@@ -75,7 +90,9 @@ def load_tasks(catalogue: Catalogue, batch: Batch) -> list[TaskRow]:
         TaskRow(sha256, stored_path(catalogue.files_folder, sha256), *rest)
         for sha256, *rest in catalogue.query(sql, batch.id)
     )
-    return [row._replace(shown=json.loads(str(row.shown)), copies=json.loads(str(row.copies))) for row in rows]
+    return [
+        row._replace(**{name: json.loads(getattr(row, name)) for name in ("shown", "copies", "known")}) for row in rows
+    ]
 
 
 def update_tasks(catalogue: Catalogue, batch: Batch, column: str, values: Mapping[str, str]) -> None:
@@ -85,10 +102,15 @@ def update_tasks(catalogue: Catalogue, batch: Batch, column: str, values: Mappin
 
 
 def task_states(catalogue: Catalogue, name: str) -> list[tuple[str, str, str]]:
-    """Return (identity, state, its batch's purpose) for each task of each of the dataset's batches."""
+    """Return (identity, state, its batch's purpose) for each task that is to give an image its labels."""
     sql = """SELECT identity, state, purpose FROM tasks JOIN batches ON id = batch JOIN identities USING (sha256)
-        WHERE dataset = ?"""
+        WHERE dataset = ? AND known = 'null'"""
     return catalogue.query(sql, name)
+
+
+def shown_before(catalogue: Catalogue) -> set[str]:
+    """Return the identities that any batch of the workspace has held."""
+    return {identity for (identity,) in catalogue.query("SELECT identity FROM tasks JOIN identities USING (sha256)")}
 
 
 def keep_annotations(catalogue: Catalogue, batch: Batch, rows: Iterable[Sequence[Any]]) -> int:
@@ -103,10 +125,11 @@ def keep_emails(catalogue: Catalogue, batch: Batch, emails: Mapping[int, str | N
     catalogue.insert("annotators", ("batch", "user", "email"), rows, "ON CONFLICT DO NOTHING")
 
 
+def load_emails(catalogue: Catalogue, batch: Batch) -> dict[int, str]:
+    return dict(catalogue.query("SELECT user, email FROM annotators WHERE batch = ?", batch.id))
+
+
 def load_annotations(catalogue: Catalogue, batch: Batch) -> list[Any]:
-    """Return each annotation's latest revision, the oldest first, as its author and then the table's columns."""
-    sql = f"""SELECT coalesce(email, 'user ' || user), {", ".join(_ANNOTATION)} FROM (
-        SELECT *, row_number() OVER (PARTITION BY sha256, stage, number ORDER BY updated_at DESC, rowid DESC) AS place
-        FROM annotations WHERE batch = ?) LEFT JOIN annotators USING (batch, user)
-        WHERE place = 1 ORDER BY updated_at, number"""
+    """Return every revision of every annotation, the oldest first."""
+    sql = f"SELECT {', '.join(_ANNOTATION)} FROM annotations WHERE batch = ? ORDER BY updated_at, rowid"
     return catalogue.query(sql, batch.id)

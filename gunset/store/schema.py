@@ -151,7 +151,14 @@ DROP INDEX findings_of_step;
 CREATE INDEX findings_of_file ON findings (dataset, step, file)
 """
 
-MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3]
+_VERSION_4 = """
+ALTER TABLE batches ADD COLUMN keys TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE tasks ADD COLUMN known TEXT NOT NULL DEFAULT 'null';
+ALTER TABLE annotations ADD COLUMN owner INTEGER;
+ALTER TABLE annotations ADD COLUMN basis TEXT
+"""
+
+MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4]
 
 
 def migrate(connection: sqlite3.Connection, path: Path) -> None:

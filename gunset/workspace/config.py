@@ -76,6 +76,11 @@ AnyBaseline = Annotated[
 ]
 
 
+class PolicyExample(Settings):
+    image: TypedPath = Field(description="An image file, with any boxes drawn on it.")
+    caption: str = Field("", description="What it shows annotators.")
+
+
 class DatasetConfig(Settings):
     classes: dict[str, Names] = Field(min_length=1, description="Each class, with the labels merged into it.")
     sources: list[AnySource] = Field(min_length=1, description="Where the images come from.")
@@ -88,6 +93,8 @@ class DatasetConfig(Settings):
     homepage: str | None = Field(None, description="Where the dataset lives.")
     consent: str | None = Field(None, description="What the people shown have agreed to.")
     takedown: str | None = Field(None, description="Whom they can ask for a removal; by default, the contact.")
+    policy: str | None = Field(None, description="What to box and what not, for the annotators' instructions.")
+    examples: list[PolicyExample] = Field([], max_length=24, description="Images that follow the policy there.")
     ignore: Names = Field((), description="Labels whose boxes are dropped, in every source.")
     quality: QualityLimits = Field(QualityLimits(), description="The limits of the quality checks.")
     split: SplitSettings = Field(SplitSettings(), description="How to split.")

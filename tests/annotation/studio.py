@@ -6,7 +6,10 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
+from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
@@ -141,15 +144,139 @@ def documented_proxy(studio, folder):
             process.kill()
 
 
-def start_labelling(page, url, person, project):
+def start_labelling(page, url, person, project=None):
+    """Log in, by default with no address of a project, and return the instructions that come first."""
     page.set_default_timeout(45_000)
-    page.goto(f"{url}/user/login/?next=/projects/{project}/data%3Flabeling=1")
+    page.goto(f"{url}/user/login/" + (f"?next=/projects/{project}/data%3Flabeling=1" if project else ""))
     page.fill("#email", person.email)
     page.fill("#password", person.password)
     page.keyboard.press("Enter")
+    return read_instructions(page)
+
+
+def read_instructions(page):
+    text = page.get_by_text("Box every one of these").locator("..").inner_html()
+    page.keyboard.press("Escape")
+    page.get_by_text("Box every one of these").wait_for(state="hidden")
+    return text
 
 
 def submit(page):
     with page.expect_response(lambda r: "/annotations" in r.url and r.request.method == "POST") as submitted:
         page.get_by_role("button", name="Submit").first.click()
     assert submitted.value.status == 201
+
+
+class Desk:
+    """One person's browser, at 1280×800, on images of 320×240."""
+
+    def __init__(self, page):
+        self.page = page.context.browser.new_page(viewport={"width": 1280, "height": 800})
+
+    def file(self):
+        self.page.locator(".konvajs-content canvas").first.wait_for()
+        return self.page.locator(".name").inner_text()
+
+    def is_in_view(self, text):
+        self.file()
+        shown, bar = (self.page.get_by_text(each).first.bounding_box() for each in (text, "Skip"))
+        return shown["y"] + shown["height"] < bar["y"]
+
+    def answer(self, *boxes, reclass=(), keys=""):
+        file = self.file()
+        self._edit(boxes, reclass)
+        self.page.keyboard.type(keys)
+        return self._leave(file, "Submit")
+
+    def skip(self):
+        return self._leave(self.file(), "Skip")
+
+    def go_back_and_skip(self, file):
+        self.file()
+        self.page.get_by_test_id("prev-task").click()
+        self.page.locator(".name").get_by_text(file).wait_for()
+        self.skip()
+
+    def update(self, url, file, *boxes, reclass=None):
+        """Click the image's row in the project's table, and change the answer that opens."""
+        self.page.goto(url.partition("?")[0])
+        self.page.locator(".lsf-table-row").get_by_text(file).click()
+        self.file()
+        self._edit(boxes, [reclass] if reclass else [])
+        with self.page.expect_response(
+            lambda reply: reply.request.method == "PATCH" and "drafts" not in reply.url
+        ) as sent:
+            self.page.get_by_text("Update", exact=True).click()
+        assert sent.value.ok
+
+    def _leave(self, file, button):
+        with self.page.expect_response(lambda reply: "next_task" in reply.url):
+            self.page.get_by_role("button", name=button).first.click()
+        self.page.locator(".name").get_by_text(file).wait_for(state="detached")
+        return file
+
+    def _edit(self, boxes, reclass):
+        self.page.wait_for_function("document.querySelector('img[alt=image]')?.naturalWidth > 0")
+        self.page.wait_for_timeout(300)  # The canvas is laid out a moment after the image has loaded.
+        frame, mouse = self.page.locator("img[alt=image]").bounding_box(), self.page.mouse
+
+        def at(x, y):
+            return frame["x"] + x * frame["width"] / 320, frame["y"] + y * frame["width"] / 320
+
+        for (x1, y1, x2, y2), key in reclass:
+            mouse.click(*at((x1 + x2) / 2, (y1 + y2) / 2))
+            self.page.keyboard.press(key)
+            self.page.keyboard.press("u")
+        for key, corners in boxes:
+            self.page.keyboard.press(key)
+            mouse.move(*at(*corners[:2]))
+            mouse.down()
+            mouse.move(*at(*corners[2:]), steps=4)
+            mouse.up()
+            self.page.wait_for_timeout(100)
+
+
+@contextmanager
+def importing_later(url, failures):
+    """Yield the address of a stand-in for Label Studio Enterprise, in front of a Community server.
+
+    As `async_import` in its `data_import/api.py` does, it answers an import with a job's number. The job is
+    `in_progress` when first asked about. Then the first `failures` of them fail, and the others are carried out.
+    """
+    jobs = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def handle_any(self):
+            content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            headers = {name: self.headers[name] for name in ("Authorization", "Content-Type") if name in self.headers}
+            forward = partial(
+                httpx.request, self.command, url + self.path, content=content, headers=headers, trust_env=False
+            )
+            if re.search(r"/import\?", self.path):
+                jobs.append(self.run(forward, len(jobs) < failures))
+                reply = httpx.Response(201, json={"import": len(jobs) - 1})
+            elif job := re.fullmatch(r"/api/projects/\d+/imports/(\d+)/", self.path):
+                reply = httpx.Response(200, json=next(jobs[int(job[1])]))
+            else:
+                reply = forward()
+            self.send_response(reply.status_code)
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+        def run(self, forward, fails):
+            yield {"status": "in_progress", "file_upload_ids": [], "task_ids": []}
+            yield (
+                {"status": "failed", "error": "The worker ran out of memory"}
+                if fails
+                else forward().json() | {"status": "completed"}
+            )
+
+        do_GET = do_POST = do_PATCH = do_DELETE = handle_any
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as stand_in:
+        threading.Thread(target=stand_in.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{stand_in.server_port}"
+        stand_in.shutdown()

@@ -28,6 +28,14 @@ def add_dataset(root, name, pictures, build=True, classes=("gun", "person"), **s
     return root / name
 
 
+def configure(root, name, change):
+    """Let `change` edit a dataset's settings, and build it."""
+    config = yaml.safe_load((root / "datasets.yaml").read_text())
+    change(config["datasets"][name])
+    (root / "datasets.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    gunset.build(name, workspace=root)
+
+
 def standing(root, name):
     with open_project(name, root, writing=False) as project:
         return load_current(project)

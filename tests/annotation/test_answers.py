@@ -3,14 +3,21 @@ import json
 import pytest
 
 from gunset import GunsetError
+from gunset.annotation import verdicts
 from gunset.annotation.agreement import describe_annotators
 from gunset.annotation.regions import Region
-from gunset.annotation.tasks import Annotation, Answer, Task, read_answer, read_export
-from gunset.annotation.verdicts import settle
+from gunset.annotation.tasks import Annotation, Answer, Task, read_answer, read_export, standing_answers
 from tests.annotation.support import box, rejection
 
 CLASS_OF = {"gun": "gun", "pistol": "gun", "person": "person", "hat": None}.__getitem__
 GUN, PERSON = Region("gun", 0, 0, 100, 100), Region("person", 150, 0, 200, 100)
+
+
+def settle(first, review, wanted):
+    def signed(answers):
+        return [each._replace(regions=[r._replace(author=each.author) for r in each.regions]) for each in answers]
+
+    return verdicts.settle(signed(first), signed(review), wanted, (320, 240))
 
 
 def read(*result, shown=()):
@@ -47,9 +54,62 @@ def test_an_unreadable_answer_goes_to_review_and_is_no_negative(result):
     assert settle([read(result)], [], 1).state == "in_review"
 
 
-def test_a_rejection_outweighs_the_boxes_beside_it():
-    verdict = settle([read(box("gun", (1, 1, 9, 9)), rejection("poor quality"))], [], 1)
-    assert (verdict.state, verdict.regions, verdict.why) == ("rejected", [], "poor quality")
+def test_it_takes_a_second_annotator_or_a_reviewer_to_reject_an_image_with_boxes():
+    stray = read(box("gun", (1, 1, 9, 9)), rejection("poor quality"))
+
+    verdicts = [settle([stray], [], 1), settle([stray, stray._replace(author="b")], [], 2), settle([], [stray], 1)]
+
+    assert [(v.state, len(v.regions)) for v in verdicts] == [("in_review", 1), ("rejected", 0), ("rejected", 0)]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "said", "shown"),
+    [
+        ([GUN._replace(label="person")], "The class differs at the top left: gun or person?", 1),
+        ([GUN._replace(x1=40)], "The position of the gun at the top left differs: the two boxes overlap by 60%.", 2),
+        ([GUN, PERSON], "One answer lacks the person at the top.", 2),
+    ],
+)
+def test_the_reviewer_is_told_what_differs(theirs, said, shown):
+    verdict = settle([Answer("a", [GUN]), Answer("b", theirs)], [], 2)
+    assert (verdict.why, len(verdicts.to_show(verdict.regions))) == (said, shown)
+
+
+@pytest.mark.parametrize(
+    ("revisions", "expected"),
+    [
+        ([(1, 0, 1, False), (2, 9, 2, False)], [("1", 1, None), ("2", 2, None)]),
+        ([(1, 0, 1, False), (2, 9, 1, False)], [("1", 1, None)]),
+        ([(1, 0, 1, False), (1, 9, 0, True)], [("1", 1, None)]),
+        ([(1, 0, 1, True)], []),
+        ([(1, 9, 1, True)], [("1", 1, "An answer was submitted, and then skipped.")]),
+        ([(2, 9, 2, False)], [("2", 2, "An annotator wrote over another's answer, which is lost.")]),
+    ],
+)
+def test_on_any_server_each_revision_is_its_makers_and_a_skip_removes_none(revisions, expected):
+    """Each is a user, seconds after user 1 made the annotation, a number of boxes, and whether it is a skip."""
+    annotations = [
+        Annotation(
+            *(7, user, "2027-01-01T00:00:00", f"2027-01-01T00:00:0{seconds}", None, skipped),
+            *(json.dumps([box("gun", (n * 20, 0, n * 20 + 9, 9)) for n in range(count)]), 1),
+        )
+        for user, seconds, count, skipped in revisions
+    ]
+    answers = standing_answers(annotations, str, Task("", "", 320, 240, [], "", 1), CLASS_OF)
+    assert [(answer.author, len(answer.regions), answer.doubt) for answer in answers] == expected
+
+
+def test_recall_and_precision_on_known_images_match_a_count_by_hand():
+    far, hard = GUN._replace(x1=200, x2=300), GUN._replace(y1=120, y2=200, difficult=True)
+    tests = [
+        ({"gun"}, [GUN, far, hard], [Answer("a", [GUN, PERSON, hard]), Answer("b", [GUN], "poor quality")]),
+        ({"gun", "person"}, [PERSON], [Answer("a", [PERSON, GUN, far])]),
+    ]
+    rows = describe_annotators([], tests)
+    assert [[row[key] for key in ("known", "known_boxes", "recall", "precision")] for row in rows] == [
+        [2, 3, 2 / 3, 2 / 4],
+        [1, 2, 0, None],
+    ]
 
 
 def test_answers_that_agree_give_the_mean_box():
@@ -76,14 +136,26 @@ def test_any_difference_waits_for_the_reviewer_whose_latest_answer_is_final(othe
     first = [Answer("a", [GUN]), other]
     assert settle(first[:1], [], 2) is None
     assert settle(first, [], 2).state == "in_review"
-    assert settle(first, [Answer("r", []), Answer("s", [PERSON])], 2)[:3] == ("labelled", [PERSON], "s")
+    assert settle(first, [Answer("r", []), Answer("s", [PERSON])], 2)[:3] == (
+        "labelled",
+        [PERSON._replace(author="s")],
+        "s",
+    )
 
 
 def test_annotators_figures_match_a_count_by_hand():
     suggested = [GUN._replace(suggested=True), PERSON._replace(suggested=True)]
     a, b = Answer("a", [GUN, PERSON], seconds=2), Answer("b", [GUN._replace(x1=20)], seconds=7)
     pictures = [(suggested, [a, b], [Answer("b", [GUN], seconds=9)]), (suggested, [Answer("a", [GUN], seconds=4)], [])]
-    shared = {"compared": 1, "box_f1": 2 / 3, "mean_iou": 0.8}
+    shared = {
+        "compared": 1,
+        "box_f1": 2 / 3,
+        "mean_iou": 0.8,
+        "known": 0,
+        "known_boxes": 0,
+        "recall": None,
+        "precision": None,
+    }
     assert describe_annotators(pictures) == [
         {"annotator": "a", "pictures": 2, "reviews": 0, "median_seconds": 3, "suggestions_untouched": 0.75} | shared,
         {"annotator": "b", "pictures": 1, "reviews": 1, "median_seconds": 8, "suggestions_untouched": 0} | shared,

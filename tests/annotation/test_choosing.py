@@ -5,7 +5,7 @@ import pytest
 
 from gunset import GunsetError
 from gunset.annotation import choosing
-from gunset.annotation.form import make_form, make_instructions
+from gunset.annotation.form import assign_keys, make_form, make_instructions
 
 IMAGES = pd.DataFrame({"file": ["a1", "a2", "a3", "b1", "c1", "c2"], "sha256": list("123456"), "group": list("aaabcc")})
 OURS = {"gun": "gun", "pistol": "gun", "person": "person", "hat": None}
@@ -59,6 +59,8 @@ def test_classes_get_the_first_hot_keys_and_their_names_stay_text():
     labels = ElementTree.fromstring(make_form(["gun", odd])).iter("Label")
     expected = {"1": "gun", "2": odd, "3": "uncertain gun", "4": f"uncertain {odd}"}
     assert {label.get("hotkey"): label.get("value") for label in labels} == expected
-    instructions = make_instructions({"gun": ["pistol", "<i>"], odd: []}, review=False)
+    instructions = make_instructions(
+        {"gun": ["pistol", "<i>"], odd: []}, assign_keys(["gun", odd], {}), False, "<i>", []
+    )
     assert "<b>gun</b> (key 1): includes pistol, &lt;i&gt;" in instructions
     assert "<Script>" not in instructions

@@ -16,6 +16,7 @@ class Answer:
     name: str
     cells: frozenset
     seen: frozenset
+    in_doubt: bool = False
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Known:
         if people:
             unseen = imported.difference(people[-1].cells, *(answer.seen for answer in people))
             unseen -= {edit.cell for edit in self.edits if edit.name == name and not edit.draws}
-            return people[-1].cells | unseen, "person", bool(unseen)
+            return people[-1].cells | unseen, "person", bool(unseen) or people[-1].in_doubt
         if name == "gun" and self.imported is not None and not self.lost_a_row:
             return imported, "import", False
         return (imported | models[-1].cells, "model", False) if models else (imported, None, False)

@@ -3,10 +3,11 @@
 import json
 import shutil
 import tempfile
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import MagicMock, patch
+from unittest.mock import patch
 
 import pandas as pd
 import yaml
@@ -19,6 +20,7 @@ from gunset.workspace.labels.edits import Change
 from gunset.workspace.labels.marks import Marking
 from gunset.workspace.live import LiveDataset
 from tests.annotation.support import box
+from tests.machine.studio import Sent, Server
 from tests.machine.truth import CLASSES, Answer, Edit, Known
 from tests.support import save_image, write_files
 
@@ -35,6 +37,9 @@ several = st.lists(some, min_size=1, max_size=3)
 cells = st.frozensets(st.integers(0, 3), max_size=2)  # Each class has a row of the grid to itself.
 formats = st.sampled_from(["yolo", "coco", "voc", "csv"])
 edits = st.sampled_from(sorted(EDITS))
+few = st.frozensets(st.integers(0, 1), max_size=2)  # So that annotators often agree.
+kinds = st.sampled_from(["answer", "answer", "overwrite", "skip", "review", "review"])
+clicks = st.tuples(kinds, some, st.sampled_from([1, 2]), st.tuples(few, few, few), st.booleans())
 
 
 def corners(name, cell):
@@ -62,8 +67,12 @@ class Workspace(RuleBasedStateMachine):
         self.root, self.numbers = Path(tempfile.mkdtemp()), count()
         self.name, self.classes, self.names = "guns", ["gun"], {name: name for name in CLASSES}
         self.images, self.ever_in_test, self.format = {}, set(), "yolo"
+        self.server, self.sent = Server(), []
+        self.serving = patch("gunset.workspace.annotating.servers.open_server", lambda root: nullcontext(self.server))
+        self.serving.start()
 
     def teardown(self):
+        self.serving.stop()
         shutil.rmtree(self.root)
 
     @initialize()
@@ -292,28 +301,65 @@ class Workspace(RuleBasedStateMachine):
             with patch("gunset.baselines.inference.prediction.predict", predict):
                 self.call("annotate_accept", model="model.pt")
 
-    @rule(drawn=st.tuples(cells, cells, cells))
-    def send_a_batch_and_pull_its_answers(self, drawn):
-        """The server is left out: its answers come back as an export file."""
-        sent, call = [], next(self.numbers)
+    # Annotators.
 
-        def send(project, client, batch, stage, tasks):
-            sent.extend((f"{batch.marker} {stage}", task.sha256) for task in tasks)
-            return len(tasks), ""
-
-        with patch.multiple("gunset.workspace.annotating.servers", open_server=MagicMock(), send=send):
-            files = self.call("annotate_push", size=3)["files"]
-        by_class, tasks = dict(zip(self.classes, drawn, strict=False)), []
-        result = [box(self.names[name], corners(name, cell), SIZE) for name in by_class for cell in by_class[name]]
-        times = dict.fromkeys(("created_at", "updated_at"), "2027-01-01T00:00:00Z")
-        for number, (marker, sha256) in zip(map(number_of, files), sent, strict=True):
+    @rule(overlap=st.sampled_from([0, 1, 1]), steps=st.lists(clicks, min_size=2, max_size=8))
+    def send_a_batch(self, overlap, steps):
+        before = set(self.server.tasks)
+        files = self.call("annotate_push", size=2, overlap=overlap)["files"]
+        tasks = [task["data"] for number, task in self.server.tasks.items() if number not in before]
+        for number, task in zip(map(number_of, files), tasks, strict=True):
             if number is not None:
-                answer = {"id": number, "completed_by": 1, "result": result, **times}
-                tasks.append({"id": number, "data": {"gunset": marker, "image_id": sha256}, "annotations": [answer]})
-                known = self.images[number]
-                known.answers += [Answer(call, "pull", False, n, by_class[n], known.of_class(n)[0]) for n in by_class]
-        if tasks:
-            self.call("annotate_pull", file=write_files(self.scratch(), {"t.json": json.dumps(tasks)}) / "t.json")
+                seen = {name: self.images[number].of_class(name)[0] for name in self.classes}
+                self.sent.append(Sent(number, task["gunset"].split()[0], task["image_id"], 1 + overlap, seen))
+        self.answer_edit_skip_and_review(steps)
+
+    @precondition(lambda self: self.sent)
+    @rule(steps=st.lists(clicks, min_size=1, max_size=6))
+    def answer_edit_skip_and_review(self, steps):
+        for click, choice, user, drawn, pulls in steps:
+            if not (there := [each for each in self.sent if not self.images[each.number].removed]):
+                return
+            sent = there[-1 - choice % min(len(there), 3)]
+            boxes = frozenset((name, cell) for name, own in zip(sent.seen, drawn, strict=False) for cell in own)
+            result = [box(self.names[name], corners(name, cell), SIZE) for name, cell in sorted(boxes)]
+            # What such a server overwrites before a pull is gone, and a review's task comes with a pull.
+            if click in ("skip", "overwrite") or (click == "review" and not self.task_of(sent, "review")):
+                self.pull()
+            if click == "review" and (task := self.task_of(sent, "review")):
+                sent.review = self.server.submit(task, 3, result), boxes
+                sent.shown = max(sent.shown, task["id"])
+            elif click == "skip":
+                if not any(a["was_cancelled"] for a in self.task_of(sent, "first")["annotations"]):
+                    self.server.submit(self.task_of(sent, "first"), user, None)
+            elif click != "review":
+                task = self.task_of(sent, "first")
+                theirs = [a for a in task["annotations"] if a["completed_by"] != user and a["result"] != result]
+                over = theirs[0]["completed_by"] if click == "overwrite" and theirs else None
+                if click == "answer" and any(a["updated_by"] != a["completed_by"] for a in task["annotations"]):
+                    self.pull()
+                sent.answers[user] = self.server.submit(task, user, result, over), boxes
+            if pulls:
+                self.pull()
+        self.pull()
+
+    def task_of(self, sent, stage):
+        tasks = self.server.tasks_of(f"{sent.marker} {stage}")
+        return next((task for task in reversed(tasks) if task["data"]["image_id"] == sent.sha256), None)
+
+    def pull(self):
+        self.call("annotate_pull")
+        call, answered = next(self.numbers), set()
+        for sent in reversed(self.sent):
+            if sent.number in answered or (verdict := sent.verdict()) is None:
+                continue
+            answered.add(sent.number)
+            if verdict != sent.applied:
+                known, sent.applied = self.images[sent.number], verdict
+                known.answers = [answer for answer in known.answers if answer.command != sent.marker]
+                for name, seen in sent.seen.items():
+                    cells = frozenset(cell for label, cell in verdict[0] if label == name)
+                    known.answers.append(Answer(call, sent.marker, False, name, cells, seen, bool(verdict[1])))
 
     def latest_call(self):
         answers = (answer for known in self.images.values() for answer in known.answers)

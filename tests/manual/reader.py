@@ -43,7 +43,7 @@ def follow(page, site=SITE, replacements=(), leave_out=(), quick=TO_BE_QUICK):
         text = text.replace(SITE, site)
         if language == "python":
             exec(text, {})
-        elif language == "yaml" and Path("datasets.yaml").exists():
+        elif language == "yaml" and "datasets:" in text and Path("datasets.yaml").exists():
             Path("datasets.yaml").write_text(text.replace("{gallery:", "{delay_seconds: 0, gallery:"))
         for words in commands_in(text) if language in ("sh", "bash") else ():
             if words[0] == "cd":

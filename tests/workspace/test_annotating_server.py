@@ -14,22 +14,35 @@ import gunset
 from gunset.annotation import client as sending
 from gunset.annotation import server
 from gunset.annotation.client import Client
-from gunset.core.checksums import file_sha256
 from gunset.core.dataset import CORNERS
 from tests.annotation.studio import (
+    Desk,
     Person,
     documented_proxy,
+    free_port,
+    importing_later,
+    read_instructions,
     require,
     running_studio,
     start_labelling,
     submit,
 )
-from tests.annotation.support import add_dataset, add_gun_dataset, box, boxes_of, fake_model, rejection, standing
+from tests.annotation.support import (
+    add_dataset,
+    add_gun_dataset,
+    box,
+    boxes_of,
+    configure,
+    fake_model,
+    rejection,
+    standing,
+)
 from tests.faults import faults
 from tests.faults.harness import strike
 from tests.faults.scenarios import pulling
 from tests.manual.reader import follow
 from tests.support import run_gunset, save_image, write_files
+from tests.workspace.bench import GUN, PERSON, PERSON_BOX, boxes_by_stem
 
 
 @pytest.fixture(scope="module")
@@ -204,17 +217,173 @@ def test_a_rejected_images_copy_is_not_sent_in_its_place(studio):
     assert gunset.status("copied", workspace=studio.root)["dropped"] == {"copy": 1}
 
 
-def test_a_takedown_erases_the_servers_copy_and_names_its_batch(studio):
-    folder = add_dataset(studio.root, "takedown", 1, build=False)
-    picture = save_image(folder / "000.jpg", seed=987_654)
-    gunset.build("takedown", workspace=studio.root)
-    studio.push("takedown")
-    (served,) = studio.root.glob(f".gunset/label-studio/pictures/{file_sha256(picture)[:32]}*")
+@pytest.mark.parametrize("server", ["ours", "another", "another, out of reach"])
+def test_a_takedown_deletes_the_task_and_its_image_or_says_how(studio, monkeypatch, server):
+    name = f"takedown{len(server)}"
+    picture = save_image(add_dataset(studio.root, name, 2, build=False) / "000.jpg", seed=987_654 + len(server))
+    gunset.build(name, workspace=studio.root)
+    if server != "ours":
+        monkeypatch.setenv("LABEL_STUDIO_URL", studio.login.url)
+        monkeypatch.setenv("LABEL_STUDIO_API_KEY", studio.login.token)
+    task = studio.push(name)["000.jpg"]
 
-    removal = gunset.remove(picture, yes=True, workspace=studio.root)
+    with monkeypatch.context() as patch:
+        if "reach" in server:
+            patch.setenv("LABEL_STUDIO_URL", f"http://127.0.0.1:{free_port()}")
+        left = [
+            place for place in gunset.remove(picture, yes=True, workspace=studio.root).elsewhere if "Studio" in place
+        ]
+    if "reach" in server:
+        assert f"annotate pull {name}" in left.pop()
+        studio.first.answer(task, box("gun", (1, 1, 50, 50)))
+        left += [finding.message for finding in studio.pull(name)["findings"]]
 
-    assert not served.exists()
-    assert any("Label Studio batch" in place and "of takedown" in place for place in removal.elsewhere)
+    assert list(studio.tasks(name, task["project"])) == ["001.jpg"]
+    assert [re.search(r"have media(\S+) deleted", place)[1] for place in left] == [task["data"]["image"][5:]] * (
+        server != "ours"
+    )
+    assert studio.first.http.get(task["data"]["image"]).is_error
+    assert counts(gunset.status(name, workspace=studio.root)) == {"to_do": 1, "deleted": 1}
+    assert not list(studio.root.glob(f".gunset/label-studio/**/*{task['data']['image_id'][:32]}*"))
+
+
+def test_a_lost_password_is_reset(studio):
+    lost = studio.invite("forgetful@example.org")
+    new = run_gunset("annotate", "invite", lost.email, "--reset", cwd=studio.root).stdout.split()[-1]
+
+    assert Person(studio.login.url, lost.email, new).call("GET", "/api/current-user/whoami")["email"] == lost.email
+    with pytest.raises(AssertionError):
+        Person(studio.login.url, lost.email, lost.password)
+    assert studio.first.http.post("/gunset/password", json={"email": lost.email, "password": "x"}).status_code == 403
+
+
+def test_known_images_look_like_the_rest_score_each_annotator_and_change_no_label(studio):
+    people = write_files(studio.root / "people", {"classes.txt": "gun\nperson"})
+    write_files(
+        people, {f"{n}.jpg": n for n in range(50, 54)} | {f"{n}.txt": f"{GUN}1 {PERSON}" for n in range(50, 54)}
+    )
+    add_gun_dataset(studio.root, "tested", [GUN] * 4, unlabelled=["person"], build=False)
+    configure(studio.root, "tested", lambda dataset: dataset["sources"].append({"import": "people"}))
+    before = boxes_of(studio.root, "tested")
+
+    tasks = studio.push("tested", known=0.5, size=6)
+    known = [task for name, task in tasks.items() if name in before]
+    assert (len(tasks), len(known)) == (6, 3)
+    assert {(task["data"]["note"], *studio.shown(task), *task["data"]) for task in tasks.values()} == {
+        ("Still wanted: person. No one has looked for that here yet.", "gun", *known[0]["data"])
+    }
+    right, wrong = box("person", PERSON_BOX[1:], (200, 100)), box("person", (0, 0, 20, 20), (200, 100))
+    for task, answer in zip(known, ([right, wrong], [right], []), strict=True):
+        studio.first.answer(task, *answer)
+    printed = run_gunset("annotate", "pull", "tested", cwd=studio.root).stdout
+
+    assert re.search(r"first@example.org +3 +3 +0.67 +0.67", printed)
+    assert "3 images and 3 known ones: 3 to do" in printed
+    assert boxes_of(studio.root, "tested") == before
+
+
+def test_an_edition_that_imports_later_gets_each_task_once(studio, monkeypatch):
+    add_dataset(studio.root, "later", 3)
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", studio.login.token)
+
+    with importing_later(studio.login.url, failures=1) as url:
+        monkeypatch.setenv("LABEL_STUDIO_URL", url)
+        with pytest.raises(gunset.GunsetError, match=r"did not finish a job \(The worker ran out of memory"):
+            studio.push("later", overlap=1)
+        tasks = studio.push("later")
+        studio.first.answer(tasks["001.jpg"])
+        assert counts(studio.pull("later")) == {"awaiting_second": 1, "to_do": 2}
+
+    assert studio.first.call("GET", f"/api/tasks/{tasks['001.jpg']['id']}")["overlap"] == 2
+
+
+def test_two_annotators_and_a_reviewer_lose_nothing_by_their_ordinary_clicks(studio, page):
+    name, root, gun, person = "clicks", studio.root, (40, 40, 140, 120), (200, 60, 280, 200)
+    folder = add_dataset(root, name, 0, build=False)
+    for number in range(6):
+        save_image(folder / f"{number}.jpg", (320, 240), seed=5000 + number)
+    policy = {"policy": "Toys <i>count</i>.", "examples": [{"image": f"{name}/0.jpg", "caption": "Like this"}]}
+    configure(root, name, lambda dataset: dataset.update(policy))
+    for old in studio.first.call("GET", "/api/projects?page_size=100")["results"]:
+        studio.first.call("DELETE", f"/api/projects/{old['id']}/")
+    exports = list(root.glob(".gunset/label-studio/**/export/**/*.json"))
+    url = gunset.annotate_push(name, workspace=root)["url"].replace(studio.public_url, studio.login.url)
+    first, second, reviewer = (Desk(page) for _ in range(3))
+
+    def pull():
+        pulled = gunset.annotate_pull(name, workspace=root)
+        return counts(pulled), [(f.kind, f.file.rpartition("/")[2]) for f in pulled["findings"]], pulled["review_urls"]
+
+    instructions = start_labelling(first.page, studio.login.url, studio.first)
+    assert "Toys &lt;i&gt;count&lt;/i&gt;." in instructions
+    assert first.page.request.get(studio.login.url + re.search(r'<img src="(.*?)"', instructions)[1]).ok
+    assert first.is_in_view("out of scope")
+    # One has a gun and is then skipped, two are corrected by a colleague, one gets a stray key, one is rejected.
+    skipped = first.answer(("1", gun))
+    first.go_back_and_skip(skipped)
+    reclassed, added = first.answer(("1", gun)), first.answer(("1", gun))
+    stray, rejected = first.answer(("1", gun), keys="b"), first.answer(keys="x")
+    nobodys = first.skip()
+
+    start_labelling(second.page, studio.login.url, studio.second)
+    assert second.skip() == nobodys
+    second.update(url, reclassed, reclass=(gun, "2"))
+    second.update(url, added, ("2", person))
+    states, findings, [review_url] = pull()
+    assert (states, findings) == (
+        {"labelled": 1, "in_review": 3, "rejected": 1, "skipped": 1},
+        [("all_skipped", nobodys)],
+    )
+
+    # While they wait for review, one disagreement ends and another grows.
+    second.update(url, reclassed, reclass=(gun, "1"))
+    first.update(url, added, ("1", small := (20, 160, 80, 220)))
+    assert pull()[0] == {"labelled": 2, "in_review": 2, "rejected": 1, "skipped": 1}
+    start_labelling(reviewer.page, studio.login.url, studio.reviewer, review_url.split("/")[-2])
+    notes = {}
+    for _ in range(3):
+        notes[file := reviewer.file()] = reviewer.page.locator(".note").inner_text()
+        reviewer.answer(reclass=[(small, "1")] if file == added else [])
+    assert notes == {
+        added: "One answer lacks the gun at the bottom left.",
+        stray: "It was rejected as poor quality.",
+        nobodys: "Everyone skipped this.",
+    }
+    first.update(url, stray, ("2", person))
+    assert pull() == ({"labelled": 4, "negative": 1, "rejected": 1}, [("late_edit", stray)], [])
+
+    assert "waiting for labels" in gunset.mark(name, rejected, keep=True, workspace=root).notes[0]
+    gunset.export(name, root / "clicked", workspace=root)
+    exported = boxes_by_stem(gunset.read(root / "clicked"))
+    expected = {file[0]: [("gun", *gun)] for file in (skipped, reclassed, stray)} | {nobodys[0]: []}
+    expected[added[0]] = [("gun", *small), ("gun", *gun), ("person", *person)]
+    assert {stem: [label for label, *_ in rows] for stem, rows in exported.items()} == {
+        stem: [label for label, *_ in rows] for stem, rows in expected.items()
+    }
+    for stem, rows in expected.items():
+        assert np.ravel([row[1:] for row in exported[stem]]) == pytest.approx(
+            np.ravel([row[1:] for row in rows]), abs=1
+        )
+    assert list(root.glob(".gunset/label-studio/**/export/**/*.json")) == exports
+
+    # A class is added. The kept image comes back with the rest, and another is taken down under the annotator's eyes.
+    configure(root, name, lambda dataset: dataset.update(classes=["knife", "gun", "person"]))
+    pushed = gunset.annotate_push(name, workspace=root)
+    assert f"{name}/{rejected}" in pushed["files"]
+    first.page.goto(pushed["url"].replace(studio.public_url, studio.login.url))
+    read_instructions(first.page)
+    gunset.remove(f"{name}/{(gone := first.file())}", yes=True, workspace=root)
+    with first.page.expect_response(lambda reply: "/annotations" in reply.url) as refused:
+        first.page.get_by_role("button", name="Submit").first.click()
+    first.page.goto(pushed["url"].replace(studio.public_url, studio.login.url))
+    read_instructions(first.page)
+    while first.file() == rejected:
+        first.skip()
+    assert (refused.value.status, first.file() != gone) == (404, True)
+    assert first.page.locator(".note").inner_text().startswith("Still wanted: knife.")
+    file = first.answer(("5", (150, 10, 190, 35)), ("1", (290, 10, 315, 40)))
+    assert pull()[0].items() >= {"labelled": 1, "deleted": 1}.items()
+    assert {("knife", 150), ("gun", 290)} <= {(label, round(x1, -1)) for label, x1, *_ in boxes_of(root, name)[file]}
 
 
 def test_a_disputed_copy_is_sent_once_whatever_the_answer(studio):
@@ -326,7 +495,7 @@ def test_the_form_starts_from_present_and_suggested_boxes_and_rejects_by_hot_key
     assert boxes_of(studio.root, "suggested") == {}
 
     start_labelling(page, studio.login.url, studio.second, tasks["0.jpg"]["project"])
-    for number, key in enumerate([None, *"qgx"], start=1):
+    for number, key in enumerate([None, *"bgx"], start=1):
         page.get_by_text(f"{number} of {number}").wait_for()
         page.locator(".konvajs-content canvas").first.wait_for()
         if key:
@@ -335,8 +504,9 @@ def test_the_form_starts_from_present_and_suggested_boxes_and_rejects_by_hot_key
     [annotator] = studio.pull("suggested")["annotators"]
     assert boxes_of(studio.root, "suggested") == {"0.jpg": [("gun", 0, 0, 200, 100), ("person", 10, 20, 60, 100)]}
     assert annotator["suggestions_untouched"] == 1 / 4
-    reasons = {"poor_quality": 1, "game_footage": 1, "out_of_scope": 1}
-    assert gunset.status("suggested", workspace=studio.root)["dropped"] == reasons
+    reviews = studio.first.tasks(studio.first.projects("suggested")["suggested: batch-1 (review)"])
+    reasons = ["game footage", "out of scope", "poor quality"]
+    assert sorted(task["data"]["note"] for task in reviews) == [f"It was rejected as {reason}." for reason in reasons]
 
 
 def test_a_box_drawn_with_the_mouse_through_the_proxy_comes_back(studio, page, tmp_path):

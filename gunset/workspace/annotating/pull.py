@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 def annotate_pull(name: str, *, file: PathLike | None = None, workspace: PathLike | None = None) -> Pulled:
     """Take in what the server, or a JSON export in `file`, holds for the dataset's batches.
 
-    Return how many annotations were `new` and tasks `sent_to_review`, the `findings`, and the `batches` and
-    `annotators` as `status` has them.
+    Return how many annotations were `new` and tasks `sent_to_review`, the `review_urls` at which work waits, the
+    `findings`, and the `batches` and `annotators` as `status` has them.
     """
     with open_project(name, workspace, writing=True) as project:
         known = batches.load_batches(project.catalogue, name)
@@ -35,15 +35,21 @@ def annotate_pull(name: str, *, file: PathLike | None = None, workspace: PathLik
             raise GunsetError(f"{name} has no batch; send one with 'gunset annotate push {name}'.")
         if file is None:
             with servers.open_server(project.root) as client:
-                new, sent, findings = _pull_server(project, client, known)
+                new, sent, urls, findings = _pull_server(project, client, known)
         else:
-            new, sent, findings = _pull_file(project, user_path(file), known)
+            sent, urls, (new, findings) = 0, [], _pull_file(project, user_path(file), known)
         if is_current(project, "gather"):
             curate_if_due(project)
-        return {"new": new, "sent_to_review": sent, "findings": findings, **annotation_summary(project)}
+        return {
+            "new": new,
+            "sent_to_review": sent,
+            "review_urls": urls,
+            "findings": findings,
+            **annotation_summary(project),
+        }
 
 
-def _pull_server(project: Project, client: "Client", known: list[Batch]) -> tuple[int, int, list[Finding]]:
+def _pull_server(project: Project, client: "Client", known: list[Batch]) -> tuple[int, int, list[str], list[Finding]]:
     new, here, findings = 0, [], []
     for batch in known:
         found = {stage: servers.find_project(client, batch, stage) for stage in STAGES}
@@ -51,18 +57,33 @@ def _pull_server(project: Project, client: "Client", known: list[Batch]) -> tupl
             message = f"{batch.name} was not pulled, as it is on {batch.server}; set or unset LABEL_STUDIO_URL"
             findings.append(Finding("other_server", "", message))
             continue
-        here.append(batch)
-        for stage, number in found.items():
-            exported = client.export(number, marker_of(batch, stage)) if number else []
-            new += _keep(project, batch, stage, exported, client.emails, is_whole=batch.sent)
-    settled, sent = settle_batches(project), 0
-    for batch in here:
-        if tasks := settled.to_review[batch.id]:
-            sent += servers.send(project, client, batch, REVIEW, tasks)[0]
-    return new, sent, findings + settled.findings
+        there = {
+            stage: servers.erase_removed(project, client, batch, stage, own) if own else []
+            for stage, own in found.items()
+        }
+        new += sum(_keep(project, batch, stage, there[stage], client.emails, is_whole=batch.sent) for stage in STAGES)
+        here.append((batch, there[REVIEW]))
+    settled, sent, urls = settle_batches(project), 0, list[str]()
+    for batch, reviews in here:
+        tasks = settled.to_review[batch.id]
+        wanted = {(task.sha256, task.basis) for task in tasks}
+        # A draft shows a reviewer at work. If what they miss matters, the image comes to review again.
+        begun = {task.sha256 for task in reviews if task.state == "draft" and not task.annotations}
+        if tasks:
+            added, url = servers.send(
+                project, client, batch, REVIEW, [t for t in tasks if t.sha256 not in begun], reviews
+            )
+            sent, urls = sent + added, [*urls, url]
+        for task in reviews:  # Last, or a server on SQLite would give their ids to the new ones.
+            if (task.sha256, task.basis) not in wanted and not task.annotations and task.sha256 not in begun:
+                client.delete_task(task.id)
+    findings += [
+        Finding("not_erased", "", f"a removed image is on {place}") for place in servers.describe_orphans(client)
+    ]
+    return new, sent, urls, findings + settled.findings
 
 
-def _pull_file(project: Project, path: Path, known: list[Batch]) -> tuple[int, int, list[Finding]]:
+def _pull_file(project: Project, path: Path, known: list[Batch]) -> tuple[int, list[Finding]]:
     if not path.is_file():
         raise GunsetError(f"{path} is not a file; name a JSON export of Label Studio.")
     exported = read_export(path.read_bytes(), str(path))
@@ -77,7 +98,7 @@ def _pull_file(project: Project, path: Path, known: list[Batch]) -> tuple[int, i
     if count := sum(map(len, settled.to_review.values())):
         message = f"{count:,} images need review; a pull from the server sends those that are not there yet"
         settled.findings.append(Finding("needs_review", "", message))
-    return new, 0, settled.findings
+    return new, settled.findings
 
 
 def _keep(

@@ -1,11 +1,13 @@
 """Which of a dataset's images make a batch, in what order, and with what already drawn."""
 
 import os
+import random
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from gunset.annotation import choosing
@@ -16,7 +18,7 @@ from gunset.core.files import PathLike, user_path
 from gunset.core.filters import FilterIndex
 from gunset.core.results import Keyword
 from gunset.curation.label_checks import find_label_errors
-from gunset.store.batches import task_states
+from gunset.store.batches import shown_before, task_states
 from gunset.store.decisions import load_marks
 from gunset.workspace.commands.build import curate_if_due
 from gunset.workspace.commands.status import DONE
@@ -28,6 +30,7 @@ from gunset.workspace.project import Project
 from gunset.workspace.steps.keys import is_current
 
 MIN_SCORE = 0.5
+_IN_DOUBT = "These boxes are in doubt. Check each, and add any that is missing."
 _SECOND_LOOKS = ("false-alarms", "label-errors")
 
 
@@ -51,12 +54,13 @@ class Detected(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """`files` are in the order in which to label them."""
+    """`files` are in the order in which to label them. Those that are `known` only test the annotators."""
 
     files: list[str]
     shown: dict[str, list[Region]]
     notes: dict[str, str]
     keywords: list[Keyword]
+    known: Mapping[str, tuple[list[str], list[Region]]] = {}
 
 
 def load_pool(project: Project) -> Dataset:
@@ -116,19 +120,69 @@ def select_waiting(project: Project, pool: Dataset, model: Model | None) -> Sele
     is_free = (pool.images["status"] != "rejected") & ~pool.images["out"]
     asked = pool.select(FilterIndex(pool).matching(f"tag:{FOR_ANNOTATORS}") & is_free)
     found = _select_waiting(project, pool, model)
-    notes = dict.fromkeys(asked.usable().images["file"], "Check the boxes: this was sent for another look.")
+    notes = found.notes | dict.fromkeys(
+        asked.usable().images["file"], "Check the boxes: this was sent for another look."
+    )
     files = list(dict.fromkeys([*asked.images["file"], *found.files]))
     return Selection(files, regions_by_file(asked) | found.shown, notes, [])
 
 
 def _select_waiting(project: Project, pool: Dataset, model: Model | None) -> Selection:
     dataset, images = waiting(pool), pool.images
+    missing = missing_classes(dataset)
+    notes = {file: _still_wanted(dataset.classes, wanted) for file, wanted in missing.items()}
+    notes |= dict.fromkeys(dataset.images["file"][dataset.images["status"] == "uncertain"], _IN_DOUBT)
     if model is None or not len(dataset):
         covered = images["group"][pool.is_usable | images["out"]].value_counts()
-        return Selection(choosing.order_by_variety(dataset.images, covered), regions_by_file(dataset), {}, [])
+        return Selection(choosing.order_by_variety(dataset.images, covered), regions_by_file(dataset), notes, [])
     detected = detect(project, dataset, model)
-    shown = with_suggestions(dataset, detected, missing_classes(dataset))
-    return Selection(choosing.order_by_priority(dataset.images, choosing.doubt_by_file(detected.boxes)), shown, {}, [])
+    files = choosing.order_by_priority(dataset.images, choosing.doubt_by_file(detected.boxes))
+    return Selection(files, with_suggestions(dataset, detected, missing), notes, [])
+
+
+def _still_wanted(classes: list[str], wanted: set[str]) -> str:
+    """An image that has its other boxes looks finished, and one Submit would make it background for these."""
+    names = ", ".join(name for name in classes if name in wanted)
+    return f"Still wanted: {names}. No one has looked for that here yet." if len(wanted) < len(classes) else ""
+
+
+def with_known_images(
+    project: Project,
+    pool: Dataset,
+    selection: Selection,
+    share: float,
+    where: str,
+    size: int | None,
+    model: Model | None,
+) -> Selection:
+    """Spread labelled images through the batch. Each asks for the same classes as the image after it."""
+    count = round(len(selection.files) * share / (1 - share))
+    count = max(1, count if size is None else min(count, round(size * share)))
+    files, images = selection.files[: None if size is None else max(1, size - count)], pool.images
+    is_trusted = pool.is_usable & (images["labelled_by"] != "model") & ~images["out"] & ~images["file"].isin(files)
+    trusted = images[is_trusted & FilterIndex(pool).matching(where)].drop_duplicates("identity")
+    if len(trusted) < count:
+        raise GunsetError(
+            f"--known needs {count:,} images that a person or a source has labelled, and there are {len(trusted):,}; "
+            "lower it or --size."
+        )
+    is_familiar = trusted["identity"].isin(shown_before(project.catalogue))
+    chosen = trusted.assign(is_familiar=is_familiar).sort_values(["is_familiar", "sha256"])["file"][:count].tolist()
+    places = sorted(random.Random(project.name).choices(range(len(files)), k=count))  # A fixed step would be noticed.
+    missing = missing_classes(pool.select(images["file"].isin(files)))
+    hidden = {file: missing[files[place]] or set(pool.classes) for file, place in zip(chosen, places, strict=True)}
+    tests = pool.select(images["file"].isin(chosen))
+    is_hidden = [label in hidden[file] for file, label in zip(tests.boxes["file"], tests.boxes["label"], strict=True)]
+    answers, disguised = (tests.with_boxes(tests.boxes[np.equal(is_hidden, side)]) for side in (True, False))
+    shown = with_suggestions(disguised, detect(project, tests, model), hidden) if model else regions_by_file(disguised)
+    order = sorted([*zip(places, chosen, strict=True), *((at + 0.5, file) for at, file in enumerate(files))])
+    return Selection(
+        [file for _, file in order],
+        selection.shown | shown,
+        selection.notes | {file: _still_wanted(pool.classes, wanted) for file, wanted in hidden.items()},
+        [],
+        {file: (sorted(hidden[file]), regions) for file, regions in regions_by_file(answers).items()},
+    )
 
 
 def select_model_labelled(project: Project, pool: Dataset, model: Model | None) -> Selection:

@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from gunset.annotation.form import make_form, make_instructions
+from gunset.annotation.form import Example, assign_keys, make_form, make_instructions
 from gunset.annotation.server import saved_login
-from gunset.annotation.tasks import Task
+from gunset.annotation.tasks import Exported, Task
+from gunset.core.checksums import file_sha256
 from gunset.core.errors import GunsetError
-from gunset.store.batches import Batch, keep_emails, save_batch
+from gunset.core.images import header_or_reason
+from gunset.store.batches import Batch, keep_emails, load_batches, load_tasks, save_batch
 from gunset.store.decisions import load_marks
 from gunset.store.identities import load_frames
 from gunset.store.tombstones import load_tombstones, still_held
@@ -21,7 +23,7 @@ if TYPE_CHECKING:  # The SDK takes a second to import.
     from gunset.annotation.client import Client
 
 STAGES = FIRST, REVIEW = "first", "review"
-_OUR_SERVER = "the workspace's own server"
+OUR_SERVER = "the workspace's own server"
 _TITLE_LENGTH = 50
 
 
@@ -53,34 +55,116 @@ def open_server(root: Path) -> Iterator["Client"]:
 
 
 def server_name(client: "Client") -> str:
-    return _OUR_SERVER if client.folder else client.url
+    return OUR_SERVER if client.folder else client.url
 
 
 def marker_of(batch: Batch, stage: str) -> str:
     return f"{batch.marker} {stage}"
 
 
-def find_project(client: "Client", batch: Batch, stage: str) -> int | None:
-    found = client.find_project(marker_of(batch, stage), batch.projects.get(stage))
-    return found.id if found else None
+def find_project(client: "Client", batch: Batch, stage: str) -> Any:
+    return client.find_project(marker_of(batch, stage), batch.projects.get(stage))
 
 
-def send(project: Project, client: "Client", batch: Batch, stage: str, tasks: Sequence[Task]) -> tuple[int, str]:
-    """Make sure that a stage's project holds these tasks. Return how many were added, and its address."""
+def public_address(client: "Client") -> str:
+    login = saved_login(client.folder) if client.folder else None
+    return (login and login.public_url) or client.url
+
+
+def labelling_url(client: "Client", number: int) -> str:
+    """The project's own address opens its table, where a click leads to a colleague's answer."""
+    return f"{public_address(client)}/projects/{number}/data?labeling=1"
+
+
+def dropped_images(project: Project, checksums: Iterable[str]) -> set[str]:
+    """Return those of the files that the user has rejected or removed, or that are held."""
+    catalogue, marks = project.catalogue, load_marks(project.catalogue, project.name)
+    dropped = {identity for identity, mark in marks.items() if mark.verdict == "reject"} | still_held(catalogue, marks)
+    removed, frames = load_tombstones(catalogue), load_frames(catalogue, checksums)
+    return {sha256 for sha256, frame in frames.items() if frame.identity in dropped or sha256 in removed}
+
+
+def send(
+    project: Project,
+    client: "Client",
+    batch: Batch,
+    stage: str,
+    tasks: Sequence[Task],
+    there: Sequence[Exported] | None = None,
+) -> tuple[int, str]:
+    """Make sure that a stage's project holds these tasks. Return how many were added, and its address.
+
+    `there` is what it holds now, if the caller knows.
+    """
     from gunset.annotation.client import send_tasks, stamp_of
 
-    catalogue, marker = project.catalogue, marker_of(batch, stage)
-    marks, frames = load_marks(catalogue, project.name), load_frames(catalogue, (task.sha256 for task in tasks))
-    dropped = {identity for identity, mark in marks.items() if mark.verdict == "reject"} | still_held(catalogue, marks)
-    removed = load_tombstones(catalogue)
-    tasks = [task for task in tasks if frames[task.sha256].identity not in dropped and task.sha256 not in removed]
-    found = client.find_project(marker, batch.projects.get(stage))
-    if found is None:
+    marker, dropped = marker_of(batch, stage), dropped_images(project, (task.sha256 for task in tasks))
+    if (found := find_project(client, batch, stage)) is None:
         ending = " (review)" * (stage == REVIEW)
         title = f"{project.name}: {batch.name}"[len(ending) - _TITLE_LENGTH :] + ending
-        instructions = make_instructions(batch.classes, review=stage == REVIEW)
-        found = client.create_project(marker, title, make_form(list(batch.classes)), instructions)
+        form = make_form(list(batch.classes), keys_of(batch))
+        found, there = client.create_project(marker, title, form), []
     batch.projects[stage], batch.server = stamp_of(found), server_name(client)
     save_batch(project.catalogue, batch)
     keep_emails(project.catalogue, batch, client.emails)
-    return send_tasks(client, found.id, marker, tasks), f"{client.url}/projects/{found.id}/data"
+    instruct(project, client, batch, stage, found)
+    there = client.export(found.id, marker) if there is None else there
+    added = send_tasks(client, found.id, marker, [task for task in tasks if task.sha256 not in dropped], there)
+    return added, labelling_url(client, found.id)
+
+
+def keys_of(batch: Batch) -> dict[str, str]:
+    return batch.keys or assign_keys(list(batch.classes), {})  # Format 1 recorded none.
+
+
+def instruct(project: Project, client: "Client", batch: Batch, stage: str, found: Any) -> None:
+    """Give a project today's policy, with its examples."""
+    examples = policy_examples(project)
+    urls = client.host_images(found.id, {sha256: path for sha256, path, _ in examples})
+    shown = [Example(urls[sha256], caption) for sha256, _, caption in examples]
+    policy = project.config.policy or ""
+    client.instruct(found, make_instructions(batch.classes, keys_of(batch), stage == REVIEW, policy, shown))
+
+
+def policy_examples(project: Project) -> list[tuple[str, str, str]]:
+    """Return the checksum, path and caption of each that has not been taken down."""
+    examples, removed = [], load_tombstones(project.catalogue)
+    for position, example in enumerate(project.config.examples):
+        if isinstance(fault := header_or_reason(path := project.root / example.image), str):
+            raise project.error(f"{example.image} {fault}; correct the path.", "examples", position)
+        examples.append((file_sha256(path), str(path), example.caption))
+    return [example for example in examples if example[0] not in removed]
+
+
+def erase_removed(project: Project, client: "Client", batch: Batch, stage: str, found: Any) -> list[Exported]:
+    """Delete a project's tasks and uploads of images that were taken down, and return its other tasks."""
+    removed, there = load_tombstones(project.catalogue), client.export(found.id, marker_of(batch, stage))
+    gone = [task for task in there if task.sha256 in removed]
+    if gone or (removed and "<img" in (found.expert_instruction or "")):
+        client.delete_uploads(found.id, removed)
+    for task in gone:
+        client.delete_task(task.id)
+    with suppress(GunsetError):  # An example that has been moved must not hold up a pull or a takedown.
+        instruct(project, client, batch, stage, found)
+    return [task for task in there if task.sha256 not in removed]
+
+
+def describe_orphans(client: "Client") -> list[str]:
+    return [
+        f"the disk of {client.url}, which no longer serves it: have {file} deleted from Label Studio's data folder"
+        for file in client.orphans
+    ]
+
+
+def erase_from_batches(projects: Sequence[Project], client: "Client") -> set[tuple[str, str]]:
+    """Do so in each batch on this server that holds such an image. Return those batches, by dataset and name."""
+    erased = set()
+    for project in projects:
+        removed = load_tombstones(project.catalogue).keys()
+        for batch in load_batches(project.catalogue, project.name) if removed else ():
+            holds_one = not removed.isdisjoint(row.sha256 for row in load_tasks(project.catalogue, batch))
+            for stage in STAGES if holds_one or project.config.examples else ():
+                if found := find_project(client, batch, stage):
+                    erase_removed(project, client, batch, stage, found)
+                    erased.add((project.name, batch.name))
+    return erased

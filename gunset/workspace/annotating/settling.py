@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from gunset.annotation.agreement import describe_annotators
 from gunset.annotation.regions import Region, as_box
-from gunset.annotation.tasks import Annotation, Answer, Task, read_answer
-from gunset.annotation.verdicts import Verdict, settle
+from gunset.annotation.tasks import Annotation, Answer, Task, standing_answers
+from gunset.annotation.verdicts import Verdict, after_the_review, settle, to_show, unseen_by_the_reviewer
 from gunset.core.checksums import digest
 from gunset.core.class_names import class_key
 from gunset.core.findings import Finding
@@ -15,8 +15,10 @@ from gunset.store import batches
 from gunset.store.batches import Batch, TaskRow
 from gunset.store.catalogue import Step
 from gunset.store.decisions import AddedSet, append_sets, decide, load_sets, withdraw
-from gunset.workspace.annotating.servers import FIRST, REVIEW
+from gunset.store.tombstones import load_tombstones
+from gunset.workspace.annotating.servers import FIRST, REVIEW, STAGES, dropped_images
 from gunset.workspace.commands.status import ANNOTATION, DONE, TASK_STATES
+from gunset.workspace.labels.marks import FOR_ANNOTATORS
 from gunset.workspace.labels.source_sets import class_map, in_classes
 from gunset.workspace.project import Project
 
@@ -30,56 +32,131 @@ class Settled(NamedTuple):
     findings: list[Finding]
 
 
+class _Heard(NamedTuple):
+    """A task's standing answers, and who has skipped it, each by stage."""
+
+    answers: dict[str, list[Answer]]
+    skippers: dict[str, set[str]]
+
+
 def as_task(row: TaskRow) -> Task:
-    return Task(row.sha256, row.path, row.width, row.height, [Region(*r) for r in row.shown], row.note, row.wanted)
+    shown, name = [Region(*region) for region in row.shown], row.file.rpartition("/")[2]
+    return Task(row.sha256, row.path, row.width, row.height, shown, row.note, row.wanted, name)
 
 
 def settle_batches(project: Project) -> Settled:
     """Work everything out afresh from what was pulled, and add the labels that have changed."""
-    settled, images = Settled(defaultdict(list), []), []
+    catalogue, settled, images, tests = project.catalogue, Settled(defaultdict(list), []), [], []
     summaries: list[dict[str, Any]] = []
-    newer: set[str] = set()  # An edit in an old batch must not undo the image's second look in a later one.
-    with project.catalogue.transaction():
-        for batch in reversed(batches.load_batches(project.catalogue, project.name)):
-            rows = batches.load_tasks(project.catalogue, batch)
-            tasks = {row.sha256: as_task(row) for row in rows}
-            answers = _load_answers(project, batch, tasks)
-            states, changed = {}, []
-            for row in rows:
-                task, first, review = tasks[row.sha256], answers[row.sha256, FIRST], answers[row.sha256, REVIEW]
-                # No second answer can come for a deleted task, and the first is not to be lost.
-                verdict = settle(first, review, 1 if row.on_server == "deleted" else row.wanted)
-                states[row.sha256] = verdict.state if verdict else "awaiting_second" if first else row.on_server
-                images.append((task.shown, first, review))
-                if row.sha256 in newer or not (verdict or row.applied):
-                    continue
-                newer.add(row.sha256)
-                if _key(verdict) != row.applied:
-                    changed.append((row._replace(copies=[c for c in row.copies if c not in newer]), verdict))
-                if verdict and verdict.state == "in_review" and not review:
-                    settled.to_review[batch.id].append(task._replace(shown=verdict.regions, note=verdict.why, wanted=1))
-                elif verdict and verdict.state not in DONE:
-                    settled.findings.append(_stuck(batch, row, verdict))
-            _apply(project, batch, changed)
-            batches.update_tasks(project.catalogue, batch, "state", states)
+    newer: dict[str, str] = {}  # An edit in an old batch must not undo the image's second look in a later one.
+    removed, mapping = load_tombstones(catalogue), class_map(project)
+    with catalogue.transaction():
+        for batch in reversed(batches.load_batches(catalogue, project.name)):
+            rows = batches.load_tasks(catalogue, batch)
+            heard = _hear(project, batch, rows)
+            for row in (row for row in rows if row.sha256 not in removed):
+                first, review = (heard[row.sha256].answers[stage] for stage in STAGES)
+                if row.known:
+                    classes = {mapping.get(class_key(label)) or "" for label in row.known[0]}
+                    known = (Region(mapping.get(class_key(label)) or "", *rest) for label, *rest in row.known[1])
+                    tests.append((classes, [region for region in known if region.label], first))
+                else:
+                    images.append((as_task(row).shown, first, review))
+            real = [row for row in rows if not row.known]
+            states = dict.fromkeys((row.sha256 for row in real), "deleted")
+            states |= _settle_batch(project, batch, [r for r in real if r.sha256 not in removed], heard, newer, settled)
+            batches.update_tasks(catalogue, batch, "state", states)
             counts = Counter(states.values())
-            summary = {"name": batch.name, "pictures": len(rows), "sent": batch.sent}
+            summary = {"name": batch.name, "pictures": len(real), "sent": batch.sent, "known": len(rows) - len(real)}
             summaries.insert(0, summary | {state: counts[state] for state in TASK_STATES})
-        recorded = {"batches": summaries, "annotators": describe_annotators(images)}
-        project.catalogue.record_step(project.name, ANNOTATION, Step("", recorded), settled.findings)
+        recorded = {"batches": summaries, "annotators": describe_annotators(images, tests)}
+        catalogue.record_step(project.name, ANNOTATION, Step("", recorded), settled.findings)
     return settled
 
 
-def _load_answers(project: Project, batch: Batch, tasks: dict[str, Task]) -> dict[tuple[str, str], list[Answer]]:
-    """Return, by image and stage, each person's latest answer."""
-    mapping = class_map(project)
-    found: dict[tuple[str, str], list[Answer]] = defaultdict(list)
-    for author, sha256, stage, *columns in batches.load_annotations(project.catalogue, batch):
-        annotation = Annotation(*columns)
-        if not annotation.skipped:
-            answer = read_answer(annotation, author, tasks[sha256], lambda label: mapping[class_key(label)])
-            found[sha256, stage] = [*(old for old in found[sha256, stage] if old.author != author), answer]
-    return found
+def _settle_batch(
+    project: Project, batch: Batch, rows: list[TaskRow], heard: dict[str, _Heard], newer: dict[str, str], into: Settled
+) -> dict[str, str]:
+    """Return each task's state, and add to `newer` the images that the batch has answered for."""
+    states, changed, dropped = {}, [], dropped_images(project, (row.sha256 for row in rows))
+    team = {person for each in heard.values() for person in _people(each)}
+    for row in rows:
+        (first, review), size = (heard[row.sha256].answers[stage] for stage in STAGES), (row.width, row.height)
+        # No second answer can come for a deleted task, and the first is not to be lost.
+        verdict = settle(first, review, 1 if row.on_server == "deleted" else row.wanted, size)
+        states[row.sha256] = verdict.state if verdict else "awaiting_second" if first else row.on_server
+        if row.sha256 in newer:
+            if _key(verdict) != (row.applied or _key(None)):
+                into.findings.append(_too_late(row, first[-1:], f"in {batch.name} after {newer[row.sha256]} took it"))
+            continue
+        if verdict or row.applied:
+            newer[row.sha256] = batch.name
+            if _key(verdict) != row.applied:
+                changed.append((row._replace(copies=[c for c in row.copies if c not in newer]), verdict))
+        if row.sha256 not in dropped:
+            _follow_up(batch, row, verdict, heard[row.sha256], team, into)
+    _apply(project, batch, changed)
+    return states
+
+
+def _follow_up(
+    batch: Batch, row: TaskRow, verdict: Verdict | None, heard: _Heard, team: set[str], into: Settled
+) -> None:
+    """Send the image to review, or tell the user what holds it up."""
+    task, (first, review) = as_task(row), (heard.answers[stage] for stage in STAGES)
+    question = None
+    if verdict is None and heard.skippers[FIRST] and _people(heard) == team and row.on_server != "deleted":
+        into.findings.append(
+            Finding("all_skipped", row.file, f"no one in {batch.name} is left to label it, so it goes to review")
+        )
+        question = (
+            first[0].regions if first else task.shown,
+            f"{'The others' if first else 'Everyone'} skipped this. {row.note}",
+        )
+    elif verdict and verdict.state == "in_review" and (not review or unseen_by_the_reviewer(first, review)):
+        question = to_show(verdict.regions), verdict.why
+    elif verdict and verdict.state not in DONE:
+        into.findings.append(_stuck(batch, row, verdict))
+    if question:
+        basis = max((answer.time for answer in first), default="")
+        into.to_review[batch.id].append(
+            task._replace(shown=question[0], note=question[1].strip(), wanted=1, basis=basis)
+        )
+    if question and heard.skippers[REVIEW] and not review:
+        message = "its review was skipped; have someone else review it, or reject it with 'gunset mark --reject'"
+        into.findings.append(Finding("review_skipped", row.file, message))
+    if late := after_the_review(first, review):
+        into.findings.append(_too_late(row, late, f"in {batch.name} after its review"))
+
+
+def _people(heard: _Heard) -> set[str]:
+    return heard.skippers[FIRST] | {answer.author for answer in heard.answers[FIRST]}
+
+
+def _hear(project: Project, batch: Batch, rows: list[TaskRow]) -> dict[str, _Heard]:
+    mapping, emails, revisions = class_map(project), batches.load_emails(project.catalogue, batch), defaultdict(list)
+    for sha256, stage, *columns in batches.load_annotations(project.catalogue, batch):
+        revisions[sha256, stage].append(Annotation(*columns))
+
+    def name_of(user: int) -> str:
+        return emails.get(user, f"user {user}")
+
+    def hear(task: Task) -> _Heard:
+        own = {stage: revisions[task.sha256, stage] for stage in STAGES}
+        return _Heard(
+            {s: standing_answers(own[s], name_of, task, lambda label: mapping[class_key(label)]) for s in STAGES},
+            {stage: {name_of(each.user) for each in own[stage] if each.skipped} for stage in STAGES},
+        )
+
+    return {row.sha256: hear(as_task(row)) for row in rows}
+
+
+def _too_late(row: TaskRow, answers: list[Answer], when: str) -> Finding:
+    message = (
+        f"{', '.join(answer.author for answer in answers) or 'Someone'} answered {when}, so that answer is not used. "
+        f"For another look, tag the image {FOR_ANNOTATORS}"
+    )
+    return Finding("late_edit", row.file, message)
 
 
 def _key(verdict: Verdict | None) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gunset.core.cache import UserCache
 from gunset.core.checksums import file_sha256
 from gunset.core.content import file_checksums
-from gunset.core.errors import GunsetError
+from gunset.core.errors import GunsetError, as_typed
 from gunset.core.executor import map_items
 from gunset.core.files import PathLike
 from gunset.core.images import IMAGE_SUFFIXES
@@ -21,6 +21,8 @@ from gunset.store.files import stored_path
 from gunset.store.identities import fill_contents, load_frames
 from gunset.store.releases import holders
 from gunset.store.tombstones import Tombstone, erase_freed_space, hold, leave_tombstones
+from gunset.workspace.annotating import servers
+from gunset.workspace.annotating.settling import settle_batches
 from gunset.workspace.commands.build import bring_up_to_date
 from gunset.workspace.config import ImportSource
 from gunset.workspace.exports import exports_holding
@@ -75,7 +77,29 @@ def remove(
         for project in projects:
             with suppress(GunsetError):  # Its next build says what is wrong.
                 bring_up_to_date(project)
-        return plan._replace(done=True)
+        still_there = _erase_tasks(projects, held["batches"], list(paths))
+        return plan._replace(elsewhere=plan.elsewhere + still_there, done=True)
+
+
+def _erase_tasks(projects: list[Project], holding: list[tuple], checksums: list[str]) -> list[str]:
+    """Delete the images' tasks in Label Studio, and say what is left to do on each server that cannot be reached."""
+    erased, orphans = set[tuple[str, str]](), list[str]()
+    if holding or any(project.config.examples for project in projects):
+        with suppress(GunsetError), servers.open_server(projects[0].root) as client:
+            erased = servers.erase_from_batches(projects, client)
+            orphans = servers.describe_orphans(client)
+    for project in projects:
+        if any(name == project.name for name, _, _ in holding):
+            with suppress(GunsetError):
+                settle_batches(project)
+    # Our own server has lost the image already, and deletes its tasks when it starts.
+    return orphans + [
+        f"the Label Studio batch '{batch}' of {name}: set LABEL_STUDIO_URL to {server}, with its LABEL_STUDIO_API_KEY, "
+        f"and run 'gunset annotate pull {as_typed(name)}'. Or delete there the tasks and uploads whose "
+        f"image_id or name starts with {' or '.join(sha256[:12] for sha256 in checksums[:10])}"
+        for name, batch, server in holding
+        if (name, batch) not in erased and server != servers.OUR_SERVER
+    ]
 
 
 def _tombstone(path: str) -> Tombstone:
@@ -87,7 +111,6 @@ def _elsewhere(projects: list[Project], held: dict[str, list[tuple]], checksums:
     root, sources = projects[0].root, {source.key: source for project in projects for source in project.sources}
     places = [f"release {number} of {name}, written to {folder}" for name, number, folder in held["releases"]]
     places += [f"the export in {folder}" for folder in exports_holding(root / STORE_NAME, checksums)]
-    places += [f"the Label Studio batch '{batch}' of {name}, on {server}" for name, batch, server in held["batches"]]
     learnt = {(name, version) for name, version, split in held["versions"] if split != "test"}
     for name, version, folder in projects[0].catalogue.query("SELECT dataset, version, folder FROM runs ORDER BY 3"):
         if (name, version) in learnt:
@@ -121,7 +144,8 @@ def _erase(root: Path, catalogue: Catalogue, checksums: list[str], spared: set[P
     # What a killed command or a repair has left could hold them too.
     doomed += [*root.glob("reports/.*.partial"), *store.glob("files/*/.*.partial"), *store.glob(f"{SET_ASIDE}*")]
     doomed += [mosaic for mosaic in store.glob("runs/**/*") if mosaic.suffix in IMAGE_SUFFIXES]
-    doomed += [path for sha256 in checksums for path in store.glob(f"label-studio/pictures/{sha256[:32]}*")]
+    for pattern in ("pictures/{}*", "media/upload/*/*-{}.*"):
+        doomed += [path for sha256 in checksums for path in store.glob(f"label-studio/{pattern.format(sha256[:32])}")]
     doomed += [
         path
         for path in store.glob("gathered/**/*")

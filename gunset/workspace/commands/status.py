@@ -36,7 +36,10 @@ def notices(project: Project) -> dict[str, Any]:
     curated = project.result("curate")
     return {
         **{key: curated.get(key, []) for key in ("held", "notes")},
-        **{key: curated.get(key, {}) for key in ("negative_folders", "not_negative")},
+        **{
+            key: curated.get(key, {})
+            for key in ("negative_folders", "not_negative", "boxes_settled", "boxes_unsettled")
+        },
         "emptied_splits": project.result("split").get("emptied", []),
         "left_behind": [old for old in left_behind(project) if shares_a_source_name(project, old)],
     }

@@ -86,7 +86,7 @@ def amend(project: Project, files: list[str]) -> Dataset:
 
     summary, old, new = dict(record.result), _counts(before), _counts(dataset)
     summary |= {key: summary[key] - old[key] + new[key] for key in ("waiting", "usable")}
-    for key in ("images", "boxes_read", "dropped"):
+    for key in ("images", "boxes_read", "boxes_settled", "boxes_unsettled", "dropped"):
         summary[key] = dict(Counter(summary[key]) + Counter(new[key]) - Counter(old[key]))
     summary["held"] = sorted({*summary["held"]} - {*old["held"]} | {*new["held"]})
     with catalogue.transaction():
@@ -301,10 +301,15 @@ def _reject(dataset: Dataset, rejected: pd.Series, reason: Any) -> Dataset:
 
 def _counts(dataset: Dataset) -> dict[str, Any]:
     images, is_usable = dataset.images, dataset.is_usable
-    kept = images["status"] != "rejected"
+    kept, labels = images["status"] != "rejected", dataset.boxes["label"]
+    is_settled = dataset.boxes["file"].isin(images["file"][is_usable])
     return {
         "images": images["status"].value_counts().to_dict(),
-        "boxes_read": dataset.boxes["label"].value_counts().to_dict(),
+        "boxes_read": labels.value_counts().to_dict(),
+        "boxes_settled": labels[is_settled].value_counts().to_dict(),
+        "boxes_unsettled": labels[~is_settled & dataset.boxes["file"].isin(images["file"][kept])]
+        .value_counts()
+        .to_dict(),
         "dropped": images["reason"][~kept].value_counts().to_dict(),
         "waiting": int((kept & ~is_usable).sum()),
         "usable": int(is_usable.sum()),
