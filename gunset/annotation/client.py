@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -61,14 +62,10 @@ class Client:
             self.sdk.projects.update(project.id, expert_instruction=instructions)
 
     def export(self, project: int, marker: str) -> list[Exported]:
-        """A plain export would stay on the server's disk for good, and a snapshot can be deleted."""
-        path, options = f"api/projects/{project}/exports", {"serialization_options": {"predictions": {"only_id": True}}}
-        snapshot = self._request("POST", f"{path}/", json=options).json()
-        try:
-            self._finished(f"{path}/{snapshot['id']}", snapshot)
-            content = self._request("GET", f"{path}/{snapshot['id']}/download").content
-        finally:
-            self._request("DELETE", f"{path}/{snapshot['id']}")
+        """An export is five times as quick as the list of tasks, but leaves a file that only we can delete."""
+        content = (
+            self._snapshot(project, self.folder) if self.folder else json.dumps(self._list_tasks(project)).encode()
+        )
         return [task for task in read_export(content, f"The reply of {self.url}") if task.marker == marker]
 
     def add_tasks(self, project: int, marker: str, tasks: Sequence[Task]) -> list[int]:
@@ -84,8 +81,8 @@ class Client:
     def count_tasks(self, project: int) -> int | None:
         return self.sdk.projects.get(project).task_number
 
-    def ask_for_answers(self, task: int, count: int) -> None:
-        self.sdk.tasks.update(str(task), overlap=count, is_labeled=False)
+    def ask_for_answers(self, task: int, wanted: int) -> None:
+        self.sdk.tasks.update(str(task), overlap=wanted, is_labeled=False)
 
     def delete_task(self, task: int) -> None:
         self.sdk.tasks.delete(str(task))
@@ -144,6 +141,32 @@ class Client:
         """Only a server of ours has this address."""
         self._request("POST", "gunset/password", json={"email": email, "password": password})
 
+    def _snapshot(self, project: int, folder: Path) -> bytes:
+        path, options = f"api/projects/{project}/exports", {"serialization_options": {"predictions": {"only_id": True}}}
+        snapshot = self._request("POST", f"{path}/", json=options).json()
+        try:
+            return self._request("GET", f"{path}/{snapshot['id']}/download").content
+        finally:
+            self._request("DELETE", f"{path}/{snapshot['id']}")
+            for file in folder.glob(f"media/export/{project}/*-{snapshot['md5'][:8]}*.json"):
+                file.unlink()
+
+    def _list_tasks(self, project: int) -> list[Any]:
+        tasks: dict[int, Any] = {}
+        query, totals = (
+            {"project": project, "fields": "all", "resolve_uri": "false", "page_size": _TASKS_AT_ONCE},
+            set(),
+        )
+        for number in count(1):
+            page = self._request("GET", "api/tasks", params=query | {"page": number}).json()
+            tasks |= {task["id"]: task for task in page["tasks"]}
+            totals.add(page["total"])
+            if len(totals) > 1:  # One that slipped between two pages would be taken for deleted.
+                raise GunsetError(f"The tasks on {self.url} changed while they were read. {_SAFE_TO_REPEAT}")
+            if len(tasks) >= page["total"]:
+                break
+        return list(tasks.values())
+
     def _uploads(self, project: int, **which: str) -> dict[str, Any]:
         """Return them by the start of their checksum, which is their name after the server's own prefix."""
         found = self._request("GET", f"api/projects/{project}/file-uploads", params=which).json()
@@ -155,14 +178,14 @@ class Client:
     def _import(self, project: int, query: str, **content: Any) -> Any:
         """Editions other than Community answer with a job's number, and import later."""
         reply = self._request("POST", f"api/projects/{project}/import?{query}", **content).json()
-        return self._finished(f"api/projects/{project}/imports/{reply['import']}/", {}) if "import" in reply else reply
-
-    def _finished(self, path: str, job: Any) -> Any:
-        deadline = time.monotonic() + _PATIENCE_S
+        if "import" not in reply:
+            return reply
+        path, deadline = f"api/projects/{project}/imports/{reply['import']}/", time.monotonic() + _PATIENCE_S
+        job: Any = {}
         while job.get("status") != "completed":
             if job.get("status") == "failed" or time.monotonic() > deadline:
                 cause = " ".join(str(job.get("error") or "it gives no reason").split())[:300]
-                raise GunsetError(f"Label Studio at {self.url} did not finish a job ({cause}). {_SAFE_TO_REPEAT}")
+                raise GunsetError(f"Label Studio at {self.url} did not finish an import ({cause}). {_SAFE_TO_REPEAT}")
             time.sleep(_POLL_S)
             job = self._request("GET", path).json()
         return job
@@ -244,10 +267,10 @@ def _share(client: Client, project: int, tasks: Sequence[Task]) -> Iterator[tupl
 
 def _upload(client: Client, project: int, tasks: Sequence[Task]) -> Iterator[tuple[Sequence[Task], list[str]]]:
     while tasks:
-        count, size = 0, 0
-        while count < min(len(tasks), _FILES_AT_ONCE) and size < _BYTES_AT_ONCE:
-            count, size = count + 1, size + os.path.getsize(tasks[count].path)
-        part, tasks = tasks[:count], tasks[count:]
+        taken, size = 0, 0
+        while taken < min(len(tasks), _FILES_AT_ONCE) and size < _BYTES_AT_ONCE:
+            taken, size = taken + 1, size + os.path.getsize(tasks[taken].path)
+        part, tasks = tasks[:taken], tasks[taken:]
         yield part, list(client.upload(project, _paths_of(part)).values())
 
 

@@ -37,7 +37,6 @@ _SETTINGS = {
     "LOCAL_FILES_SERVING_ENABLED": "true",
     "DEBUG": "false",
     "HOST": "",
-    "ff_back_dev_4664_remove_storage_file_on_export_delete_29032023_short": "true",
     # Its history of each task's states, which nothing here reads, costs several queries for each task imported.
     "fflag_feat_fit_568_finite_state_management": "false",
     # It would parse the form again for each suggestion, and ours are made from the form's own labels.

@@ -128,7 +128,8 @@ def _exported(task: dict[str, Any]) -> Exported:
         annotations.append(
             Annotation(int(found["id"]), user, created_at, updated_at, seconds, skipped, result, owner, basis)
         )
-    state = "draft" if task.get("drafts") else "skipped" if any(a.skipped for a in annotations) else "to_do"
+    has_draft = task.get("drafts") or task.get("draft_exists")  # The list of tasks holds only one's own.
+    state = "draft" if has_draft else "skipped" if any(a.skipped for a in annotations) else "to_do"
     return Exported(int(task["id"]), str(data["gunset"]), str(data["image_id"]), state, annotations, emails, basis)
 
 

@@ -34,8 +34,10 @@ def assemble(
     findings: list[Finding] = []
     labelled, imageless = _by_image(tree, records, image_size, findings)
     files = sorted(labelled.keys() - imageless.keys()) if only_listed else tree.images
-    read = map_items(header_or_reason, [tree.path(file) for file in files], "Opening images")
-    headers: dict[str, Header | str] = {**dict(zip(files, read, strict=True)), **imageless}
+    unknown = [file for file in files if file not in tree.headers]
+    read = dict(zip(unknown, map_items(header_or_reason, list(map(tree.path, unknown)), "Opening images"), strict=True))
+    tree.headers.update((file, header) for file, header in read.items() if isinstance(header, Header))
+    headers: dict[str, Header | str] = {file: read.get(file) or tree.headers[file] for file in files} | imageless
 
     images, boxes, written = [], [], coverage.read(tree)
     shapes: Shapes = {}

@@ -12,6 +12,7 @@ from gunset.core.file_names import parse_video_frame
 from gunset.core.files import PathLike, user_path
 from gunset.core.findings import Finding
 from gunset.core.garbage import collecting_rarely
+from gunset.core.images import Header
 from gunset.formats import coverage, huggingface, provenance, unread
 from gunset.formats.archive import is_archive
 from gunset.formats.assembly import assemble
@@ -44,12 +45,20 @@ def read(path: PathLike, *, classes: Sequence[str] | None = None, image_size: tu
     `classes` names the class ids, in order. `image_size` is (width, height), for labels that have no images.
     A bad row or image becomes a finding; what is ambiguous raises `GunsetError`.
     """
+    return read_knowing(path, classes, image_size, {})
+
+
+def read_knowing(
+    path: PathLike, classes: Sequence[str] | None, image_size: tuple[int, int] | None, headers: dict[str, Header]
+) -> Dataset:
+    """As `read`, but without opening the images whose `headers` are given, by file. Those of the others are added."""
     path = user_path(path)
     if image_size is not None and np.shape(image_size) != (2,):
         raise GunsetError(f"image_size is a width and a height, as in (1280, 720), and not {image_size!r}.")
     try:
         with collecting_rarely():
             tree, chosen = open_tree(path)
+            tree.headers = headers
             provenance.refuse_newer_release(tree.root)
             tree, dataset = _read_tree(path, tree, chosen, given_names(classes), image_size)
             dataset = with_unread_labels(dataset, tree, is_one_file=chosen is not None)

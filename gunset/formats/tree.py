@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from gunset.core.errors import GunsetError
 from gunset.core.files import is_litter
 from gunset.core.findings import Finding
-from gunset.core.images import IMAGE_SUFFIXES, format_of
+from gunset.core.images import IMAGE_SUFFIXES, Header, format_of
 from gunset.formats.locating import ImageIndex
 from gunset.formats.split_names import split_of_folder
 from gunset.formats.text import ASSUMED_ENCODINGS, decode, read_bytes
@@ -33,6 +33,7 @@ class Tree:
     def __init__(self, root: Path, folders: Iterable[str] = ("",)) -> None:
         self.root = root.resolve()
         self.findings: list[Finding] = []
+        self.headers: dict[str, Header] = {}  # Of the images that need not be opened again.
         self._prefix = os.path.join(self.root, "")
         self._by_suffix: dict[str, list[str]] = defaultdict(list)
         self._count = 0

@@ -148,17 +148,15 @@ CREATE INDEX marks_of_file ON marks (sha256);
 CREATE INDEX labellings_of_decision ON labellings (decision) WHERE decision IS NOT NULL;
 CREATE INDEX files_of_content ON files (content);
 DROP INDEX findings_of_step;
-CREATE INDEX findings_of_file ON findings (dataset, step, file)
-"""
+CREATE INDEX findings_of_file ON findings (dataset, step, file);
 
-_VERSION_4 = """
 ALTER TABLE batches ADD COLUMN keys TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE tasks ADD COLUMN known TEXT NOT NULL DEFAULT 'null';
 ALTER TABLE annotations ADD COLUMN owner INTEGER;
 ALTER TABLE annotations ADD COLUMN basis TEXT
 """
 
-MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4]
+MIGRATIONS = [_VERSION_1, _VERSION_2, _VERSION_3]
 
 
 def migrate(connection: sqlite3.Connection, path: Path) -> None:

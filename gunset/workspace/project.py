@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +37,7 @@ class Project:
     name: str
     file: ConfigFile
     catalogue: Catalogue
+    stamps: dict[str, list[dict[str, str]]] = field(default_factory=dict)
 
     @property
     def root(self) -> Path:

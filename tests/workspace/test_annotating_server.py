@@ -143,9 +143,14 @@ def test_200_images_go_round_through_two_annotators_and_review(studio, tmp_path)
     assert not any(b"first@example" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
-def test_pull_tells_the_states_apart_and_follows_edits_and_deletions(studio):
-    add_dataset(studio.root, "states", 8)
-    tasks, person = studio.push("states"), studio.first
+@pytest.mark.parametrize("name", ["states", "elsewhere"])
+def test_pull_tells_the_states_apart_and_follows_edits_and_deletions(studio, monkeypatch, name):
+    if name == "elsewhere":
+        monkeypatch.setenv("LABEL_STUDIO_URL", studio.login.url)
+        monkeypatch.setenv("LABEL_STUDIO_API_KEY", studio.login.token)
+        monkeypatch.setattr(sending, "_TASKS_AT_ONCE", 3)
+    add_dataset(studio.root, name, 8)
+    tasks, person = studio.push(name), studio.first
     empty, skipped, draft, edited, deleted, dropped, refused, _ = (tasks[f"00{n}.jpg"] for n in range(8))
     gun = box("gun", (10, 10, 50, 50))
     person.answer(empty)
@@ -155,22 +160,22 @@ def test_pull_tells_the_states_apart_and_follows_edits_and_deletions(studio):
     person.answer(deleted, gun)
     person.answer(refused, rejection("game footage"))
     expected = {"labelled": 2, "negative": 1, "rejected": 1, "skipped": 1, "draft": 1, "to_do": 2}
-    assert counts(studio.pull("states")) == expected
+    assert counts(studio.pull(name)) == expected
 
     person.call("PATCH", f"/api/annotations/{annotation['id']}/", {"result": [box("person", (20, 30, 60, 90))]})
     for task in (deleted, dropped):
         person.call("DELETE", f"/api/tasks/{task['id']}/")
-    pulled = studio.pull("states")
+    pulled = studio.pull(name)
     assert (pulled["new"], counts(pulled)) == (1, expected | {"to_do": 1, "deleted": 1})
     labels = {"003.jpg": [("person", 20, 30, 60, 90)], "004.jpg": [("gun", 10, 10, 50, 50)]}
-    assert boxes_of(studio.root, "states") == labels
-    assert gunset.status("states", workspace=studio.root)["dropped"] == {"game_footage": 1}
-    assert list(studio.push("states")) == ["005.jpg"]
+    assert boxes_of(studio.root, name) == labels
+    assert gunset.status(name, workspace=studio.root)["dropped"] == {"game_footage": 1}
+    assert list(studio.push(name)) == ["005.jpg"]
 
-    for project in person.projects("states").values():
+    for project in person.projects(name).values():
         person.call("DELETE", f"/api/projects/{project}/")
-    assert [batch["deleted"] for batch in studio.pull("states")["batches"]] == [4, 1]
-    assert boxes_of(studio.root, "states") == labels
+    assert [batch["deleted"] for batch in studio.pull(name)["batches"]] == [4, 1]
+    assert boxes_of(studio.root, name) == labels
 
 
 def test_the_servers_export_can_be_pulled_from_a_file(studio, tmp_path):
@@ -288,7 +293,7 @@ def test_an_edition_that_imports_later_gets_each_task_once(studio, monkeypatch):
 
     with importing_later(studio.login.url, failures=1) as url:
         monkeypatch.setenv("LABEL_STUDIO_URL", url)
-        with pytest.raises(gunset.GunsetError, match=r"did not finish a job \(The worker ran out of memory"):
+        with pytest.raises(gunset.GunsetError, match=r"did not finish an import \(The worker ran out of memory"):
             studio.push("later", overlap=1)
         tasks = studio.push("later")
         studio.first.answer(tasks["001.jpg"])
@@ -379,7 +384,7 @@ def test_two_annotators_and_a_reviewer_lose_nothing_by_their_ordinary_clicks(stu
     read_instructions(first.page)
     while first.file() == rejected:
         first.skip()
-    assert (refused.value.status, first.file() != gone) == (404, True)
+    assert (refused.value.ok, first.file() != gone) == (False, True)
     assert first.page.locator(".note").inner_text().startswith("Still wanted: knife.")
     file = first.answer(("5", (150, 10, 190, 35)), ("1", (290, 10, 315, 40)))
     assert pull()[0].items() >= {"labelled": 1, "deleted": 1}.items()

@@ -7,15 +7,17 @@ subtracting what it parts and adding what it brings gives exactly the matches of
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from gunset.core.cache import Cache, temporary_cache
 from gunset.core.checksums import digest
+from gunset.core.executor import worker_count
 from gunset.core.progress import progress
 from gunset.curation.duplicates.describe import FEATURES_METHOD, POSES, VIEW_SIDE
-from gunset.curation.duplicates.index import IMAGE_BITS, Index, changed_neighbours, draw_sorts, find_neighbours
+from gunset.curation.duplicates.index import IMAGE_BITS, Index, Sort, changed_neighbours, draw_sorts, find_neighbours
 from gunset.curation.duplicates.keypoints import implied_poses
 from gunset.curation.duplicates.traits import is_plain, palette_likeness
 
@@ -80,9 +82,14 @@ def _find_changes(
     """Save what each sort gains and loses, by part: in a video, each keypoint has dozens of neighbours."""
     owners = np.repeat(np.arange(len(is_new), dtype=np.int32), np.diff(starts))
     new = None if is_new.all() else np.flatnonzero(np.repeat(is_new, np.diff(starts)))
-    with progress("Looking for similar images", _SORTS) as advance:
-        for number, sort in enumerate(draw_sorts(_SORTS, bucket_bits, _MAX_DISTANCE)):
-            found = (find_neighbours(codes, sort),) if new is None else changed_neighbours(codes, new, sort)
+
+    def search(sort: Sort) -> tuple[np.ndarray, ...]:
+        return (find_neighbours(codes, sort),) if new is None else changed_neighbours(codes, new, sort)
+
+    sorts = draw_sorts(_SORTS, bucket_bits, _MAX_DISTANCE)
+    # A search from nothing takes too much memory to run beside another.
+    with progress("Looking for similar images", _SORTS) as advance, ThreadPoolExecutor(min(4, worker_count())) as pool:
+        for number, found in enumerate(map(search, sorts) if new is None else pool.map(search, sorts)):
             for kind, (ours, theirs) in zip(("gained", "lost"), found, strict=False):
                 first, second = owners[ours].astype(np.int64), owners[theirs]
                 matches = _pack(first, second, ours - starts.take(first), theirs - starts.take(second))

@@ -1,17 +1,22 @@
 """The gather step: bringing each source's images into the store."""
 
+import json
 import os
 from contextlib import suppress
 
+from gunset import __version__
 from gunset.core.checksums import digest
 from gunset.core.dataset import Dataset
 from gunset.core.errors import GunsetError
-from gunset.formats.reading import read
+from gunset.core.images import Header
+from gunset.formats.reading import read_knowing
 from gunset.store.catalogue import Step
 from gunset.store.source_images import recall_checksums, record_source
 from gunset.workspace.config import ImportSource
 from gunset.workspace.project import NamedSource, Project
-from gunset.workspace.steps.keys import gather_key, local_paths, stamp_on_disk, was_gathered_at
+from gunset.workspace.steps.keys import file_stamps_of, gather_key, local_paths, stamp_on_disk, was_gathered_at
+
+_HEADERS = f"headers/{__version__}"
 
 
 def gather(project: Project, recrawl: bool) -> None:
@@ -74,7 +79,19 @@ def _fetch(project: Project, source: NamedSource, recrawl: bool) -> Dataset:
         }
         contact = project.file.config.contact
         return crawl(settings, folder, base=project.root, contact=contact, recrawl=recrawl, removed=removed).dataset
-    dataset = read(project.root / settings.path, classes=settings.names)
+    dataset = _read_changes(project, source)
     if dataset.images["path"].isna().any():
         raise GunsetError(f"{settings.path} has labels but no images; put the images beside them.")
+    return dataset
+
+
+def _read_changes(project: Project, source: NamedSource) -> Dataset:
+    """Open only the images that have changed. Labels are all read, since an edit can keep a file's size and time."""
+    path, catalogue = project.root / source.settings.path, project.catalogue
+    stamps = file_stamps_of(project, source)[0]
+    known = json.loads(catalogue.load(_HEADERS, [source.key]).get(source.key, "{}"))
+    headers = {file: Header(*header) for file, (stamp, *header) in known.items() if stamps.get(file) == stamp}
+    dataset = read_knowing(path, source.settings.names, None, headers)
+    known = {file: (stamps[file], *header) for file, header in headers.items() if file in stamps}
+    catalogue.save(_HEADERS, {source.key: json.dumps(known).encode()})
     return dataset

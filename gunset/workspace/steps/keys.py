@@ -38,10 +38,17 @@ def origin_of(project: Project, source: NamedSource, file: str) -> Path | None:
     return root / file if root.is_dir() else None if isinstance(source.settings, ImportSource) else root
 
 
+def file_stamps_of(project: Project, source: NamedSource) -> list[dict[str, str]]:
+    """Return, for each of its paths, the stamp of each file. They are taken once for a command."""
+    if source.key not in project.stamps:
+        is_import = isinstance(source.settings, ImportSource)
+        project.stamps[source.key] = [dict(file_stamps(path, is_import)) for path in local_paths(project, source)]
+    return project.stamps[source.key]
+
+
 def stamp_on_disk(project: Project, source: NamedSource) -> str:
     """Return a key that changes with the source's settings and with the user's files that it reads."""
-    is_import = isinstance(source.settings, ImportSource)
-    stamps = [digest(list(file_stamps(path, is_import))) for path in local_paths(project, source)]
+    stamps = [digest(list(each.items())) for each in file_stamps_of(project, source)]
     return digest(stamps, source.settings.model_dump(mode="json", exclude=set(Source.model_fields)))
 
 
