@@ -20,7 +20,7 @@ from gunset.workspace.commands.build import bring_up_to_date
 from gunset.workspace.commands.mark import describe_marks
 from gunset.workspace.current import load_with_findings
 from gunset.workspace.labels.edits import CHOOSING, EDITING, SORTING, Change, Placed, record_choice, record_edits
-from gunset.workspace.labels.marks import MARKING, VOUCHING, Marking, record_marks
+from gunset.workspace.labels.marks import MARKING, VOUCHING, Marking, record_marks, without_lookalikes
 from gunset.workspace.project import Project, open_project
 from gunset.workspace.steps import keys
 from gunset.workspace.steps.curate import amend
@@ -80,7 +80,8 @@ class LiveDataset:
 
         def record(project: Project) -> Recorded:
             before = self._with_relatives(files)
-            chosen = before.select(before.images["file"].isin(files))
+            chosen, spared = without_lookalikes(project, before.select(before.images["file"].isin(files)), marking)
+            notes.append(lambda: spared)
             decision, changed = record_marks(project, before, chosen, marking, reason)
             notes.append(lambda: describe_marks(project, before, chosen, self._with_relatives(files), changed, marking))
             return decision, changed

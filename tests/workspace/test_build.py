@@ -349,5 +349,5 @@ def test_a_newer_store_is_refused_and_a_later_migration_keeps_the_data(workspace
         later.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "ALTER TABLE files ADD COLUMN extra TEXT"])
         assert gunset.build("guns")["ran"] == []
 
-    with pytest.raises(gunset.GunsetError, match="format 3, newer"):
+    with pytest.raises(gunset.GunsetError, match="format 4, newer"):
         gunset.status("guns")

@@ -253,6 +253,21 @@ def test_mark_takes_a_filter_tags_and_a_reason(bench):
         bench.call("mark", where=" ", reject=True)
 
 
+def test_keeping_all_that_a_filter_matches_frees_no_lookalike_of_a_removed_image(bench):
+    bench.yolo("a", range(6))
+    bench.build(source("a"))
+    bench.remove(FILE, yes=True)
+    Image.open(bench.root / FILE).crop((20, 10, 190, 100)).save(bench.root / "a/images/9.jpg")
+    assert bench.build()["held"] == ["a/images/9.jpg"]
+
+    bench.call("mark", where="file:*", keep=True)
+    (live := opened(bench)).mark(live.index.files.tolist(), Marking(keep=True), None)
+
+    assert bench.call("status")["held"] == ["a/images/9.jpg"]
+    bench.call("mark", where="finding:resembles_removed", keep=True)
+    assert bench.call("status")["held"] == []
+
+
 def test_a_labelled_image_that_is_tagged_for_annotators_goes_first(bench):
     bench.yolo("a", range(6))
     bench.yolo("a", [6], None)

@@ -18,6 +18,7 @@ from gunset.store.batches import Batch
 from gunset.workspace.annotating import servers
 from gunset.workspace.annotating.selecting import MIN_SCORE, SELECTIONS, Model, Selection, load_pool, with_known_images
 from gunset.workspace.annotating.settling import as_task, settle_batches
+from gunset.workspace.commands.build import bring_up_to_date
 from gunset.workspace.labels import source_sets
 from gunset.workspace.labels.marks import FOR_ANNOTATORS, Marking, record_marks
 from gunset.workspace.project import Project, open_project
@@ -89,6 +90,7 @@ def annotate_push(
         with catalogue.transaction():
             batches.save_batch(catalogue, sending)
             settle_batches(project)
+        bring_up_to_date(project)
         return outcome | {"batch": sending.name, "added": added, "url": url}
 
 

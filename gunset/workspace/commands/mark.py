@@ -15,7 +15,14 @@ from gunset.store.identities import files_of_same_images, load_frames
 from gunset.store.tombstones import HELD
 from gunset.workspace.commands.build import bring_up_to_date
 from gunset.workspace.current import load_curated, load_with_findings
-from gunset.workspace.labels.marks import FOR_ANNOTATORS, Marking, on_both_sides, one_file_each, record_marks
+from gunset.workspace.labels.marks import (
+    FOR_ANNOTATORS,
+    Marking,
+    on_both_sides,
+    one_file_each,
+    record_marks,
+    without_lookalikes,
+)
 from gunset.workspace.privacy import LISTED
 from gunset.workspace.project import Project, open_project
 
@@ -57,10 +64,11 @@ def mark(
             _require_known_sources(project, where)
             is_chosen = FilterIndex(dataset).matching(where) & (is_chosen | (not wanted))
         chosen = dataset.select(is_chosen)
+        chosen, spared = (chosen, []) if wanted else without_lookalikes(project, chosen, marking)
         _, changed = record_marks(project, dataset, chosen, marking, reason)
         bring_up_to_date(project)
         marked = Marked(len(changed))
-        marked.notes = describe_marks(project, dataset, chosen, load_curated(project), changed, marking)
+        marked.notes = describe_marks(project, dataset, chosen, load_curated(project), changed, marking) + spared
         marked.notes += ["No image matches the filter, so nothing changed."] * (bool(where) and not len(chosen))
         return marked
 

@@ -74,10 +74,10 @@ def remove(
         erase_freed_space(catalogue)
         UserCache().forget(paths)
         _erase(file.path.parent, catalogue, list(load_frames(catalogue, paths)), _untouched_reports(projects, held))
+        still_there = _erase_tasks(projects, held["batches"], list(paths))
         for project in projects:
             with suppress(GunsetError):  # Its next build says what is wrong.
                 bring_up_to_date(project)
-        still_there = _erase_tasks(projects, held["batches"], list(paths))
         return plan._replace(elsewhere=plan.elsewhere + still_there, done=True)
 
 

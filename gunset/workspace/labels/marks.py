@@ -12,6 +12,7 @@ from gunset.core.errors import GunsetError
 from gunset.store import decisions
 from gunset.store.decisions import TAG, AddedSet, Mark
 from gunset.store.identities import files_of_identities
+from gunset.store.tombstones import HELD
 from gunset.workspace.labels.changes import current_labels
 from gunset.workspace.labels.edits import SORTER
 from gunset.workspace.privacy import LISTED
@@ -111,6 +112,15 @@ def _vouch(dataset: Dataset, chosen: Dataset) -> list[AddedSet]:
             boxes = [box._replace(uncertain=False, author=author) for box in now.boxes if box.label in classes]
             sets.append(now.new_set(boxes, classes, settled))
     return sets
+
+
+def without_lookalikes(project: Project, chosen: Dataset, marking: Marking) -> tuple[Dataset, list[str]]:
+    """Keeping a crowd of images must not free those among them that resemble a removed or a private one."""
+    is_held = (chosen.images["reason"] == HELD) | chosen.images["identity"].isin(project.result(LISTED).keys())
+    if not marking.keep or is_held.all() or not is_held.any():
+        return chosen, []
+    note = f"Look-alikes of a removed or private image, which only a mark of their own frees: {is_held.sum():,}."
+    return chosen.select(~is_held), [note]
 
 
 def on_both_sides(chosen: Dataset) -> pd.Series:
