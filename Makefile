@@ -20,9 +20,10 @@ setup: .venv/has-dev
 demo: .venv/has-gunset
 	$(BIN)/gunset demo $(DEMO) $(if $(DATA),--data "$(DATA)")
 
-# Otherwise the files with the fewest tests go last, and those are the slowest.
+# Without the last option the files with the fewest tests go last, and those are the slowest.
+# Tests start hundreds of processes, and with PYTHONDONTWRITEBYTECODE each would compile gunset, or Label Studio, again.
 test: setup
-	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .

@@ -95,12 +95,15 @@ class Client:
         return urls | (self.upload(project, missing) if missing else {})
 
     def delete_uploads(self, project: int, checksums: Collection[str]) -> None:
-        """The server stops serving them, but keeps their files. On one that is not ours, `orphans` lists those."""
+        """The server would keep their files. On one that is not ours it does, and `orphans` lists those."""
         names = {sha256[:32] for sha256 in checksums}
         for name, upload in self._uploads(project, all="true").items():
             if name in names:
                 self.sdk.files.delete(upload["id"])
-                self.orphans += [f"media/{upload['file']}"] * (self.folder is None)
+                if self.folder:
+                    (self.folder / "media" / upload["file"]).unlink(missing_ok=True)
+                else:
+                    self.orphans.append(f"media/{upload['file']}")
 
     def show_images(self, project: int) -> Path:
         """Let our own server show a project the folder of images, wherever the workspace now is, and return it."""

@@ -11,7 +11,9 @@ REJECTIONS = {"poor quality": "b", "game footage": "g", "out of scope": "x"}  # 
 _KEYS = (*"1234567890", *(f"shift+{digit}" for digit in "1234567890"))
 _COLOURS = ("#e6194b", "#3cb44b", "#4363d8", "#911eb4", "#42d4f4", "#f032e6", "#9a6324", "#469990", "#000075")
 _UNCERTAIN_COLOUR = "#ffa500"
+# A double click on Submit would select the page, and the next box that is drawn would never end.
 _STYLE = """
+.lsf-editor { user-select: none }
 .note * { margin: 0 !important; font-size: 17px !important; color: #d9480f !important }
 .row { display: flex; align-items: center; gap: 16px; margin-bottom: 6px; white-space: nowrap }
 .row * { margin-top: 0 !important; margin-bottom: 0 !important; flex-wrap: nowrap }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import sys
 import threading
@@ -36,13 +37,31 @@ def look_after_annotators(respond: Callable[[Any], Any]) -> Callable[[Any], Any]
             return _set_password(request)
         if request.path == "/" and request.user.is_authenticated and (project := _next_project(request.user)):
             return HttpResponseRedirect(f"/projects/{project}/data?labeling=1")
-        return respond(request)
+        response = respond(request)
+        is_a_task = request.method == "GET" and re.fullmatch(r"/api/tasks/\d+/?", request.path)
+        if is_a_task and response.status_code == 200 and not _is_owner(request.user):
+            response.content = json.dumps(_with_own_answers(json.loads(response.content), request.user.id))
+        return response
 
     return middleware
 
 
+def _is_owner(user: Any) -> bool:
+    return user.email == os.environ["LABEL_STUDIO_USERNAME"]
+
+
+def _with_own_answers(task: dict[str, Any], user: int) -> dict[str, Any]:
+    """A row of the table would open a colleague's answer, and whatever was saved then would be a copy of that."""
+
+    def author(annotation: Any) -> Any:
+        return by["id"] if isinstance(by := annotation.get("completed_by"), dict) else by
+
+    return task | {"annotations": [each for each in task.get("annotations", []) if author(each) == user]}
+
+
 def _protect_answers() -> None:
     """The pages send a Skip, or an Update of a colleague's answer, as a change that would overwrite that answer."""
+    from rest_framework.exceptions import ValidationError
     from rest_framework.response import Response
     from tasks.api import AnnotationAPI
     from tasks.models import Annotation, AnnotationDraft
@@ -55,9 +74,10 @@ def _protect_answers() -> None:
         if request.data.get("was_cancelled") and not (shown.was_cancelled and shown.completed_by == user):
             return Response(view.get_serializer(shown).data)
         if shown.completed_by != user and "result" in request.data:
+            if Annotation.objects.filter(task=shown.task, completed_by=user, was_cancelled=False).exists():
+                raise ValidationError("This is someone else's answer. Reload the page, and change your own.")
             AnnotationDraft.objects.filter(annotation=shown, user=user).delete()
-            own = Annotation.objects.filter(task=shown.task, completed_by=user, was_cancelled=False).last()
-            own = own or Annotation.objects.create(task=shown.task, project=shown.project, completed_by=user, result=[])
+            own = Annotation.objects.create(task=shown.task, project=shown.project, completed_by=user, result=[])
             view.kwargs["pk"] = own.id
             for name in ("id", "unique_id", "completed_by", "lead_time"):  # They are the colleague's.
                 request.data.pop(name, None)
@@ -70,21 +90,21 @@ def _never_reuse_ids() -> None:
     """An import would take a deleted task's id, and a page that still shows it would answer for another image."""
     from tasks.models import Task
 
-    create = Task.objects.bulk_create
+    create = type(Task.objects).bulk_create
 
-    def create_with_new_ids(tasks: Any, *arguments: Any, **options: Any) -> Any:
+    def create_with_new_ids(manager: Any, tasks: Any, *arguments: Any, **options: Any) -> Any:
         for task in tasks:
             task.id = None
-        return create(tasks, *arguments, **options)
+        return create(manager, tasks, *arguments, **options)
 
-    Task.objects.bulk_create = create_with_new_ids
+    type(Task.objects).bulk_create = create_with_new_ids
 
 
 def _next_project(user: Any) -> int | None:
     """Return the oldest batch in which an annotator has work left. The owner gets the usual home page."""
     from tasks.models import Task
 
-    if user.email == os.environ["LABEL_STUDIO_USERNAME"]:
+    if _is_owner(user):
         return None
     tasks = Task.objects.filter(is_labeled=False).exclude(annotations__completed_by=user).order_by("project")
     # Someone who has reviewed goes to the reviews first. No one else does, since a review is final.

@@ -31,9 +31,9 @@ def settle(first: Sequence[Answer], review: Sequence[Answer], wanted: int, size:
     unseen = unseen_by_the_reviewer(first, review)
     answers = [review[-1], *unseen] if review else list(first)
     author = ", ".join(sorted({answer.author for answer in answers}))
-    # One stray key must not drop an image that has boxes. A reviewer, or a second annotator, can.
-    is_lone = not review and len(answers) == 1 and (answers[0].regions or answers[0].doubt)
-    if all(answer.rejection for answer in answers) and not is_lone:
+    # A stray key must not drop an image that has boxes, so only a reviewer can.
+    needs_a_look = not review and any(answer.regions or answer.doubt for answer in answers)
+    if all(answer.rejection for answer in answers) and not needs_a_look:
         return Verdict("rejected", [], author, answers[0].rejection or "")
     drawn = [answer for answer in answers if answer.regions or not answer.rejection]
     regions, lone = _merge(drawn)

@@ -108,6 +108,11 @@ def task_states(catalogue: Catalogue, name: str) -> list[tuple[str, str, str]]:
     return catalogue.query(sql, name)
 
 
+def created_at(catalogue: Catalogue, batch: Batch) -> str:
+    """Return it in UTC, as an annotation's times are written."""
+    return catalogue.query("SELECT replace(created_at, ' ', 'T') FROM batches WHERE id = ?", batch.id)[0][0]
+
+
 def shown_before(catalogue: Catalogue) -> set[str]:
     """Return the identities that any batch of the workspace has held."""
     return {identity for (identity,) in catalogue.query("SELECT identity FROM tasks JOIN identities USING (sha256)")}

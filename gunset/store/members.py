@@ -63,6 +63,10 @@ def load_members(catalogue: Catalogue, name: str, classes: list[str], files: Ite
     return select_dataset(catalogue, f"{_MEMBERS} {only}", [name, *listed], classes)
 
 
+def statuses(catalogue: Catalogue, name: str) -> dict[str, str]:
+    return dict(catalogue.query("SELECT file, status FROM memberships WHERE dataset = ?", name))
+
+
 def as_loaded(dataset: Dataset) -> Dataset:
     """Return what `load_members` would, once `replace_members` has stored this dataset."""
     images = dataset.images.sort_values("file")[

@@ -182,11 +182,11 @@ class Desk:
         shown, bar = (self.page.get_by_text(each).first.bounding_box() for each in (text, "Skip"))
         return shown["y"] + shown["height"] < bar["y"]
 
-    def answer(self, *boxes, reclass=(), keys=""):
+    def answer(self, *boxes, reclass=(), keys="", clicks=1):
         file = self.file()
         self._edit(boxes, reclass)
         self.page.keyboard.type(keys)
-        return self._leave(file, "Submit")
+        return self._leave(file, "Submit", clicks)
 
     def skip(self):
         return self._leave(self.file(), "Skip")
@@ -197,21 +197,22 @@ class Desk:
         self.page.locator(".name").get_by_text(file).wait_for()
         self.skip()
 
-    def update(self, url, file, *boxes, reclass=None):
-        """Click the image's row in the project's table, and change the answer that opens."""
+    def open_row(self, url, file, *boxes, reclass=None):
+        """Click the image's row in the project's table, change the answer that opens, and return the button's word."""
         self.page.goto(url.partition("?")[0])
         self.page.locator(".lsf-table-row").get_by_text(file).click()
         self.file()
         self._edit(boxes, [reclass] if reclass else [])
-        with self.page.expect_response(
-            lambda reply: reply.request.method == "PATCH" and "drafts" not in reply.url
-        ) as sent:
-            self.page.get_by_text("Update", exact=True).click()
+        button = self.page.get_by_role("button", name="submit", exact=True)
+        word, is_saving = button.inner_text(), lambda reply: reply.request.method != "GET" and "drafts" not in reply.url
+        with self.page.expect_response(lambda reply: "annotations" in reply.url and is_saving(reply)) as sent:
+            button.click()
         assert sent.value.ok
+        return word
 
-    def _leave(self, file, button):
+    def _leave(self, file, button, clicks=1):
         with self.page.expect_response(lambda reply: "next_task" in reply.url):
-            self.page.get_by_role("button", name=button).first.click()
+            self.page.get_by_role("button", name=button).first.click(click_count=clicks)
         self.page.locator(".name").get_by_text(file).wait_for(state="detached")
         return file
 

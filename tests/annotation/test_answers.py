@@ -54,12 +54,12 @@ def test_an_unreadable_answer_goes_to_review_and_is_no_negative(result):
     assert settle([read(result)], [], 1).state == "in_review"
 
 
-def test_it_takes_a_second_annotator_or_a_reviewer_to_reject_an_image_with_boxes():
+def test_it_takes_a_reviewer_to_reject_an_image_with_boxes():
     stray = read(box("gun", (1, 1, 9, 9)), rejection("poor quality"))
 
     verdicts = [settle([stray], [], 1), settle([stray, stray._replace(author="b")], [], 2), settle([], [stray], 1)]
 
-    assert [(v.state, len(v.regions)) for v in verdicts] == [("in_review", 1), ("rejected", 0), ("rejected", 0)]
+    assert [(v.state, len(v.regions)) for v in verdicts] == [("in_review", 1), ("in_review", 1), ("rejected", 0)]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import shutil
 import httpx
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 import gunset
 from gunset.annotation import client as sending
@@ -252,6 +252,45 @@ def test_a_takedown_deletes_the_task_and_its_image_or_says_how(studio, monkeypat
     assert not list(studio.root.glob(f".gunset/label-studio/**/*{task['data']['image_id'][:32]}*"))
 
 
+def test_a_colleagues_answer_survives_an_update_and_a_stale_review_answers_for_no_other_image(studio):
+    add_dataset(studio.root, "stale", 2)
+    one, other = studio.push("stale").values()
+    gun, knife = box("gun", (10, 10, 50, 50)), box("uncertain person", (100, 10, 150, 50))
+    theirs = studio.first.answer(one, gun)["id"]
+    own = studio.second.call("PATCH", f"/api/annotations/{theirs}/", {"result": []})["id"]
+    assert studio.second.http.patch(f"/api/annotations/{theirs}/", json={"result": [knife]}).status_code == 400
+    assert studio.pull("stale")["sent_to_review"] == 1
+    [opened] = studio.first.tasks(reviews := studio.first.projects("stale")["stale: batch-1 (review)"])
+
+    studio.second.call("PATCH", f"/api/annotations/{own}/", {"result": [gun]})
+    assert counts(studio.pull("stale")) == {"labelled": 1, "to_do": 1}
+    studio.first.answer(other, gun, knife)
+    studio.pull("stale")
+
+    assert studio.reviewer.http.post(f"/api/tasks/{opened['id']}/annotations/", json={"result": []}).is_error
+    studio.reviewer.answer(studio.first.tasks(reviews)[0], gun, knife)
+    studio.pull("stale")
+    studio.first.call("DELETE", f"/api/projects/{reviews}/")
+    assert studio.pull("stale")["sent_to_review"] == 1
+    gunset.mark("stale", where="status:uncertain", complete=True, workspace=studio.root)
+    assert (counts(pulled := studio.pull("stale")), pulled["review_urls"]) == ({"labelled": 2}, [])
+
+
+def test_an_example_that_was_drawn_on_a_removed_image_is_withdrawn(studio):
+    picture = save_image(add_dataset(studio.root, "shown", 2, build=False) / "000.jpg", (320, 240), seed=876_543)
+    ImageDraw.Draw(drawn := Image.open(picture)).rectangle((40, 40, 140, 120), outline="red", width=3)
+    drawn.save(studio.root / "example.png")
+    configure(studio.root, "shown", lambda dataset: dataset.update(examples=[{"image": "example.png"}]))
+    project = studio.push("shown")["001.jpg"]["project"]
+    [address] = re.findall(r'src="(.*?)"', studio.first.call("GET", f"/api/projects/{project}")["expert_instruction"])
+
+    removal = gunset.remove(picture, yes=True, workspace=studio.root)
+
+    assert "example.png" in removal.elsewhere[-1]
+    assert "<img" not in studio.first.call("GET", f"/api/projects/{project}")["expert_instruction"]
+    assert not (studio.root / ".gunset/label-studio/media" / address.removeprefix("/data/")).exists()
+
+
 def test_a_lost_password_is_reset(studio):
     lost = studio.invite("forgetful@example.org")
     new = run_gunset("annotate", "invite", lost.email, "--reset", cwd=studio.root).stdout.split()[-1]
@@ -277,6 +316,7 @@ def test_known_images_look_like_the_rest_score_each_annotator_and_change_no_labe
     assert {(task["data"]["note"], *studio.shown(task), *task["data"]) for task in tasks.values()} == {
         ("Still wanted: person. No one has looked for that here yet.", "gun", *known[0]["data"])
     }
+    assert not [task for task in tasks.values() if "jpg" in task["data"]["name"]]
     right, wrong = box("person", PERSON_BOX[1:], (200, 100)), box("person", (0, 0, 20, 20), (200, 100))
     for task, answer in zip(known, ([right, wrong], [right], []), strict=True):
         studio.first.answer(task, *answer)
@@ -326,14 +366,14 @@ def test_two_annotators_and_a_reviewer_lose_nothing_by_their_ordinary_clicks(stu
     # One has a gun and is then skipped, two are corrected by a colleague, one gets a stray key, one is rejected.
     skipped = first.answer(("1", gun))
     first.go_back_and_skip(skipped)
-    reclassed, added = first.answer(("1", gun)), first.answer(("1", gun))
+    reclassed, added = first.answer(("1", gun), clicks=2), first.answer(("1", gun))
     stray, rejected = first.answer(("1", gun), keys="b"), first.answer(keys="x")
     nobodys = first.skip()
 
     start_labelling(second.page, studio.login.url, studio.second)
     assert second.skip() == nobodys
-    second.update(url, reclassed, reclass=(gun, "2"))
-    second.update(url, added, ("2", person))
+    assert second.open_row(url, reclassed, ("2", gun)) == "Submit"
+    second.open_row(url, added, ("1", gun), ("2", person))
     states, findings, [review_url] = pull()
     assert (states, findings) == (
         {"labelled": 1, "in_review": 3, "rejected": 1, "skipped": 1},
@@ -341,20 +381,20 @@ def test_two_annotators_and_a_reviewer_lose_nothing_by_their_ordinary_clicks(stu
     )
 
     # While they wait for review, one disagreement ends and another grows.
-    second.update(url, reclassed, reclass=(gun, "1"))
-    first.update(url, added, ("1", small := (20, 160, 80, 220)))
+    assert second.open_row(url, reclassed, reclass=(gun, "1")) == "Update"
+    first.open_row(url, added, ("1", small := (20, 160, 80, 220)))
     assert pull()[0] == {"labelled": 2, "in_review": 2, "rejected": 1, "skipped": 1}
     start_labelling(reviewer.page, studio.login.url, studio.reviewer, review_url.split("/")[-2])
     notes = {}
     for _ in range(3):
         notes[file := reviewer.file()] = reviewer.page.locator(".note").inner_text()
-        reviewer.answer(reclass=[(small, "1")] if file == added else [])
+        reviewer.answer(reclass=[(small, "1"), (person, "2")] if file == added else [])
     assert notes == {
-        added: "One answer lacks the gun at the bottom left.",
+        added: "One answer lacks the gun at the bottom left. One answer lacks the person at the right.",
         stray: "It was rejected as poor quality.",
         nobodys: "Everyone skipped this.",
     }
-    first.update(url, stray, ("2", person))
+    first.open_row(url, stray, ("2", person))
     assert pull() == ({"labelled": 4, "negative": 1, "rejected": 1}, [("late_edit", stray)], [])
 
     assert "waiting for labels" in gunset.mark(name, rejected, keep=True, workspace=root).notes[0]

@@ -16,6 +16,7 @@ from gunset.core.results import Pushed
 from gunset.store import batches
 from gunset.store.batches import Batch
 from gunset.workspace.annotating import servers
+from gunset.workspace.annotating.examples import load_examples
 from gunset.workspace.annotating.selecting import MIN_SCORE, SELECTIONS, Model, Selection, load_pool, with_known_images
 from gunset.workspace.annotating.settling import as_task, settle_batches
 from gunset.workspace.commands.build import bring_up_to_date
@@ -60,7 +61,7 @@ def annotate_push(
                 return outcome
 
         def choose() -> tuple[Dataset, Selection]:
-            servers.policy_examples(project)  # A wrong path is said before a batch is recorded.
+            load_examples(project)  # A wrong path is said before a batch is recorded.
             pool, detector = load_pool(project), Model(model, class_map, min_score) if model else None
             found = SELECTIONS[select](project, pool, detector)
             if known and found.files:
@@ -84,7 +85,10 @@ def annotate_push(
                     0, title, select, secrets.token_hex(8), classes, server, False, {}, _keys(project, earlier)
                 )
                 _record(project, sending, pool, selection, overlap)
-            tasks = [as_task(row) for row in batches.load_tasks(catalogue, sending) if not row.applied]
+            rows = batches.load_tasks(catalogue, sending)
+            tasks = [as_task(row) for row in rows if not row.applied]
+            if any(row.known for row in rows):  # Their names would give those away.
+                tasks = [task._replace(name=task.sha256[:8]) for task in tasks]
             added, url = servers.send(project, client, sending, servers.FIRST, tasks)
         sending.sent = True
         with catalogue.transaction():

@@ -163,8 +163,8 @@ def with_known_images(
     trusted = images[is_trusted & FilterIndex(pool).matching(where)].drop_duplicates("identity")
     if len(trusted) < count:
         raise GunsetError(
-            f"--known needs {count:,} images that a person or a source has labelled, and there are {len(trusted):,}; "
-            "lower it or --size."
+            f"--known needs {count:,} images that a person or a source has labelled for every class, "
+            f"and there are {len(trusted):,}; lower it or --size."
         )
     is_familiar = trusted["identity"].isin(shown_before(project.catalogue))
     chosen = trusted.assign(is_familiar=is_familiar).sort_values(["is_familiar", "sha256"])["file"][:count].tolist()

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 from gunset.annotation.form import Example, assign_keys, make_form, make_instructions
 from gunset.annotation.server import saved_login
 from gunset.annotation.tasks import Exported, Task
-from gunset.core.checksums import file_sha256
 from gunset.core.errors import GunsetError
-from gunset.core.images import header_or_reason
 from gunset.store.batches import Batch, keep_emails, load_batches, load_tasks, save_batch
 from gunset.store.decisions import load_marks
 from gunset.store.identities import load_frames
 from gunset.store.tombstones import load_tombstones, still_held
+from gunset.workspace.annotating.examples import load_examples
 from gunset.workspace.project import STORE_NAME, Project
 
 if TYPE_CHECKING:  # The SDK takes a second to import.
@@ -119,28 +118,20 @@ def keys_of(batch: Batch) -> dict[str, str]:
 
 def instruct(project: Project, client: "Client", batch: Batch, stage: str, found: Any) -> None:
     """Give a project today's policy, with its examples."""
-    examples = policy_examples(project)
-    urls = client.host_images(found.id, {sha256: path for sha256, path, _ in examples})
-    shown = [Example(urls[sha256], caption) for sha256, _, caption in examples]
+    examples = load_examples(project)
+    if withdrawn := [each.sha256 for each in examples if each.is_withdrawn]:
+        client.delete_uploads(found.id, withdrawn)
+    urls = client.host_images(found.id, {each.sha256: each.path for each in examples if not each.is_withdrawn})
+    shown = [Example(urls[each.sha256], each.caption) for each in examples if not each.is_withdrawn]
     policy = project.config.policy or ""
     client.instruct(found, make_instructions(batch.classes, keys_of(batch), stage == REVIEW, policy, shown))
-
-
-def policy_examples(project: Project) -> list[tuple[str, str, str]]:
-    """Return the checksum, path and caption of each that has not been taken down."""
-    examples, removed = [], load_tombstones(project.catalogue)
-    for position, example in enumerate(project.config.examples):
-        if isinstance(fault := header_or_reason(path := project.root / example.image), str):
-            raise project.error(f"{example.image} {fault}; correct the path.", "examples", position)
-        examples.append((file_sha256(path), str(path), example.caption))
-    return [example for example in examples if example[0] not in removed]
 
 
 def erase_removed(project: Project, client: "Client", batch: Batch, stage: str, found: Any) -> list[Exported]:
     """Delete a project's tasks and uploads of images that were taken down, and return its other tasks."""
     removed, there = load_tombstones(project.catalogue), client.export(found.id, marker_of(batch, stage))
     gone = [task for task in there if task.sha256 in removed]
-    if gone or (removed and "<img" in (found.expert_instruction or "")):
+    if gone:
         client.delete_uploads(found.id, removed)
     for task in gone:
         client.delete_task(task.id)

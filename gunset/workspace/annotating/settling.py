@@ -11,7 +11,7 @@ from gunset.core.checksums import digest
 from gunset.core.class_names import class_key
 from gunset.core.findings import Finding
 from gunset.core.labels import Box
-from gunset.store import batches
+from gunset.store import batches, members
 from gunset.store.batches import Batch, TaskRow
 from gunset.store.catalogue import Step
 from gunset.store.decisions import AddedSet, append_sets, decide, load_sets, withdraw
@@ -21,6 +21,7 @@ from gunset.workspace.commands.status import ANNOTATION, DONE, TASK_STATES
 from gunset.workspace.labels.marks import FOR_ANNOTATORS
 from gunset.workspace.labels.source_sets import class_map, in_classes
 from gunset.workspace.project import Project
+from gunset.workspace.steps.keys import has_current_members
 
 _PULL = "annotate pull"
 
@@ -48,8 +49,10 @@ def settle_batches(project: Project) -> Settled:
     """Work everything out afresh from what was pulled, and add the labels that have changed."""
     catalogue, settled, images, tests = project.catalogue, Settled(defaultdict(list), []), [], []
     summaries: list[dict[str, Any]] = []
-    newer: dict[str, str] = {}  # An edit in an old batch must not undo the image's second look in a later one.
+    newer: dict[str, Batch] = {}  # An edit in an old batch must not undo the image's second look in a later one.
     removed, mapping = load_tombstones(catalogue), class_map(project)
+    # An image that the user has settled is told by its status, which any decision made below leaves out of date.
+    standing = members.statuses(catalogue, project.name) if has_current_members(project) else {}
     with catalogue.transaction():
         for batch in reversed(batches.load_batches(catalogue, project.name)):
             rows = batches.load_tasks(catalogue, batch)
@@ -64,7 +67,9 @@ def settle_batches(project: Project) -> Settled:
                     images.append((as_task(row).shown, first, review))
             real = [row for row in rows if not row.known]
             states = dict.fromkeys((row.sha256 for row in real), "deleted")
-            states |= _settle_batch(project, batch, [r for r in real if r.sha256 not in removed], heard, newer, settled)
+            states |= _settle_batch(
+                project, batch, [r for r in real if r.sha256 not in removed], heard, newer, standing, settled
+            )
             batches.update_tasks(catalogue, batch, "state", states)
             counts = Counter(states.values())
             summary = {"name": batch.name, "pictures": len(real), "sent": batch.sent, "known": len(rows) - len(real)}
@@ -75,7 +80,13 @@ def settle_batches(project: Project) -> Settled:
 
 
 def _settle_batch(
-    project: Project, batch: Batch, rows: list[TaskRow], heard: dict[str, _Heard], newer: dict[str, str], into: Settled
+    project: Project,
+    batch: Batch,
+    rows: list[TaskRow],
+    heard: dict[str, _Heard],
+    newer: dict[str, Batch],
+    standing: dict[str, str],
+    into: Settled,
 ) -> dict[str, str]:
     """Return each task's state, and add to `newer` the images that the batch has answered for."""
     states, changed, dropped = {}, [], dropped_images(project, (row.sha256 for row in rows))
@@ -86,14 +97,18 @@ def _settle_batch(
         verdict = settle(first, review, 1 if row.on_server == "deleted" else row.wanted, size)
         states[row.sha256] = verdict.state if verdict else "awaiting_second" if first else row.on_server
         if row.sha256 in newer:
-            if _key(verdict) != (row.applied or _key(None)):
-                into.findings.append(_too_late(row, first[-1:], f"in {batch.name} after {newer[row.sha256]} took it"))
+            since = batches.created_at(project.catalogue, newer[row.sha256])
+            late = [answer for answer in (*first, *review) if answer.time > since]
+            if late and _key(verdict) != row.applied:
+                into.findings.append(_too_late(row, late, f"in {batch.name} after {newer[row.sha256].name} took it"))
             continue
         if verdict or row.applied:
-            newer[row.sha256] = batch.name
+            newer[row.sha256] = batch
             if _key(verdict) != row.applied:
                 changed.append((row._replace(copies=[c for c in row.copies if c not in newer]), verdict))
-        if row.sha256 not in dropped:
+        if states[row.sha256] == "in_review" and _key(verdict) == row.applied and standing.get(row.file) in DONE:
+            states[row.sha256] = standing[row.file]  # The user has settled it, with a mark or with labels.
+        elif row.sha256 not in dropped:
             _follow_up(batch, row, verdict, heard[row.sha256], team, into)
     _apply(project, batch, changed)
     return states
@@ -105,6 +120,7 @@ def _follow_up(
     """Send the image to review, or tell the user what holds it up."""
     task, (first, review) = as_task(row), (heard.answers[stage] for stage in STAGES)
     question = None
+    basis: str | None = max((answer.time for answer in first), default="")
     if verdict is None and heard.skippers[FIRST] and _people(heard) == team and row.on_server != "deleted":
         into.findings.append(
             Finding("all_skipped", row.file, f"no one in {batch.name} is left to label it, so it goes to review")
@@ -117,8 +133,9 @@ def _follow_up(
         question = to_show(verdict.regions), verdict.why
     elif verdict and verdict.state not in DONE:
         into.findings.append(_stuck(batch, row, verdict))
+        if verdict.state == "in_review":  # Its task is there already, unless someone has deleted it.
+            question, basis = (to_show(verdict.regions), verdict.why), review[-1].basis
     if question:
-        basis = max((answer.time for answer in first), default="")
         into.to_review[batch.id].append(
             task._replace(shown=question[0], note=question[1].strip(), wanted=1, basis=basis)
         )
@@ -153,7 +170,7 @@ def _hear(project: Project, batch: Batch, rows: list[TaskRow]) -> dict[str, _Hea
 
 def _too_late(row: TaskRow, answers: list[Answer], when: str) -> Finding:
     message = (
-        f"{', '.join(answer.author for answer in answers) or 'Someone'} answered {when}, so that answer is not used. "
+        f"{', '.join(answer.author for answer in answers)} answered {when}, so that answer is not used. "
         f"For another look, tag the image {FOR_ANNOTATORS}"
     )
     return Finding("late_edit", row.file, message)

@@ -22,6 +22,7 @@ from gunset.store.identities import fill_contents, load_frames
 from gunset.store.releases import holders
 from gunset.store.tombstones import Tombstone, erase_freed_space, hold, leave_tombstones
 from gunset.workspace.annotating import servers
+from gunset.workspace.annotating.examples import load_examples
 from gunset.workspace.annotating.settling import settle_batches
 from gunset.workspace.commands.build import bring_up_to_date
 from gunset.workspace.config import ImportSource
@@ -83,17 +84,20 @@ def remove(
 
 def _erase_tasks(projects: list[Project], holding: list[tuple], checksums: list[str]) -> list[str]:
     """Delete the images' tasks in Label Studio, and say what is left to do on each server that cannot be reached."""
-    erased, orphans = set[tuple[str, str]](), list[str]()
+    erased, left = set[tuple[str, str]](), list[str]()
     if holding or any(project.config.examples for project in projects):
         with suppress(GunsetError), servers.open_server(projects[0].root) as client:
             erased = servers.erase_from_batches(projects, client)
-            orphans = servers.describe_orphans(client)
+            left = servers.describe_orphans(client)
     for project in projects:
         if any(name == project.name for name, _, _ in holding):
             with suppress(GunsetError):
                 settle_batches(project)
+        with suppress(GunsetError):
+            withdrawn = (each.path for each in load_examples(project) if each.is_withdrawn)
+            left += [f"your own file {path}, which annotators no longer get as an example" for path in withdrawn]
     # Our own server has lost the image already, and deletes its tasks when it starts.
-    return orphans + [
+    return left + [
         f"the Label Studio batch '{batch}' of {name}: set LABEL_STUDIO_URL to {server}, with its LABEL_STUDIO_API_KEY, "
         f"and run 'gunset annotate pull {as_typed(name)}'. Or delete there the tasks and uploads whose "
         f"image_id or name starts with {' or '.join(sha256[:12] for sha256 in checksums[:10])}"
