@@ -203,7 +203,7 @@ class Desk:
         self.page.locator(".lsf-table-row").get_by_text(file).click()
         self.file()
         self._edit(boxes, [reclass] if reclass else [])
-        button = self.page.get_by_role("button", name="submit", exact=True)
+        button = self.page.locator("button", has_text=re.compile("^(Submit|Update)$"))
         word, is_saving = button.inner_text(), lambda reply: reply.request.method != "GET" and "drafts" not in reply.url
         with self.page.expect_response(lambda reply: "annotations" in reply.url and is_saving(reply)) as sent:
             button.click()
