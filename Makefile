@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/pip install --quiet $(PIP_OPTIONS) --constraint constraints.txt --editable
 PHOTOS ?= ../shared/data/originals
 DEMO := demo-output/$(shell date +%Y%m%d-%H%M%S)
 

@@ -390,7 +390,7 @@ def test_two_annotators_and_a_reviewer_lose_nothing_by_their_ordinary_clicks(stu
         notes[file := reviewer.file()] = reviewer.page.locator(".note").inner_text()
         reviewer.answer(reclass=[(small, "1"), (person, "2")] if file == added else [])
     assert notes == {
-        added: "One answer lacks the gun at the bottom left. One answer lacks the person at the right.",
+        added: "One answer lacks the person at the right. One answer lacks the gun at the bottom left.",
         stray: "It was rejected as poor quality.",
         nobodys: "Everyone skipped this.",
     }
