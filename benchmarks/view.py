@@ -120,7 +120,8 @@ def time_large(workspace: Path, name: str) -> None:
     def report(task, times):
         print(f"{task}: median {median(times):.3f} s, slowest {max(times):.3f} s")
 
-    is_done = "() => document.body.ariaBusy === 'false'"
+    is_done = """() => { if (document.querySelector('#toast.failed')) throw new Error(toast.textContent);
+        return document.body.ariaBusy === 'false' }"""
     start = time.perf_counter()
     with browser_page() as page, serving(page, [GUNSET, "view", name, "--no-browser"], workspace) as server:
         wait_for(page, ARRIVED, ["/pixels?", FIRST_IMAGES])
@@ -153,6 +154,8 @@ def time_large(workspace: Path, name: str) -> None:
             )
             times.append(time.perf_counter() - start)
         report("a jump to any place, until every image is there", times)
+        page.fill("#where", "status:labelled")
+        page.keyboard.press("Enter")
         page.keyboard.press("g")
         page.get_by_role("button", name="Delete box").wait_for()
         for task, key in (("keep", "k"), ("set a class", "2"), ("delete a box", "Delete")):
