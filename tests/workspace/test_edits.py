@@ -278,6 +278,16 @@ def test_a_labelled_image_that_is_tagged_for_annotators_goes_first(bench):
     assert bench.call("annotate_push", dry_run=True)["files"] == ["a/images/3.jpg", "a/images/6.jpg"]
 
 
+def test_a_private_image_tests_annotators_only_if_a_filter_asks_for_it(bench):
+    bench.yolo("a", range(3), None)
+    bench.yolo("b", range(3, 7))
+    bench.build(source("a"), source("b", publish=False))
+
+    with pytest.raises(gunset.GunsetError, match="there are 0"):
+        bench.call("annotate_push", known=0.5, dry_run=True)
+    assert len(bench.call("annotate_push", known=0.5, known_where="source:b", dry_run=True)["known"]) == 3
+
+
 @pytest.mark.parametrize(
     ("settings", "stems"),
     [

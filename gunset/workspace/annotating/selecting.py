@@ -160,6 +160,9 @@ def with_known_images(
     count = max(1, count if size is None else min(count, round(size * share)))
     files, images = selection.files[: None if size is None else max(1, size - count)], pool.images
     is_trusted = pool.is_usable & (images["labelled_by"] != "model") & ~images["out"] & ~images["file"].isin(files)
+    if not where:  # Private images that need no labels go to annotators only if the user asks for them.
+        private = images["source"].isin([source.name for source in project.sources if not source.settings.publish])
+        is_trusted &= ~images["siblings"].isin(images["siblings"][private])
     trusted = images[is_trusted & FilterIndex(pool).matching(where)].drop_duplicates("identity")
     if len(trusted) < count:
         raise GunsetError(
